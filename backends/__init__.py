@@ -1,0 +1,1 @@
+"""NP oracles: one thin file a solver, behind one protocol."""

@@ -1,0 +1,1 @@
+"""The ground model, its evaluator and its lowerings."""

@@ -1,0 +1,72 @@
+"""Interval arithmetic: a node's bounds from its arguments'."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from xcd.compiler.nodes import Node, Number
+
+Bounds = tuple[Any, Any]
+
+
+def to_float(value: Number) -> float:
+    """The nearest float, or an infinity beyond their range."""
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf if value > 0 else -math.inf
+
+
+def times(a: Any, b: Any) -> Any:
+    """A product in which zero times an infinity is zero."""
+    return a * b if a and b else 0
+
+
+def of_sum(coefficients: Sequence[Number], args: Sequence[Node], constant: Number, real: bool) -> Bounds:
+    if not real:
+        lo = hi = constant
+        for coefficient, arg in zip(coefficients, args, strict=True):
+            lo += coefficient * (arg.lo if coefficient > 0 else arg.hi)
+            hi += coefficient * (arg.hi if coefficient > 0 else arg.lo)
+        return lo, hi
+    lo = hi = to_float(constant)
+    for coefficient, arg in zip(map(to_float, coefficients), args, strict=True):
+        ends = times(coefficient, to_float(arg.lo)), times(coefficient, to_float(arg.hi))
+        lo, hi = lo + min(ends), hi + max(ends)
+    return -math.inf if math.isnan(lo) else lo, math.inf if math.isnan(hi) else hi
+
+
+def of_product(a: Node, b: Node) -> Bounds:
+    convert: Any = to_float if a.real or b.real else int
+    corners = [times(convert(x), convert(y)) for x in (a.lo, a.hi) for y in (b.lo, b.hi)]
+    return max(min(corners), 0) if a is b else min(corners), max(corners)
+
+
+def of_floor_division(a: Node, b: Node) -> Bounds:
+    corners = [x // y for x in (a.lo, a.hi) for y in (b.lo, b.hi)]
+    return min(corners), max(corners)
+
+
+def of_quotient(a: Node, b: Node) -> Bounds:
+    if b.lo > 0 or b.hi < 0:
+        corners = [times(to_float(x), 1 / to_float(y)) for x in (a.lo, a.hi) for y in (b.lo, b.hi)]
+        return min(corners), max(corners)
+    return 0.0 if a.lo >= 0 and b.lo >= 0 else -math.inf, math.inf
+
+
+def apply(function: str, value: Number) -> float:
+    """`Apply` on a constant. Each of its functions rises, so this also maps bounds to bounds."""
+    if function == "log":
+        if value <= 0:
+            return -math.inf
+        if isinstance(value, float):
+            return math.log(value)
+        return math.log(value.numerator) - math.log(value.denominator)
+    x = to_float(value)
+    if function == "exp":
+        return math.exp(x) if x < 709.78 else math.inf
+    if function == "sqrt":
+        return math.sqrt(max(x, 0.0))
+    return float(math.floor(x)) if math.isfinite(x) else x

@@ -1,0 +1,30 @@
+"""The time and memory that a question may spend."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from dataclasses import dataclass, field
+
+from xcd.dsl.errors import OutOfBudget
+
+
+def _half_of_memory() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
+
+
+@dataclass(frozen=True)
+class Budget:
+    """`deadline` is on the wall clock, so that it means the same in a worker process. `memory` is in bytes."""
+
+    deadline: float = math.inf
+    memory: int = field(default_factory=_half_of_memory)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.time()
+
+    def check_time(self) -> None:
+        if self.seconds_left <= 0:
+            raise OutOfBudget("the time limit was reached")

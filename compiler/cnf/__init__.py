@@ -1,0 +1,1 @@
+"""The lowering to clauses and parity constraints."""

@@ -1,0 +1,35 @@
+"""Log determinants of a kernel's principal minors."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+# A pivot this small beside its diagonal entry is rounding error, and the minor is singular.
+SINGULAR_PIVOT = 1e-12
+_CELLS_AT_ONCE = 1 << 22
+
+
+def log_determinants(kernel: NDArray[np.float64], picks: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """For each row of `picks`, the log determinant of the positive semi-definite `kernel` on the picked items."""
+    result = np.zeros(len(picks))
+    sizes = picks.sum(axis=1)
+    for size in np.unique(sizes[sizes > 0]).tolist():
+        rows = np.flatnonzero(sizes == size)
+        for batch in np.array_split(rows, 1 + len(rows) * size * size // _CELLS_AT_ONCE):
+            items = np.nonzero(picks[batch])[1].reshape(-1, size)
+            result[batch] = _by_cholesky(kernel[items[:, :, None], items[:, None, :]])
+    return result
+
+
+def _by_cholesky(minors: NDArray[np.float64]) -> NDArray[np.float64]:
+    # NumPy's Cholesky fails a whole batch for one singular member, and `slogdet` reports rounding error as a value.
+    factor = np.zeros_like(minors)
+    result = np.zeros(len(minors))
+    for k in range(minors.shape[1]):
+        column = minors[:, k:, k] - np.einsum("bij,bj->bi", factor[:, k:, :k], factor[:, k, :k])
+        regular = (column[:, 0] > SINGULAR_PIVOT * minors[:, k, k]) & np.isfinite(result)
+        pivot = np.where(regular, column[:, 0], 1.0)
+        result = np.where(regular, result + np.log(pivot), -np.inf)
+        factor[:, k:, k] = column * (regular / np.sqrt(pivot))[:, None]
+    return result

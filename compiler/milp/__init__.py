@@ -1,0 +1,1 @@
+"""The lowering to a mixed-integer linear program."""

@@ -1,0 +1,1 @@
+"""Rewrites of a ground model that keep its distribution."""

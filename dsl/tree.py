@@ -1,0 +1,198 @@
+"""The syntax tree of an .xcd file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+from xcd.dsl.errors import Span
+
+
+@dataclass(frozen=True, slots=True)
+class Expr:
+    span: Span
+
+
+@dataclass(frozen=True, slots=True)
+class Literal(Expr):
+    """A truth value, an integer, a decimal (kept exact) or a label."""
+
+    value: bool | int | Fraction | str
+
+
+@dataclass(frozen=True, slots=True)
+class Name(Expr):
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Unary(Expr):
+    """`not` or `-`."""
+
+    op: str
+    operand: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Binary(Expr):
+    """`<->`, `->`, `..` or `**`."""
+
+    op: str
+    left: Expr
+    right: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Logic(Expr):
+    """Two or more operands joined by one of `and`, `or` and `xor`."""
+
+    op: str
+    operands: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Arithmetic(Expr):
+    """A run of `+ -`, or of `* / // %`, read left to right. It is flat, so a long sum is not a deep tree."""
+
+    ops: tuple[str, ...]
+    operands: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison(Expr):
+    """A chain of `== < <= > >=`, or a single `!=`, `in` or `not in`."""
+
+    ops: tuple[str, ...]
+    operands: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class If(Expr):
+    condition: Expr
+    then: Expr
+    otherwise: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Index(Expr):
+    """`array[i, :]`; None stands for `:`."""
+
+    array: Expr
+    indices: tuple[Expr | None, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Call(Expr):
+    """`f(x, y)`. In `f(e for ...)` the one argument is a `ListOf` with a loop."""
+
+    function: Name
+    arguments: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Binder:
+    """`i in S`, or `(a, b) in R`. `names` is empty for a bare set among a declaration's indices."""
+
+    span: Span
+    names: tuple[Name, ...]
+    over: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    """What follows `for`, or stands in a declaration's brackets."""
+
+    binders: tuple[Binder, ...]
+    where: Expr | None
+
+
+@dataclass(frozen=True, slots=True)
+class ListOf(Expr):
+    """`[a, b]`, or `[e for ...]` with one item."""
+
+    items: tuple[Expr, ...]
+    loop: Loop | None
+
+
+@dataclass(frozen=True, slots=True)
+class SetOf(Expr):
+    """`{a, b}`, or `{e for ...}` with one item."""
+
+    items: tuple[Expr, ...]
+    loop: Loop | None
+
+
+@dataclass(frozen=True, slots=True)
+class TupleOf(Expr):
+    items: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    span: Span
+
+
+@dataclass(frozen=True, slots=True)
+class SetDeclaration(Statement):
+    """`columns` are a relation's sets."""
+
+    name: Name
+    columns: tuple[Expr, ...] | None
+    value: Expr | None
+
+
+@dataclass(frozen=True, slots=True)
+class DataDeclaration(Statement):
+    """The types `int`, `real` and `bool` arrive as plain names."""
+
+    name: Name
+    indices: Loop | None
+    type: Expr
+    default: Expr | None
+
+
+@dataclass(frozen=True, slots=True)
+class VarDeclaration(Statement):
+    name: Name
+    indices: Loop | None
+    domain: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class ParamDeclaration(Statement):
+    name: Name
+    indices: Loop | None
+    start: Expr | None
+
+
+@dataclass(frozen=True, slots=True)
+class Definition(Statement):
+    name: Name
+    parameters: tuple[Name, ...]
+    body: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class ConstraintStatement(Statement):
+    name: Name | None
+    body: Expr
+    loop: Loop | None
+
+
+@dataclass(frozen=True, slots=True)
+class FactorStatement(Statement):
+    name: Name | None
+    body: Expr
+    loop: Loop | None
+
+
+@dataclass(frozen=True, slots=True)
+class OutputDeclaration(Statement):
+    name: Name
+    indices: Loop | None
+    body: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Import(Statement):
+    path: str

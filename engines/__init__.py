@@ -1,0 +1,1 @@
+"""Inference: a ground model in, a result with its guarantee out."""

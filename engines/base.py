@@ -1,0 +1,124 @@
+"""What an engine is asked and what it answers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from numpy.random import SeedSequence
+from numpy.typing import NDArray
+
+from xcd.compiler.budget import Budget
+from xcd.compiler.evaluate import Assignments
+from xcd.compiler.model import GroundModel, Theta
+from xcd.compiler.nodes import Node
+from xcd.dsl.errors import Unsupported
+from xcd.engines.executor import Executor, InProcess
+
+Guarantee = Literal["exact", "bounded", "estimate"]
+Question = Literal["sample", "count", "marginals", "map", "learn"]
+# A node's values, or for a very wide one inclusive bins of them, with their probabilities.
+Distribution = dict[int | float | tuple[int, int], float]
+
+
+@dataclass(frozen=True)
+class Settings:
+    backend: str = "auto"
+    reuse_cells: bool = False
+    epsilon: float = 0.8
+    delta: float = 0.05
+    budget: Budget = field(default_factory=Budget)
+    executor: Executor = field(default_factory=InProcess)
+
+
+@dataclass(frozen=True)
+class Report:
+    """How an answer was reached. `method` is a phrase for the user's one line; `details` is plain JSON."""
+
+    engine: str
+    guarantee: Guarantee
+    method: str
+    details: Mapping[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Valid assignments. With `log_weights` they follow the model only once weighted by those."""
+
+    rows: Assignments
+    report: Report
+    log_weights: NDArray[np.float64] | None = None
+
+
+@dataclass(frozen=True)
+class Count:
+    """`log_z` is minus infinity only when it is proven that there is no solution. `interval` is None when exact."""
+
+    log_z: float
+    count: int | None
+    interval: tuple[float, float] | None
+    report: Report
+
+
+@dataclass(frozen=True)
+class Marginals:
+    distributions: Sequence[Distribution]
+    report: Report
+
+
+@dataclass(frozen=True)
+class Best:
+    row: Assignments
+    optimal: bool
+    report: Report
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Log Z and its gradient in the params, which is the expected features."""
+
+    log_z: float
+    features: NDArray[np.float64]
+    report: Report
+
+
+class Engine:
+    """A model's structure, compiled once and then asked under any params.
+
+    An engine raises `Unsupported` for a model or question that it cannot take, `NoSolution` only on proof, and
+    `OutOfBudget` when time or memory runs out. All its randomness comes from the seed that it is handed.
+    """
+
+    name: ClassVar[str]
+
+    def __init__(self, model: GroundModel, settings: Settings) -> None:
+        self.model = model
+        self.settings = settings
+
+    def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
+        """`count` unweighted rows, in batches as they are finished. Each report covers all the batches so far."""
+        raise self._cannot("draw samples")
+
+    def weighted_sample(self, theta: Theta, count: int, seed: SeedSequence) -> Draws:
+        """Rows worth about `count` samples for estimating means, by the cheapest way that the engine has."""
+        batches = list(self.sample(theta, count, seed))
+        return Draws(np.concatenate([batch.rows for batch in batches]), batches[-1].report)
+
+    def count(self, theta: Theta, seed: SeedSequence) -> Count:
+        raise self._cannot("count")
+
+    def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
+        raise self._cannot("give marginals")
+
+    def best(self, theta: Theta, seed: SeedSequence) -> Best:
+        raise self._cannot("find the best solution")
+
+    def moments(self, theta: Theta) -> Moments | None:
+        """Exact moments, or None from an engine that can only sample them."""
+        return None
+
+    def _cannot(self, task: str) -> Unsupported:
+        return Unsupported(f"the {self.name} engine cannot {task}")

@@ -1,0 +1,1 @@
+"""The layered diagram, whole or under a width cap."""

@@ -1,0 +1,1 @@
+"""Sampling and counting by random parity constraints."""

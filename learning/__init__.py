@@ -1,0 +1,1 @@
+"""Fitting params to examples."""
