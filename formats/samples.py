@@ -1,0 +1,158 @@
+"""Assignments as users see them: JSON Lines, CSV, printed grids, arrays, records and data frames."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xcd.compiler.evaluate import Assignments, Evaluator, dtype_of
+from xcd.compiler.model import Block, GroundModel
+from xcd.compiler.nodes import Var
+from xcd.dsl.errors import Unsupported, UsageError
+from xcd.formats.grids import write_grids
+from xcd.formats.layout import Layout, array_shape
+from xcd.formats.values import guarded
+
+FORMATS = ("table", "jsonl", "csv")
+
+_CELLS_AT_ONCE = 1 << 20
+
+
+def write_samples(stream: TextIO, model: GroundModel, rows: Assignments, format: str) -> None:
+    """Each row's variables, then its outputs."""
+    blocks = _blocks(model)
+    if format == "jsonl":
+        _write_lines(stream, model, rows, _json_frame(blocks), _json_value)
+    elif format == "csv":
+        names = _column_names(blocks)
+        stream.write(",".join(map(_csv_text, names)) + "\n")
+        _write_lines(stream, model, rows, ["", *[","] * (len(names) - 1), "\n"] if names else ["\n"], _csv_value)
+    elif format == "table":
+        write_grids(stream, blocks, [_spelled(model, b, _reader(b)(rows), _shown_value) for b in blocks], len(rows))
+    else:
+        raise UsageError(f"there is no format `{format}`; the formats are {', '.join(FORMATS)}")
+
+
+def as_arrays(model: GroundModel, rows: Assignments) -> dict[str, NDArray[Any]]:
+    """For each variable and output, an array whose first axis is the rows; a sparse one has its cells flat."""
+    return {b.name: _typed(model, b, rows).reshape(len(rows), *array_shape(b.shape)) for b in _blocks(model)}
+
+
+def as_records(model: GroundModel, rows: Assignments) -> list[dict[str, Any]]:
+    """What the JSON Lines hold, as Python values."""
+    parts = [(b.name, Layout(b.name, b.shape).nest, _typed(model, b, rows).tolist()) for b in _blocks(model)]
+    return [{name: nest(cells[at]) for name, nest, cells in parts} for at in range(len(rows))]
+
+
+def as_frame(model: GroundModel, rows: Assignments) -> Any:
+    """A pandas data frame with the columns of the CSV."""
+    try:
+        import pandas as pd
+    except ImportError:
+        raise Unsupported("data frames need pandas: pip install 'xcd-lang[pandas]'") from None
+    frames = [pd.DataFrame(_typed(model, b, rows), columns=b.cell_names()) for b in _blocks(model)]
+    return pd.concat(frames, axis=1) if frames else pd.DataFrame(index=range(len(rows)))
+
+
+def _blocks(model: GroundModel) -> list[Block]:
+    return [*model.declared.values(), *model.outputs.values()]
+
+
+def _reader(block: Block) -> Callable[[Assignments], NDArray[Any]]:
+    """From assignments to a block's values, a column for each cell."""
+    dtypes = {dtype_of(node) for node in block.nodes}
+    dtype = np.float64 if block.kind == "real" or np.float64 in dtypes else object if object in dtypes else np.int64
+    columns = [node.index for node in block.nodes if isinstance(node, Var)]
+    if len(columns) == len(block.nodes):
+        return lambda rows: rows.take(columns, axis=1).astype(dtype, copy=False)
+    evaluator = Evaluator(block.nodes)
+    return lambda rows: np.stack(evaluator(rows), axis=1).astype(dtype, copy=False)
+
+
+def _typed(model: GroundModel, block: Block, rows: Assignments) -> NDArray[Any]:
+    values = _reader(block)(rows)
+    if block.kind == "label":
+        return np.asarray(np.array(model.labels, dtype=object)[values.astype(np.intp)])
+    return values.astype(bool) if block.kind == "bool" else values
+
+
+def _spelled(model: GroundModel, block: Block, values: NDArray[Any], spell: Callable[[Any], str]) -> NDArray[Any]:
+    """The text of each value, made once for each distinct one."""
+    if values.dtype == np.int64 and values.size and (span := int(np.ptp(values))) < values.size:
+        distinct, which = np.arange(span + 1) + values.min(), values - values.min()
+    else:
+        distinct, which = np.unique(values, return_inverse=True)
+    texts = np.array([spell(model.shown(block.kind, value)) for value in distinct.tolist()], dtype=object)
+    return texts.take(which).reshape(values.shape)
+
+
+def _write_lines(
+    stream: TextIO, model: GroundModel, rows: Assignments, frame: Sequence[str], spell: Callable[[Any], str]
+) -> None:
+    """`frame` is the text of a line before, between and after its values."""
+    readers = [(block, _reader(block)) for block in _blocks(model)]
+    step = max(1, _CELLS_AT_ONCE // len(frame))
+    pieces = np.empty((min(step, len(rows)), 2 * len(frame) - 1), dtype=object)
+    pieces[:, ::2] = np.array(frame, dtype=object)
+    for start in range(0, len(rows), step):
+        part, at = rows[start : start + step], 1
+        for block, read in readers:
+            pieces[: len(part), at : at + 2 * block.shape.size : 2] = _spelled(model, block, read(part), spell)
+            at += 2 * block.shape.size
+        stream.write("".join(pieces[: len(part)].ravel().tolist()))
+
+
+def _json_frame(blocks: Sequence[Block]) -> list[str]:
+    frame = [""]
+    for piece in _json_pieces({b.name: Layout(b.name, b.shape).nest([None] * b.shape.size) for b in blocks}):
+        if piece is None:
+            frame.append("")
+        else:
+            frame[-1] += piece
+    frame[-1] += "\n"
+    return frame
+
+
+def _json_pieces(value: Any) -> Iterator[str | None]:
+    """The JSON text of nested lists and objects, with None for each hole."""
+    if value is None:
+        yield None
+        return
+    keyed = isinstance(value, dict)
+    yield "{" if keyed else "["
+    for at, item in enumerate(value):
+        yield ("," if at else "") + (f"{_json_value(str(item))}:" if keyed else "")
+        yield from _json_pieces(value[item] if keyed else item)
+    yield "}" if keyed else "]"
+
+
+def _column_names(blocks: Sequence[Block]) -> list[str]:
+    names = [name for block in blocks for name in block.cell_names()]
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            raise Unsupported(f"two CSV columns would be headed `{name}`, as labels hold commas; use JSON Lines")
+    return names
+
+
+def _json_value(value: Any) -> str:
+    return "null" if isinstance(value, float) and not math.isfinite(value) else json.dumps(value, ensure_ascii=False)
+
+
+def _csv_text(text: str) -> str:
+    """Quotes every separator that a reader might take for the file's own."""
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[,;|"\t\r\n]|\s$', text) else text
+
+
+def _csv_value(value: Any) -> str:
+    return _csv_text(guarded(value)) if isinstance(value, str) else str(value).lower()
+
+
+def _shown_value(value: Any) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else value if isinstance(value, str) else str(value).lower()

@@ -1,0 +1,247 @@
+"""A table read as a set, a relation or an array, once the declaration says which."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+from xcd.compiler.ground.data import Cells
+from xcd.compiler.shapes import Key, Kind, Shape, cell_name
+from xcd.dsl.errors import DataError
+from xcd.formats.tables import Row, Table, same_word
+from xcd.formats.values import Text, as_cells, describe, find_key, is_number_text, not_among
+
+Places = Mapping[Key, int]
+# A cell of the array, the row that gives it, and its value.
+Entry = tuple[tuple[Key, ...], Row, Text]
+
+_MEMBER_HEADINGS = ("name", "label", "member", "id")
+_INDEX_HEADINGS = (("from", "to"), ("source", "target"), ("origin", "destination"), ("row", "column"), ("row", "col"))
+_INDEX_HEADINGS += (("i", "j"),)
+
+
+def table_members(table: Table, name: str) -> list[tuple[Row, Text]]:
+    """The cells of a set's column, under its heading."""
+    rows = table.rows
+    for word in (name, *_MEMBER_HEADINGS):
+        for at, row in enumerate(rows[:4] if len(rows[0].cells) == 1 else rows[:1]):
+            named = [column for column, cell in enumerate(row.cells) if same_word(cell, word)]
+            if named and (at == 0 or _are_titles(rows[:at])):
+                table.check_under(row, rows[at + 1 :])
+                return [(below, below.cells[named[0]]) for below in rows[at + 1 :] if below.cells[named[0]].strip()]
+    if len(rows[0].cells) > 1:
+        raise DataError(f"{table.at(rows[0])}: several columns could hold the set; head the right one `{name}`")
+    start = 0 if is_number_text(rows[0].cells[0]) else 1
+    if start and len(rows) > 1 and not is_number_text(rows[1].cells[0]):
+        numbers_follow = len(rows) > 2 and all(is_number_text(row.cells[0]) for row in rows[2:])
+        if numbers_follow or any(b.line > a.line + 1 for a, b in itertools.pairwise(rows[:3])):
+            raise DataError(f"{table.at(rows[0])}: this could be a title or the heading; head the column `{name}`")
+    return [(row, row.cells[0]) for row in rows[start:]]
+
+
+def _are_titles(rows: Sequence[Row]) -> bool:
+    """Whether lone cells read as prose, and so are no members that stand above one spelled like a heading."""
+    return all(" " in row.cells[0].strip() for row in rows)
+
+
+def table_tuples(table: Table, name: str, axes: Sequence[Places], titles: Sequence[str]) -> list[tuple[Key, ...]]:
+    header, body = _split(table, axes)
+    if len(table.rows[0].cells) < len(axes):
+        raise DataError(f"{table.at(table.rows[0])}: `{name}` needs {len(axes)} columns, one for each of its sets")
+    columns = _index_columns(table, header, body, axes, titles, taken=None)
+    for column in set(range(len(table.rows[0].cells))) - set(columns):
+        if body and {row.cells[column].strip().casefold() for row in body} in _FLAGS:
+            raise DataError(
+                f"{table.at(table.rows[0])}: column {column + 1} marks rows as true or false, but every row of a "
+                f"relation is a member; remove the column and the false rows, or declare `{name}` as `data`"
+            )
+    return [_keys(table, row, columns, axes) for row in body]
+
+
+_FLAGS = ({"true", "false"}, {"yes", "no"}, {"0", "1"})
+
+
+def table_cells(table: Table, name: str, shape: Shape, kind: Kind, titles: Sequence[str]) -> Cells:
+    entries = _positional(table, name, shape, kind)
+    if entries is None:
+        entries = _labelled_matrix(table, shape, titles) if len(shape.axes) == 2 else None
+    if entries is None:
+        entries = _long(table, name, shape, kind, titles)
+    values: list[Text | None] = [None] * shape.size
+    given: dict[int, Entry] = {}
+    for cell, row, value in entries:
+        position = shape.position(cell)
+        if position is None and value.strip():
+            raise DataError(f"{table.at(row)}: `{name}` has no cell `{cell_name(name, cell)}`")
+        if position in given:
+            raise DataError(f"{table.at(row)}: `{cell_name(name, cell)}` was given on line {given[position][1].line}")
+        if position is not None:
+            values[position], given[position] = value, (cell, row, value)
+    return as_cells(values, kind, lambda at: f"{table.at(given[at][1])}: `{cell_name(name, given[at][0])}`")
+
+
+def _positional(table: Table, name: str, shape: Shape, kind: Kind) -> list[Entry] | None:
+    """Values without index columns: a scalar, one row or column, or a matrix without labels."""
+    rows, width = table.rows, len(table.rows[0].cells)
+    if len(shape.axes) < 2 and width == 1:
+        body = rows[1:] if _is_heading(rows[0].cells[0], name, kind, len(rows) > shape.size) else rows
+        if len(body) != shape.size:
+            raise DataError(f"{table.place}: `{name}` needs {shape.size} values, and the table has {len(body)}")
+        return [(cell, row, row.cells[0]) for cell, row in zip(shape.cells(), body, strict=True)]
+    if len(shape.axes) == 1 and width == shape.size and len(rows) <= 2:
+        keys = [find_key(cell, shape.places[0]) for cell in rows[0].cells] if len(rows) == 2 else shape.axes[0]
+        if None not in keys and (len(rows) == 1 or width != 2 or find_key(rows[1].cells[0], shape.places[0]) is None):
+            return [((key,), rows[-1], v) for key, v in zip(keys, rows[-1].cells, strict=True) if key is not None]
+    for grid in (table.grid, rows) if len(shape.axes) == 2 else ():
+        if [row.written for row in grid] == [shape.lengths[1]] * shape.lengths[0] and not _is_header(grid[0], kind):
+            cells = itertools.product(*shape.axes)
+            return [(next(cells), row, value) for row in grid for value in row.cells[: row.written]]
+    return None
+
+
+def _is_heading(cell: Text, name: str, kind: Kind, spare: bool) -> bool:
+    return same_word(cell, name) or same_word(cell, "value") or (spare if kind == "label" else not _fit([cell], kind))
+
+
+def _is_header(row: Row, kind: Kind) -> bool:
+    """Whether the first row of what has a matrix's size holds headings."""
+    if kind == "label":
+        return any(same_word(cell, "value") for cell in row.cells)
+    return row.filled > 0 and not any(cell.strip() and _fit([cell], kind) for cell in row.cells)
+
+
+def _fit(cells: Sequence[Text], kind: Kind) -> bool:
+    if kind in ("int", "real"):
+        return all(is_number_text(cell) for cell in set(cells) if cell.strip())
+    try:
+        as_cells(cells, kind, str)
+    except DataError:
+        return False
+    return True
+
+
+def _labelled_matrix(table: Table, shape: Shape, titles: Sequence[str]) -> list[Entry] | None:
+    """A matrix with the keys of one index across the top, and perhaps those of the other down the side."""
+    header, *body = table.rows
+    across = [[find_key(cell, places) for cell in header.cells] for places in shape.places]
+    hits = [len(keys) - keys.count(None) for keys in across]
+    if max(hits) == 0 or not body:
+        return None
+    flipped = len(titles) == 2 and same_word(header.cells[0], titles[1]) and not same_word(header.cells[0], titles[0])
+    top = 0 if hits[0] > hits[1] or (flipped and hits[0] == hits[1]) else 1
+    keys, side = across[top], shape.places[1 - top]
+    others = [column for column, key in enumerate(keys) if key is None]
+    if others and others[0] > 0 and find_key(header.cells[0], shape.places[0]) is not None and len(keys) == 3:
+        return None  # The first row of a list of cells that has no header.
+    if not others and len(body) != len(side):
+        return None
+    table.check_under(header, body)
+    if others:
+        labels = max(others, key=lambda column: _matches(body, column, side))
+        strays = [column for column in others if column != labels]
+        if strays and hits[top] < shape.lengths[top]:
+            raise DataError(f"{table.at(header)}: the heading {not_among(header.cells[strays[0]], shape.axes[top])}")
+        down = [_keys(table, row, [labels], [side])[0] for row in body]
+    else:
+        down = list(side)
+    return [
+        ((first, key) if top else (key, first), row, value)
+        for first, row in zip(down, body, strict=True)
+        for key, value in zip(keys, row.cells, strict=True)
+        if key is not None
+    ]
+
+
+def _long(table: Table, name: str, shape: Shape, kind: Kind, titles: Sequence[str]) -> list[Entry]:
+    """A column for each index, and one for the value."""
+    width, axes = len(table.rows[0].cells), shape.places
+    header, body = _split(table, axes, kind)
+    if width <= len(axes) or (header is None and (width > len(axes) + 1 or table.rows[0].line > table.grid[0].line)):
+        matrix = f", or a matrix of {shape.lengths[0]} by {shape.lengths[1]}" if len(axes) == 2 else ""
+        raise DataError(
+            f"{table.at(table.rows[0])}: `{name}` needs a header, a column for each of its {len(axes)} indices "
+            f"and one for the value{matrix}; this table has {len(table.rows)} rows of {width}"
+        )
+    value = _headed(header, name)
+    value = _headed(header, "value") if value is None else value
+    columns = _index_columns(table, header, body, axes, titles, value, spare=value is None)
+    if value is None:
+        rest = [column for column in range(width) if column not in columns]
+        fitting = [column for column in rest if _fit([row.cells[column] for row in body], kind)]
+        if len(rest) > 1 and (len(fitting) != 1 or any(_has_numbers(body, c) for c in rest if c not in fitting)):
+            raise DataError(f"{table.at(table.rows[0])}: cannot tell which column holds the values; head it `{name}`")
+        value = (fitting or rest)[0]
+    return [(_keys(table, row, columns, axes), row, row.cells[value]) for row in body]
+
+
+def _has_numbers(body: Sequence[Row], column: int) -> bool:
+    return any(is_number_text(row.cells[column]) for row in body)
+
+
+def _split(table: Table, axes: Sequence[Places], kind: Kind = "label") -> tuple[Row | None, Sequence[Row]]:
+    """The header, unless the first row holds keys or a number as the others do, and the rows under it."""
+    first, *rest = table.rows
+    keyed = any(find_key(cell, places) is not None for cell in first.cells for places in axes)
+    if keyed or (kind != "label" and is_number_text(first.cells[-1])) or all(map(is_number_text, first.cells)):
+        return None, table.rows
+    table.check_under(first, rest)
+    return first, rest
+
+
+def _headed(header: Row | None, word: str) -> int | None:
+    """The one column that has this heading."""
+    found = [column for column, cell in enumerate(header.cells if header else ()) if same_word(cell, word)]
+    return found[0] if len(found) == 1 else None
+
+
+def _matches(body: Sequence[Row], column: int, places: Places) -> float:
+    """The share of a column's distinct cells that are keys."""
+    cells = {row.cells[column] for row in body}
+    return sum(find_key(cell, places) is not None for cell in cells) / len(cells) if cells else 1.0
+
+
+def _index_columns(
+    table: Table,
+    header: Row | None,
+    body: Sequence[Row],
+    axes: Sequence[Places],
+    titles: Sequence[str],
+    taken: int | None,
+    spare: bool = False,
+) -> list[int]:
+    """The column of each index: by heading, else by the keys in it, else in order. `spare` leaves one for values."""
+    chosen: dict[int, int] = {}
+    for words in (titles, *(pair for pair in _INDEX_HEADINGS if len(axes) == 2 and axes[0] == axes[1])):
+        named = {axis: _headed(header, word) for axis, word in enumerate(words) if words.count(word) == 1}
+        chosen = chosen or {axis: column for axis, column in named.items() if column not in (None, taken)}  # type: ignore[misc]
+    free = [column for column in range(len(table.rows[0].cells)) if column != taken and column not in chosen.values()]
+    waiting = [axis for axis in range(len(axes)) if axis not in chosen]
+    shares = {axis: {column: _matches(body, column, axes[axis]) for column in free} for axis in waiting}
+    in_order = dict(zip(waiting, free, strict=False))
+    if len(free) == len(waiting) + spare and all(shares[axis][column] == 1 for axis, column in in_order.items()):
+        return [(chosen | in_order)[axis] for axis in range(len(axes))]
+    # A column with a misspelt key must be reported, and not passed over for another that happens to fit.
+    likely = {axis: [column for column in free if shares[axis][column] > 0.5] for axis in waiting}
+    for axis in sorted(waiting, key=lambda axis: len(likely[axis])):
+        rivals = [column for column in likely[axis] if column not in chosen.values()]
+        alike = [other for other in waiting if other not in chosen and axes[other] == axes[axis]]
+        if len(rivals) > len(alike) and len(free) > len(waiting) + spare:
+            names = " and ".join(describe(table.rows[0].cells[column]) for column in rivals)
+            mend = f"head the right one `{titles[axis]}`" if titles and titles[axis] else "remove the extra columns"
+            raise DataError(f"{table.at(table.rows[0])}: the columns {names} could each be index {axis + 1}; {mend}")
+        unused = [column for column in free if column not in chosen.values()]
+        if len(rivals) > len(alike) and any(shares[axis][column] < 1 for column in rivals):
+            rivals = [column for column in rivals if len(free) == len(waiting) and shares[axis][column] == 1] or rivals
+        chosen[axis] = rivals[0] if rivals else max(unused, key=shares[axis].__getitem__)
+    return [chosen[axis] for axis in range(len(axes))]
+
+
+def _keys(table: Table, row: Row, columns: Sequence[int], axes: Sequence[Places]) -> tuple[Key, ...]:
+    keys = []
+    for column, places in zip(columns, axes, strict=True):
+        key = find_key(row.cells[column], places)
+        if key is None:
+            cause = not_among(row.cells[column], places) if row.cells[column].strip() else "an index is blank"
+            raise DataError(f"{table.at(row)}: {cause}")
+        keys.append(key)
+    return tuple(keys)
