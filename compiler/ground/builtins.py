@@ -1,0 +1,201 @@
+"""The functions that are always in scope and are not written in .xcd."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xcd.compiler import bounds
+from xcd.compiler.build import FALSE
+from xcd.compiler.ground import limits
+from xcd.compiler.ground.arithmetic import logic, real_function, signed_sum
+from xcd.compiler.ground.comparisons import compare
+from xcd.compiler.ground.context import Context, common_kind
+from xcd.compiler.ground.faults import Fault
+from xcd.compiler.ground.indexing import as_array, index
+from xcd.compiler.ground.values import (
+    Array,
+    Builtin,
+    FiniteSet,
+    Sym,
+    TypeName,
+    Value,
+    flattened,
+    items_of,
+    known,
+    noun,
+    spelt,
+)
+from xcd.compiler.nodes import Node
+
+# Asymmetry or negative curvature below this share of a kernel's scale is rounding in the data.
+_KERNEL_TOLERANCE = 1e-8
+
+
+def _gathered(arguments: Sequence[Value]) -> list[Value]:
+    """The items of one collection, or the arguments themselves."""
+    return list(flattened(items_of(arguments[0]) if len(arguments) == 1 else arguments))
+
+
+def _extreme(largest: bool, context: Context, *arguments: Value) -> Value:
+    values = _gathered(arguments)
+    if not values:
+        raise Fault(f"`{'max' if largest else 'min'}` of nothing has no value")
+    nodes = [context.number(value) for value in values]
+    if all(map(known, values)):
+        return (max if largest else min)(values) + 0
+    node = (context.builder.maximum if largest else context.builder.minimum)(nodes)
+    return Sym(node, "real" if common_kind(values, "the arguments") == "real" else "int")
+
+
+def _absolute(context: Context, value: Value) -> Value:
+    node = context.number(value)
+    return (
+        abs(value) if known(value) else Sym(context.builder.absolute(node), "real" if value.kind == "real" else "int")
+    )
+
+
+def _length(_: Context, value: Value) -> int:
+    if isinstance(value, FiniteSet):
+        return value.size
+    return value.shape.size if isinstance(value, Array) else len(items_of(value))
+
+
+def _all_different(context: Context, *arguments: Value) -> Value:
+    values = _gathered(arguments)
+    if any(type(value) is tuple for value in values) or common_kind(values, "the values") == "real":
+        return logic(context, "and", [compare(context, "!=", a, b) for at, a in enumerate(values) for b in values[:at]])
+    node = context.builder.all_different([context.node(value) for value in values])
+    return node is not FALSE if all(map(known, values)) else Sym(node, "bool")
+
+
+def _known_integer(value: Value, role: str) -> int:
+    if type(value) is not int:
+        raise Fault(f"{role} must be an integer known from the data, but it is {noun(value)}")
+    return value
+
+
+def _bits(context: Context, value: Value, high: Value, low: Value) -> Value:
+    high, low = _known_integer(high, "`high`"), _known_integer(low, "`low`")
+    if not 0 <= low <= high:
+        raise Fault(f"`bits(x, high, low)` needs 0 <= low <= high, but they are {high} and {low}")
+    limits.check(high + 1, limits.INTEGER_BITS, "bits in one integer")
+    node, builder = context.integer(value), context.builder
+    field = builder.linear((1 << at - low, builder.bit(node, at)) for at in range(low, high + 1))
+    return field.lo if known(value) else Sym(field, "int")
+
+
+def _bitwise(op: Callable[[int, int], int], gate: str, context: Context, *arguments: Value) -> Value:
+    values = _gathered(arguments)
+    nodes, builder = [context.integer(value) for value in values], context.builder
+    if all(map(known, values)):
+        return int(functools.reduce(op, values, -1 if gate == "and" else 0))
+    width = max(max(node.hi.bit_length(), node.lo.bit_length()) for node in nodes)
+
+    def digit(at: int) -> Node:
+        return context.node(logic(context, gate, [Sym(builder.bit(node, at), "bool") for node in nodes]))
+
+    # In two's complement the last bit stands for every higher one, and weighs negatively.
+    return Sym(builder.linear([*((1 << at, digit(at)) for at in range(width)), (-1 << width, digit(width))]), "int")
+
+
+def _indices(_: Context, value: Value, which: Value) -> FiniteSet:
+    axes = as_array(value).shape.axes
+    if not 1 <= _known_integer(which, "the number of the index") <= len(axes):
+        raise Fault(f"there is no index set {which}: they run from 1 to {len(axes)}")
+    return FiniteSet((axes[which - 1],))
+
+
+def _kernel(matrix: Array) -> NDArray[np.float64]:
+    lengths, cells = matrix.shape.lengths, matrix.cells
+    if len(lengths) != 2 or lengths[0] != lengths[1] or matrix.shape.sparse is not None:
+        raise Fault("the kernel of `logdet` must be a square array with two indices")
+    if matrix.is_param or not (isinstance(cells, np.ndarray) and cells.dtype != object):
+        if not all(known(value) and not isinstance(value, str | tuple) for value in matrix.values()):
+            raise Fault("the kernel of `logdet` must hold numbers known from the data")
+        cells = [bounds.to_float(value) for value in cells]
+    rows, columns = matrix.shape.axes
+    kernel: NDArray[np.float64] = np.asarray(cells, dtype=np.float64).reshape(lengths)
+    if set(rows) == set(columns):
+        kernel = kernel[:, [matrix.shape.places[1][key] for key in rows]]
+    if not np.isfinite(kernel).all():
+        raise Fault(f"the kernel {matrix.name} holds a value that is not finite")
+    # Scaled to a unit diagonal, the tests mean the same for items of any weight.
+    scale = np.sqrt(np.where(np.diagonal(kernel) == 0, 1, np.abs(np.diagonal(kernel))))
+    unit = kernel / np.outer(scale, scale)
+    for i, j in np.argwhere(np.abs(unit - unit.T) > _KERNEL_TOLERANCE)[:1]:
+        where = f"[{spelt(rows[i])}, {spelt(rows[j])}]"
+        raise Fault(
+            f"the kernel {matrix.name} is not symmetric: {where} is {kernel[i, j]:g}, its mirror {kernel[j, i]:g}"
+        )
+    try:
+        np.linalg.cholesky(unit + _KERNEL_TOLERANCE * np.eye(len(unit)))
+    except np.linalg.LinAlgError:
+        least = np.linalg.eigvalsh(kernel)[0]
+        cause = f"the kernel {matrix.name} is not positive semi-definite: its least eigenvalue is {least:.3g}"
+        raise Fault(cause, "if that is rounding, keep more digits or add a little to the diagonal") from None
+    return (kernel + kernel.T) / 2
+
+
+def _picks(context: Context, picks: Value, keys: Sequence[Any]) -> list[Node]:
+    """A truth value for each key: by key from an array that has those keys, else in order."""
+    if isinstance(picks, Array) and set(picks.shape.cells()) >= {k if type(k) is tuple else (k,) for k in keys}:
+        values = [index(context, picks, [key]) for key in keys]
+    else:
+        values = list(items_of(picks))
+    if len(values) != len(keys) or _length(context, picks) != len(keys):
+        raise Fault(f"expected {len(keys)} truth values to pick with, but there are {_length(context, picks)}")
+    return [context.truth(value) for value in values]
+
+
+def _log_determinant(context: Context, matrix: Value, picks: Value) -> Value:
+    array = as_array(matrix)
+    if "kernel" not in array.memo:
+        array.memo["kernel"] = _kernel(array)
+    return Sym(
+        context.builder.log_determinant(array.memo["kernel"], _picks(context, picks, array.shape.axes[0])), "real"
+    )
+
+
+def _connected(context: Context, vertices: Value, edges: Value, picks: Value) -> Value:
+    number = {vertex: at for at, vertex in enumerate(dict.fromkeys(items_of(vertices)))}
+    pairs = items_of(edges)
+    for pair in pairs:
+        if type(pair) is not tuple or len(pair) != 2 or not all(known(end) and end in number for end in pair):
+            raise Fault(f"each edge must be a pair of the vertices, but one is {spelt(pair)}")
+    numbered = [(number[a], number[b]) for a, b in pairs]
+    return Sym(context.builder.connected(len(number), numbered, _picks(context, picks, pairs)), "bool")
+
+
+_FUNCTIONS = [
+    Builtin("sum", lambda context, *xs: signed_sum(context, [(1, x) for x in _gathered(xs)]), 1, math.inf),
+    Builtin("all", lambda context, *xs: logic(context, "and", _gathered(xs)), 1, math.inf),
+    Builtin("any", lambda context, *xs: logic(context, "or", _gathered(xs)), 1, math.inf),
+    Builtin("min", functools.partial(_extreme, False), 1, math.inf),
+    Builtin("max", functools.partial(_extreme, True), 1, math.inf),
+    Builtin("abs", _absolute, 1, 1),
+    Builtin("len", _length, 1, 1),
+    Builtin("log", lambda context, x: real_function(context, "log", x), 1, 1),
+    Builtin("exp", lambda context, x: real_function(context, "exp", x), 1, 1),
+    Builtin("sqrt", lambda context, x: real_function(context, "sqrt", x), 1, 1),
+    Builtin("alldifferent", _all_different, 1, math.inf),
+    Builtin("bits", _bits, 3, 3),
+    Builtin("bitand", functools.partial(_bitwise, operator.and_, "and"), 1, math.inf),
+    Builtin("bitor", functools.partial(_bitwise, operator.or_, "or"), 1, math.inf),
+    Builtin("bitxor", functools.partial(_bitwise, operator.xor, "xor"), 1, math.inf),
+    Builtin("indices", _indices, 2, 2),
+    Builtin("logdet", _log_determinant, 2, 2),
+    Builtin("connected", _connected, 3, 3),
+]
+BUILTINS: dict[str, Value] = {
+    **{builtin.name: builtin for builtin in _FUNCTIONS},
+    "bool": TypeName("bool"),
+    "int": TypeName("int"),
+    "real": TypeName("real"),
+}

@@ -1,0 +1,191 @@
+"""The cells of a declaration, and the values that `set` and `data` declarations take."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from xcd.compiler.ground import limits
+from xcd.compiler.ground.data import Data
+from xcd.compiler.ground.expressions import Interpreter, Scope
+from xcd.compiler.ground.faults import Fault, located
+from xcd.compiler.ground.library import subtrees
+from xcd.compiler.ground.values import (
+    Array,
+    FiniteSet,
+    TypeName,
+    Value,
+    items_of,
+    kind_of,
+    known,
+    spelt,
+    spelt_set,
+)
+from xcd.compiler.shapes import Key, Kind, Shape, cell_name
+from xcd.dsl import tree
+from xcd.dsl.errors import DataError, ModelError, did_you_mean
+
+_ACCEPTED = {"bool": {"bool"}, "int": {"bool", "int"}, "real": {"bool", "int", "real"}, "label": {"label"}}
+_TYPE_NOUNS = {"bool": "true or false", "int": "an integer", "real": "a number", "label": "a label"}
+
+
+def reads_names(expr: tree.Expr, binders: Sequence[tree.Binder]) -> bool:
+    names = {name.name for binder in binders for name in binder.names}
+    return bool(names) and any(isinstance(part, tree.Name) and part.name in names for part in subtrees(expr))
+
+
+def keyed_set(interpreter: Interpreter, expr: tree.Expr, scope: Scope, relations: bool = False) -> FiniteSet:
+    """A set whose members can be indices."""
+    found = interpreter.finite_set(expr, scope)
+    parts = [part for member in found.listed for part in (member if relations and type(member) is tuple else [member])]
+    for part in parts:
+        if type(part) not in (int, str):
+            raise ModelError(expr.span, f"this set must hold integers or labels, but it holds {spelt(part)}")
+    return found
+
+
+def shape_of(interpreter: Interpreter, loop: tree.Loop | None, scope: Scope, limit: int, what: str) -> Shape:
+    if loop is None:
+        return Shape()
+    sets = [
+        None if reads_names(binder.over, loop.binders[:at]) else keyed_set(interpreter, binder.over, scope, True)
+        for at, binder in enumerate(loop.binders)
+    ]
+    plain = [found for found in sets if found and found.kind != "tuple" and found.columns is None]
+    if loop.where is None and len(plain) == len(sets):
+        limits.check(int(np.prod([found.size for found in plain], dtype=object)), limit, what)
+        return Shape(tuple(found.members for found in plain))
+    steps: list[tuple[Value, ...]] = []
+
+    def record(_: Scope, items: list[Value]) -> None:
+        steps.append(tuple(item if type(item) is tuple else (item,) for item in items))
+        limits.check(len(steps), limit, what)
+
+    interpreter.each(loop, scope, record)
+    axes: list[Sequence[Key]] = []
+    for at, (binder, found) in enumerate(zip(loop.binders, sets, strict=True)):
+        if found and (found.columns or found in plain):
+            axes += found.columns or [found.members]
+        else:
+            columns = list(zip(*(step[at] for step in steps), strict=True)) or [()] * max(1, len(binder.names))
+            axes += [_axis(column, binder) for column in columns]
+    cells = tuple(sum(step, ()) for step in steps)
+    if len(set(cells)) < len(cells):
+        raise Fault("these indices name a cell twice")
+    return Shape(tuple(axes), cells)
+
+
+def _axis(keys: Sequence[Value], binder: tree.Binder) -> Sequence[Key]:
+    types = set(map(type, keys))
+    if types not in ({int}, {str}, set()):
+        raise ModelError(binder.span, "an index must run over integers or over labels, known from the data")
+    return tuple(sorted(set(keys)) if types == {int} else dict.fromkeys(keys))
+
+
+def per_cell(
+    interpreter: Interpreter, loop: tree.Loop | None, scope: Scope, compute: Callable[[Scope], Value]
+) -> list[Value]:
+    values: list[Value] = []
+    interpreter.each(loop, scope, lambda inner, _: values.append(compute(inner)))
+    return values
+
+
+def known_cells(
+    interpreter: Interpreter, loop: tree.Loop | None, shape: Shape, expr: tree.Expr, scope: Scope, kind: Kind
+) -> list[Value]:
+    """A default or start value for each cell: from an expression of the indices, a scalar, or nested lists."""
+
+    def checked(value: Value) -> Value:
+        if not known(value) and (kind_of(value) or not isinstance(value, list | tuple | Array | FiniteSet)):
+            raise ModelError(expr.span, "this must be known from the data, but it reads a variable or a param")
+        if kind_of(value) not in _ACCEPTED[kind]:
+            raise ModelError(expr.span, f"expected {_TYPE_NOUNS[kind]}, but this is {spelt(value)}")
+        if kind == "real":
+            return value if isinstance(value, float) else Fraction(value)
+        return int(value) if kind == "int" else value
+
+    if loop and reads_names(expr, loop.binders):
+        return per_cell(interpreter, loop, scope, lambda inner: checked(interpreter.evaluate(expr, inner)))
+    value = interpreter.evaluate(expr, scope)
+    if not shape.axes or not isinstance(value, list | Array):
+        return [checked(value)] * shape.size
+    with located(expr.span):
+        return [checked(cell) for cell in _spread(value, shape)]
+
+
+def _spread(value: Value, shape: Shape) -> Sequence[Value]:
+    if isinstance(value, Array) and len(value.shape.axes) == len(shape.axes):
+        found = [value.shape.position(cell) for cell in shape.cells()]
+        if None not in found:
+            return [value.at(position) for position in found if position is not None]
+    items = items_of(value)
+    if not any(isinstance(item, list | Array) for item in items):
+        if len(items) != shape.size:
+            raise Fault(f"expected {shape.size} values, but there are {len(items)}")
+        return items
+    if len(shape.axes) < 2 or shape.sparse is not None or len(items) != shape.lengths[0]:
+        raise Fault(f"these {len(items)} rows do not fit the declared indices")
+    return [cell for item in items for cell in _spread(item, Shape(shape.axes[1:]))]
+
+
+def _missing(name: tree.Name, what: str, example: str) -> ModelError:
+    return ModelError(name.span, f"no value was given for {what}", f"give it with {example}, or add `= ...`")
+
+
+def set_value(interpreter: Interpreter, statement: tree.SetDeclaration, scope: Scope, data: Data) -> FiniteSet:
+    name = statement.name.name
+    columns = statement.columns and tuple(keyed_set(interpreter, c, scope).members for c in statement.columns)
+    if statement.value is None:
+        if name not in data.names():
+            raise _missing(statement.name, f"the set `{name}`", f"`--data FILE.json` or `--data {name}=FILE.csv`")
+        return FiniteSet((tuple(data.tuples(name, columns) if columns else data.members(name)),), columns)
+    found = keyed_set(interpreter, statement.value, scope, relations=True)
+    if not columns:
+        return found
+    allowed = Shape(columns)
+    for member in found.members:
+        if type(member) is not tuple or len(member) != len(columns) or allowed.position(member) is None:
+            raise ModelError(statement.value.span, f"{spelt(member)} is not a tuple of the sets that `{name}` relates")
+    return FiniteSet(found.runs, columns)
+
+
+def data_value(interpreter: Interpreter, statement: tree.DataDeclaration, scope: Scope, data: Data) -> Value:
+    name, loop = statement.name.name, statement.indices
+    shape = shape_of(interpreter, loop, scope, limits.CELLS, "cells of data")
+    if loop and reads_names(statement.type, loop.binders):
+        allowed = per_cell(interpreter, loop, scope, lambda inner: keyed_set(interpreter, statement.type, inner))
+        kind: Kind = "label" if any(found.kind == "label" for found in allowed) else "int"
+    elif isinstance(declared := interpreter.evaluate(statement.type, scope), TypeName):
+        allowed, kind = [], declared.kind
+    else:
+        found = keyed_set(interpreter, statement.type, scope)
+        allowed, kind = [found] * shape.size, "label" if found.kind == "label" else "int"
+    read = data.cells(name, shape, kind) if name in data.names() else None
+    if read is not None and read.given.all():
+        cells: Any = read.values
+    elif statement.default is not None:
+        cells = known_cells(interpreter, loop, shape, statement.default, scope, kind)
+        if read is not None:
+            given = Array(name, shape, read.values)
+            cells = [given.at(at) if read.given[at] else cell for at, cell in enumerate(cells)]
+    elif read is not None:
+        absent = next(cell for cell, there in zip(shape.cells(), read.given, strict=True) if not there)
+        raise DataError(f"{data.place(name)}: there is no value for {cell_name(name, absent)}, and it has no default")
+    elif shape.size:
+        raise _missing(statement.name, f"`{name}`", "`--data FILE.json`" if loop else f"`-D {name}=...`")
+    else:
+        cells = []
+    array = Array(f"`{name}`", shape, cells)
+    for at, (cell, members) in enumerate(zip(shape.cells(), allowed, strict=False)):
+        value = array.at(at)
+        if value not in members.listed and (kind == "label" or value not in members.domain):
+            shown = spelt_set(members.runs[0] if len(members.runs) == 1 else members.members)
+            cause = f"{cell_name(name, cell)} is {spelt(value)}, which is not in {shown}"
+            hint = did_you_mean(value, members.members) if kind == "label" else None
+            if read is None or not read.given[at]:
+                raise ModelError(statement.span, cause, hint)
+            raise DataError(f"{data.place(name)}: {cause}" + (f"; {hint}" if hint else ""))
+    return array if loop else array.at(0)

@@ -1,0 +1,282 @@
+"""The interpreter of expressions: what the data settles is computed, and the rest becomes nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from xcd.compiler.budget import Budget
+from xcd.compiler.ground import arithmetic, limits
+from xcd.compiler.ground.builtins import BUILTINS
+from xcd.compiler.ground.comparisons import compare, negated
+from xcd.compiler.ground.context import Context
+from xcd.compiler.ground.faults import Fault, located
+from xcd.compiler.ground.indexing import index
+from xcd.compiler.ground.library import always_in_scope, in_library, standard_library
+from xcd.compiler.ground.sets import range_between, set_of
+from xcd.compiler.ground.values import Builtin, FiniteSet, Function, Sym, Value, items_of, known, noun, spelt
+from xcd.dsl import tree
+from xcd.dsl.errors import ModelError, did_you_mean
+
+Scope = dict[str, Value]
+
+_PRODUCTS = {
+    "*": arithmetic.multiply,
+    "/": arithmetic.divide,
+    "//": arithmetic.floor_divide,
+    "%": arithmetic.remainder,
+}
+_FOREIGN_NAMES = {
+    "range": "a range is written `1..n`, with both ends included",
+    "True": "write `true`",
+    "False": "write `false`",
+    "forall": "write `all(... for i in S)`",
+    "exists": "write `any(... for i in S)`",
+}
+_STEPS_BETWEEN_CHECKS = 1024
+
+
+class Interpreter:
+    def __init__(self, budget: Budget) -> None:
+        self.context = Context()
+        self.budget = budget
+        # Names that the model declares, to tell "too early" from "unknown".
+        self.declared_later: frozenset[str] = frozenset()
+        self._calls: dict[tuple[Any, ...], Value] = {}
+        self._call_depth = 0
+        self._repeats = 1
+        self._steps = 0
+
+    def evaluate(self, expr: tree.Expr, scope: Scope) -> Value:
+        try:
+            return _RULES[type(expr)](self, expr, scope)
+        except Fault as fault:
+            raise fault.at(expr.span) from None
+
+    def truth(self, expr: tree.Expr, scope: Scope) -> Value:
+        value = self.evaluate(expr, scope)
+        try:
+            self.context.truth(value)
+        except Fault as fault:
+            raise fault.at(expr.span) from None
+        return value
+
+    def each(self, loop: tree.Loop | None, scope: Scope, body: Callable[[Scope, list[Value]], None]) -> None:
+        """Run `body` on the scope and the binders' items at each step of a loop; with no loop, once."""
+        if loop is None:
+            body(scope, [])
+            return
+        inner, repeats = dict(scope), self._repeats
+        items: list[Value] = []
+        try:
+            for _ in self._steps_of(loop, inner, items):
+                body(inner, items)
+        except ModelError as error:
+            bound = loop_values(loop, items)
+            if bound:
+                error.notes.append("with " + ", ".join(f"{name} = {value}" for name, value in bound))
+            raise
+        finally:
+            self._repeats = repeats
+
+    def _steps_of(self, loop: tree.Loop, scope: Scope, items: list[Value]) -> Iterator[None]:
+        binder, repeats = loop.binders[len(items)], self._repeats
+        last = len(items) + 1 == len(loop.binders)
+        with located(binder.over.span):
+            members = items_of(self.evaluate(binder.over, scope))
+            limits.check(repeats * len(members), limits.LOOP_STEPS, "steps of loops")
+        for member in members:
+            self._repeats = repeats if last and loop.where else repeats * len(members)
+            self._count_step(binder)
+            _bind(binder, member, scope)
+            items.append(member)
+            if not last:
+                yield from self._steps_of(loop, scope, items)
+            elif loop.where is None or self._passes(loop.where, scope):
+                yield
+            items.pop()
+
+    def _count_step(self, binder: tree.Binder) -> None:
+        self._steps += 1
+        if self._steps % _STEPS_BETWEEN_CHECKS == 0:
+            self.budget.check_time()
+            with located(binder.span):
+                limits.check(self._steps, limits.LOOP_STEPS, "steps of loops")
+                limits.check(len(self.context.builder), limits.NODES, "operations on variables")
+
+    def _passes(self, where: tree.Expr, scope: Scope) -> bool:
+        verdict = self.truth(where, scope)
+        if not known(verdict):
+            hint = "move the condition into the body: `condition -> ...`, or `condition * ...` in a sum"
+            raise ModelError(where.span, "`where` must be settled by the data, but this reads a variable", hint)
+        return bool(verdict)
+
+    def _name(self, expr: tree.Name, scope: Scope) -> Value:
+        if expr.name in scope:
+            return scope[expr.name]
+        found = always_in_scope(expr.name)
+        if found is not None:
+            return found
+        if expr.name in self.declared_later:
+            raise Fault(f"`{expr.name}` is used before it is declared", "declare it first; a `def` cannot call itself")
+        hint = _FOREIGN_NAMES.get(expr.name) or did_you_mean(expr.name, [*BUILTINS, *standard_library(), *scope])
+        if hint is None and expr.name in self.context.labels:
+            hint = f'a label is written in quotes: "{expr.name}"'
+        raise Fault(f"`{expr.name}` is not declared", hint)
+
+    def _unary(self, expr: tree.Unary, scope: Scope) -> Value:
+        if expr.op == "not":
+            return negated(self.context, self.truth(expr.operand, scope))
+        return arithmetic.signed_sum(self.context, [(-1, self.evaluate(expr.operand, scope))])
+
+    def _binary(self, expr: tree.Binary, scope: Scope) -> Value:
+        context = self.context
+        if expr.op == "->":
+            premise = self.truth(expr.left, scope)
+            if premise is False:
+                return True
+            with context.guarded(context.node(premise)):
+                return arithmetic.logic(context, "or", [negated(context, premise), self.truth(expr.right, scope)])
+        if expr.op == "<->":
+            return arithmetic.equivalent(context, self.truth(expr.left, scope), self.truth(expr.right, scope))
+        operation = arithmetic.power if expr.op == "**" else range_between
+        return operation(context, self.evaluate(expr.left, scope), self.evaluate(expr.right, scope))
+
+    def _logic(self, expr: tree.Logic, scope: Scope) -> Value:
+        context, operands = self.context, []
+        with context.guarded():
+            for operand in expr.operands:
+                operands.append(value := self.truth(operand, scope))
+                if expr.op != "xor":
+                    # What follows matters only if this did not settle the result.
+                    if value is (expr.op == "or"):
+                        break
+                    context.guards.append(context.node(value if expr.op == "and" else negated(context, value)))
+        return arithmetic.logic(context, expr.op, operands)
+
+    def _arithmetic(self, expr: tree.Arithmetic, scope: Scope) -> Value:
+        values = [self.evaluate(operand, scope) for operand in expr.operands]
+        if expr.ops[0] not in _PRODUCTS:
+            signs = [1, *(1 if op == "+" else -1 for op in expr.ops)]
+            return arithmetic.signed_sum(self.context, list(zip(signs, values, strict=True)))
+        result = values[0]
+        for op, value in zip(expr.ops, values[1:], strict=True):
+            result = _PRODUCTS[op](self.context, result, value)
+        return result
+
+    def _comparison(self, expr: tree.Comparison, scope: Scope) -> Value:
+        values = [self.evaluate(operand, scope) for operand in expr.operands]
+        if expr.ops[0] in ("in", "not in") and isinstance(expr.operands[1], tree.SetOf):
+            self._check_written_labels(values[0], expr.operands[1])
+        links = [compare(self.context, op, a, b) for op, a, b in zip(expr.ops, values, values[1:], strict=False)]
+        return links[0] if len(links) == 1 else arithmetic.logic(self.context, "and", links)
+
+    def _check_written_labels(self, subject: Value, braces: tree.SetOf) -> None:
+        for item in braces.items:
+            if type(subject) is Sym and isinstance(item, tree.Literal) and isinstance(item.value, str):
+                with located(item.span):
+                    compare(self.context, "==", subject, item.value)
+
+    def _if(self, expr: tree.If, scope: Scope) -> Value:
+        context, condition = self.context, self.truth(expr.condition, scope)
+        if known(condition):
+            return self.evaluate(expr.then if condition else expr.otherwise, scope)
+        if condition.node.lo == condition.node.hi:
+            return self.evaluate(expr.then if condition.node.lo else expr.otherwise, scope)
+        with context.guarded(condition.node):
+            then = self.evaluate(expr.then, scope)
+        with context.guarded(context.builder.negation(condition.node)):
+            otherwise = self.evaluate(expr.otherwise, scope)
+        return arithmetic.selected(context, condition.node, [otherwise, then])
+
+    def _index(self, expr: tree.Index, scope: Scope) -> Value:
+        keys = [None if key is None else self.evaluate(key, scope) for key in expr.indices]
+        return index(self.context, self.evaluate(expr.array, scope), keys)
+
+    def _call(self, expr: tree.Call, scope: Scope) -> Value:
+        function, name = self.evaluate(expr.function, scope), expr.function.name
+        arguments = [self.evaluate(argument, scope) for argument in expr.arguments]
+        if isinstance(function, Builtin):
+            _check_arity(name, len(arguments), function.least, function.most)
+            return function.function(self.context, *arguments)
+        if not isinstance(function, Function):
+            raise Fault(f"`{name}` is {noun(function)}, not a function", "indices go in square brackets")
+        _check_arity(name, len(arguments), *[len(function.definition.parameters)] * 2)
+        # What a call may read depends on the enclosing conditions, so only unguarded calls are shared.
+        if self.context.guards or not all(type(argument) in (int, str, Sym) for argument in arguments):
+            return self._unfold(expr, function, arguments)
+        key = (function, *arguments)
+        if key not in self._calls:
+            self._calls[key] = self._unfold(expr, function, arguments)
+        return self._calls[key]
+
+    def _unfold(self, call: tree.Call, function: Function, arguments: Sequence[Value]) -> Value:
+        definition = function.definition
+        limits.check(self._call_depth + 1, limits.CALL_DEPTH, "nested calls")
+        scope = function.scope | {
+            p.name: argument for p, argument in zip(definition.parameters, arguments, strict=True)
+        }
+        self._call_depth += 1
+        try:
+            return self.evaluate(definition.body, scope)
+        except ModelError as error:
+            if in_library(error.span) and not in_library(call.span):
+                raise ModelError(call.span, f"in `{call.function.name}`: {error.cause}", error.hint) from None
+            if len(error.notes) < 8:
+                error.notes.append(f"in `{call.function.name}`, called at {call.span}")
+            raise
+        finally:
+            self._call_depth -= 1
+
+    def _items(self, expr: tree.ListOf | tree.SetOf, scope: Scope) -> list[Value]:
+        items: list[Value] = []
+        self.each(expr.loop, scope, lambda inner, _: items.extend([self.evaluate(item, inner) for item in expr.items]))
+        return items
+
+    def finite_set(self, expr: tree.Expr, scope: Scope) -> FiniteSet:
+        value = self.evaluate(expr, scope)
+        if not isinstance(value, FiniteSet):
+            hint = "write `1..n` for the integers up to n" if type(value) is int else None
+            raise ModelError(expr.span, f"expected a set known from the data, but this is {noun(value)}", hint)
+        return value
+
+
+_RULES: dict[type, Callable[[Interpreter, Any, Scope], Value]] = {
+    tree.Literal: lambda _, expr, scope: expr.value,
+    tree.Name: Interpreter._name,
+    tree.Unary: Interpreter._unary,
+    tree.Binary: Interpreter._binary,
+    tree.Logic: Interpreter._logic,
+    tree.Arithmetic: Interpreter._arithmetic,
+    tree.Comparison: Interpreter._comparison,
+    tree.If: Interpreter._if,
+    tree.Index: Interpreter._index,
+    tree.Call: Interpreter._call,
+    tree.ListOf: Interpreter._items,
+    tree.SetOf: lambda self, expr, scope: set_of(self._items(expr, scope)),
+    tree.TupleOf: lambda self, expr, scope: tuple(self.evaluate(item, scope) for item in expr.items),
+}
+
+
+def loop_values(loop: tree.Loop | None, items: Sequence[Value]) -> tuple[tuple[str, object], ...]:
+    """The names that a loop has bound so far, with their values as a message shows them."""
+    bound: list[tuple[str, object]] = []
+    for binder, item in zip(loop.binders if loop else (), items, strict=False):
+        for name, value in zip(binder.names, item if len(binder.names) > 1 else [item], strict=False):
+            bound.append((name.name, value if type(value) is int else spelt(value)))
+    return tuple(bound)
+
+
+def _bind(binder: tree.Binder, member: Value, scope: Scope) -> None:
+    if len(binder.names) == 1:
+        scope[binder.names[0].name] = member
+    elif binder.names:
+        if type(member) is not tuple or len(member) != len(binder.names):
+            raise ModelError(binder.span, f"{len(binder.names)} names cannot be matched with {spelt(member)}")
+        scope.update(zip((name.name for name in binder.names), member, strict=True))
+
+
+def _check_arity(name: str, given: int, least: int, most: float) -> None:
+    if not least <= given <= most:
+        wanted = f"{'at least ' if most > least else ''}{least} argument{'' if least == 1 else 's'}"
+        raise Fault(f"`{name}` takes {wanted}, but {given} given")

@@ -1,0 +1,263 @@
+"""Statements, one after another, into a ground model."""
+
+from __future__ import annotations
+
+import gc
+import math
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from xcd.compiler import nodes as n
+from xcd.compiler.bounds import to_float
+from xcd.compiler.budget import Budget
+from xcd.compiler.build import TRUE
+from xcd.compiler.domain import BOOLEAN, Domain
+from xcd.compiler.ground import declarations, limits
+from xcd.compiler.ground.context import PARAM_MISPLACED, common_kind
+from xcd.compiler.ground.data import Data
+from xcd.compiler.ground.expressions import Interpreter, Scope, loop_values
+from xcd.compiler.ground.faults import Fault, located
+from xcd.compiler.ground.indexing import as_array
+from xcd.compiler.ground.library import Importer, define
+from xcd.compiler.ground.rationals import as_ratio
+from xcd.compiler.ground.terms import Factor
+from xcd.compiler.ground.values import Array, Sym, TypeName, Value, Weighted, kind_of
+from xcd.compiler.model import Block, Constraint, GroundModel, Origin, Param, Term
+from xcd.compiler.nodes import Node, Var, walk
+from xcd.compiler.shapes import Kind, Shape
+from xcd.dsl import tree
+from xcd.dsl.errors import DataError, ModelError, did_you_mean
+
+# Enough for the deepest nesting that the parser and the limit on calls let through together.
+_PYTHON_FRAMES = 100_000
+
+
+def data_names(statements: Sequence[tree.Statement]) -> list[str]:
+    """The names that a model asks its data for."""
+    return [
+        statement.name.name
+        for statement in statements
+        if isinstance(statement, tree.DataDeclaration)
+        or (isinstance(statement, tree.SetDeclaration) and statement.value is None)
+    ]
+
+
+class Grounder:
+    """Grounds a model once, and keeps its names so that evidence can be read against them."""
+
+    def __init__(self, statements: Sequence[tree.Statement], data: Data, budget: Budget | None = None) -> None:
+        _check_data_names(statements, data)
+        self._interpreter = Interpreter(budget or Budget())
+        self._interpreter.declared_later = frozenset(name.name for s in statements if (name := _declared_name(s)))
+        self._context = self._interpreter.context
+        self._data = data
+        self._importer = Importer()
+        self._scope: Scope = {}
+        self._own: dict[str, tree.Name] = {}
+        self._variables: list[Var] = []
+        self._constraints: list[Constraint] = []
+        self._terms: list[Term] = []
+        self._declared: dict[str, Block] = {}
+        self._outputs: dict[str, Block] = {}
+        self._params: dict[str, Param] = {}
+        self._start: list[float] = []
+        with _building():
+            for statement in statements:
+                with located(statement.span):
+                    self._ground(statement)
+        self._interpreter.budget = Budget()
+        self.model = GroundModel(
+            tuple(self._variables),
+            tuple(self._constraints),
+            tuple(self._terms),
+            self._declared,
+            self._outputs,
+            self._params,
+            np.array(self._start, dtype=np.float64),
+            self._context.labels,
+        )
+
+    @classmethod
+    def around(cls, model: GroundModel, data: Data) -> Grounder:
+        """The names of a model that was read from another format."""
+        grounder = cls((), data)
+        grounder.model = model
+        for name, block in model.declared.items():
+            grounder._scope[name] = _array(name, block.shape, [Sym(node, block.kind) for node in block.nodes])
+        return grounder
+
+    def given(self, model: GroundModel, evidence: tree.Expr) -> GroundModel:
+        """`model`, which came from this grounder, with one more constraint."""
+        with _building():
+            added = self._required(evidence, self._scope, Origin(None, evidence.span))
+        return replace(model, constraints=model.constraints + tuple(added))
+
+    def _ground(self, statement: tree.Statement) -> None:
+        interpreter, scope = self._interpreter, self._scope
+        name = _declared_name(statement)
+        if name and name.name in self._own:
+            raise ModelError(name.span, f"`{name.name}` is already declared, on line {self._own[name.name].span.line}")
+        match statement:
+            case tree.Import():
+                scope |= {k: f for k, f in self._importer.functions(statement).items() if k not in self._own}
+                return
+            case tree.ConstraintStatement() | tree.FactorStatement():
+                interpreter.each(statement.loop, scope, lambda inner, items: self._rule(statement, inner, items))
+                return
+            case tree.SetDeclaration():
+                value: Value = declarations.set_value(interpreter, statement, scope, self._data)
+            case tree.DataDeclaration():
+                value = declarations.data_value(interpreter, statement, scope, self._data)
+            case tree.VarDeclaration():
+                value = self._variable(statement)
+            case tree.ParamDeclaration():
+                value = self._param(statement)
+            case tree.OutputDeclaration():
+                value = self._output(statement)
+            case tree.Definition():
+                value = define(statement, scope)
+        assert name is not None
+        scope[name.name], self._own[name.name] = value, name
+
+    def _domain(self, expr: tree.Expr, scope: Scope) -> tuple[Domain, Kind, frozenset[str]]:
+        declared = self._interpreter.evaluate(expr, scope)
+        if isinstance(declared, TypeName):
+            if declared.kind != "bool":
+                raise ModelError(expr.span, "a variable needs a finite domain", "write a range, such as `0..100`")
+            return BOOLEAN, "bool", frozenset()
+        members = declarations.keyed_set(self._interpreter, expr, scope)
+        if members.kind == "label":
+            return Domain.of(map(self._context.code, members.members)), "label", members.listed
+        if not members.domain:
+            raise ModelError(expr.span, "this domain is empty, so the variable can take no value")
+        with located(expr.span):
+            ends = members.domain.lo, members.domain.hi
+            limits.check(max(end.bit_length() for end in ends), limits.VARIABLE_BITS, "bits in a variable")
+        return members.domain, "int", frozenset()
+
+    def _variable(self, statement: tree.VarDeclaration) -> Value:
+        interpreter, name, loop = self._interpreter, statement.name.name, statement.indices
+        shape = declarations.shape_of(interpreter, loop, self._scope, limits.VARIABLES, "variables")
+        limits.check(len(self._variables) + shape.size, limits.VARIABLES, "variables")
+        if loop and declarations.reads_names(statement.domain, loop.binders):
+            domains = declarations.per_cell(interpreter, loop, self._scope, lambda s: self._domain(statement.domain, s))
+        else:
+            domains = [self._domain(statement.domain, self._scope)] * shape.size if shape.size else []
+        cells = []
+        for domain, kind, labels in domains:
+            self._variables.append(n.variable(len(self._variables), domain))
+            cells.append(Sym(self._variables[-1], kind, labels))
+        kind = common_kind(cells, f"the domains of `{name}`")
+        self._declared[name] = Block(name, shape, kind, tuple(cell.node for cell in cells))
+        return _array(name, shape, cells)
+
+    def _param(self, statement: tree.ParamDeclaration) -> Value:
+        interpreter, name, loop = self._interpreter, statement.name.name, statement.indices
+        shape = declarations.shape_of(interpreter, loop, self._scope, limits.CELLS, "params")
+        offset = len(self._start)
+        if statement.start is None:
+            self._start += [0.0] * shape.size
+        else:
+            self._start += map(
+                to_float, declarations.known_cells(interpreter, loop, shape, statement.start, self._scope, "real")
+            )
+            if not all(map(math.isfinite, self._start[offset:])):
+                raise ModelError(statement.start.span, "a param's start value must be finite")
+        self._params[name] = Param(name, shape, offset)
+        array = Array(f"`{name}`", shape, np.arange(offset, offset + shape.size), is_param=True)
+        return array if loop else array.at(0)
+
+    def _output(self, statement: tree.OutputDeclaration) -> Value:
+        interpreter, name, loop = self._interpreter, statement.name.name, statement.indices
+        shape = declarations.shape_of(interpreter, loop, self._scope, limits.VARIABLES, "outputs")
+        cells = declarations.per_cell(interpreter, loop, self._scope, lambda s: interpreter.evaluate(statement.body, s))
+        with located(statement.body.span):
+            if loop is None and isinstance(cells[0], list | Array):
+                shape, cells = as_array(cells[0]).shape, as_array(cells[0]).values()
+            if any(isinstance(cell, Weighted) for cell in cells):
+                raise Fault(PARAM_MISPLACED, "an output cannot read a param")
+            kind = common_kind(cells, "the values of an output")
+        self._outputs[name] = Block(name, shape, kind, tuple(map(self._reported, cells)))
+        return _array(name, shape, cells)
+
+    def _reported(self, value: Value) -> Node:
+        """A rational is reported as one division, so that equal values print alike however they were summed."""
+        node = self._context.node(value)
+        ratio = as_ratio(self._context.builder, node) if kind_of(value) == "real" and isinstance(node, n.Sum) else None
+        if ratio and node.real and all(-(2**53) < part.lo and part.hi < 2**53 for part in ratio):
+            return n.Quotient(ratio, node.lo, node.hi, True)
+        return node
+
+    def _rule(
+        self, statement: tree.ConstraintStatement | tree.FactorStatement, scope: Scope, items: list[Value]
+    ) -> None:
+        origin = Origin(statement.name and statement.name.name, statement.span, loop_values(statement.loop, items))
+        if isinstance(statement, tree.ConstraintStatement):
+            self._constraints += self._required(statement.body, scope, origin)
+            return
+        factor = Factor(self._context, origin)
+        value = self._interpreter.evaluate(statement.body, scope)
+        try:
+            factor.add(value)
+        except Fault as fault:
+            raise fault.at(statement.body.span) from None
+        self._terms += factor.terms
+        allowed = (self._context.builder.negation(event) for event in factor.forbidden)
+        self._constraints += [Constraint(node, origin) for node in allowed if node is not TRUE]
+
+    def _required(self, expr: tree.Expr, scope: Scope, origin: Origin) -> list[Constraint]:
+        node = self._context.node(self._interpreter.truth(expr, scope))
+        if self._context.compared_reals and any(part.real for part in walk([node])):
+            cause = "constraints are exact, so they cannot take `log`, `exp`, `sqrt` or `logdet` of a variable"
+            raise ModelError(expr.span, cause, "apply the inverse to the other side, or use it in a factor")
+        if not isinstance(node, n.And):
+            return [] if node is TRUE else [Constraint(node, origin)]
+        # The two ends of `2 <= s <= 3` become one test, which engines see as one row.
+        ranges: dict[Node, Domain] = {}
+        others = []
+        for part in node.args:
+            test = part.args[0] if isinstance(part, n.Not) else part
+            if isinstance(test, n.Within):
+                before = ranges.get(test.args[0], n.domain_of(test.args[0]))
+                ranges[test.args[0]] = before & test.allowed if test is part else before - test.allowed
+            else:
+                others.append(part)
+        merged = [self._context.builder.within(subject, allowed) for subject, allowed in ranges.items()]
+        return [Constraint(part, origin) for part in (*merged, *others)]
+
+
+def _array(name: str, shape: Shape, cells: list[Value]) -> Value:
+    return Array(f"`{name}`", shape, cells) if shape.axes else cells[0]
+
+
+def _declared_name(statement: tree.Statement) -> tree.Name | None:
+    rule = isinstance(statement, tree.ConstraintStatement | tree.FactorStatement)
+    return None if rule else getattr(statement, "name", None)
+
+
+def _check_data_names(statements: Sequence[tree.Statement], data: Data) -> None:
+    wanted = data_names(statements)
+    for name in data.names():
+        if name not in wanted:
+            asks = f"it asks for {', '.join(wanted)}" if wanted else "it asks for no data"
+            raise DataError(
+                f"{data.place(name)}: the model has no data called `{name}`; {did_you_mean(name, wanted) or asks}"
+            )
+
+
+@contextmanager
+def _building() -> Iterator[None]:
+    """Room to recurse, and no garbage collection: it would rescan the growing graph again and again."""
+    frames, collecting = sys.getrecursionlimit(), gc.isenabled()
+    sys.setrecursionlimit(max(frames, _PYTHON_FRAMES))
+    gc.disable()
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(frames)
+        if collecting:
+            gc.enable()

@@ -1,0 +1,99 @@
+"""Where functions come from: a model's `def`s, its imports and the standard library."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from importlib import resources
+from pathlib import Path
+
+from xcd.compiler.ground import limits
+from xcd.compiler.ground.builtins import BUILTINS
+from xcd.compiler.ground.faults import Fault, located
+from xcd.compiler.ground.values import Function, Value
+from xcd.dsl import tree
+from xcd.dsl.errors import DataError, Source, Span
+from xcd.dsl.parser import parse, read_source
+
+_LIBRARY_PREFIX = "stdlib/"
+
+
+def subtrees(root: object) -> Iterator[object]:
+    """A piece of syntax and everything in it."""
+    stack = [root]
+    while stack:
+        part = stack.pop()
+        if isinstance(part, tuple):
+            stack.extend(part)
+        elif isinstance(part, tree.Expr | tree.Loop | tree.Binder):
+            yield part
+            stack.extend(getattr(part, field.name) for field in dataclasses.fields(part))
+
+
+def define(definition: tree.Definition, scope: dict[str, Value]) -> Function:
+    parameters = [parameter.name for parameter in definition.parameters]
+    for parameter in definition.parameters:
+        if parameters.count(parameter.name) > 1:
+            raise Fault(f"`{parameter.name}` names two parameters").at(parameter.span)
+    called = (scope.get(part.function.name) for part in subtrees(definition.body) if isinstance(part, tree.Call))
+    calls = 1 + sum(function.calls for function in called if isinstance(function, Function))
+    with located(definition.name.span):
+        limits.check(calls, limits.CALLS, "calls to unfold")
+    return Function(definition, dict(scope), calls)
+
+
+def library_sources() -> list[Source]:
+    files = sorted(resources.files("xcd.stdlib").iterdir(), key=lambda file: file.name)
+    return [Source(_LIBRARY_PREFIX + f.name, f.read_text(encoding="utf-8")) for f in files if f.name.endswith(".xcd")]
+
+
+@functools.cache
+def standard_library() -> dict[str, Value]:
+    """Every library file's functions. They reach each other as a model does, through `always_in_scope`."""
+    definitions = (statement for source in library_sources() for statement in parse(source))
+    return {d.name.name: define(d, {}) for d in definitions if isinstance(d, tree.Definition)}
+
+
+def always_in_scope(name: str) -> Value | None:
+    return BUILTINS.get(name) or standard_library().get(name)
+
+
+def in_library(span: Span) -> bool:
+    return span.source.name.startswith(_LIBRARY_PREFIX) and span.source in library_sources()
+
+
+class Importer:
+    """Reads each imported file once."""
+
+    def __init__(self) -> None:
+        self._done: dict[Path, dict[str, Value]] = {}
+        self._open: list[Path] = []
+
+    def functions(self, statement: tree.Import) -> dict[str, Value]:
+        shown = Path(statement.span.source.name).parent / statement.path
+        with located(statement.span):
+            if "\0" in statement.path or not shown.is_file():
+                raise Fault(f"there is no file {str(shown)!r} to import", "the path is relative to the importing file")
+            path = shown.resolve()
+            if path in self._open:
+                raise Fault(f"{shown} imports itself, through this line")
+            limits.check(len(self._open) + 1, limits.IMPORT_DEPTH, "levels of imports")
+            if path not in self._done:
+                self._open.append(path)
+                self._done[path] = self._read(shown)
+                self._open.pop()
+        return self._done[path]
+
+    def _read(self, path: Path) -> dict[str, Value]:
+        try:
+            source = read_source(path)
+        except DataError as error:
+            raise Fault(str(error)) from None
+        scope: dict[str, Value] = {}
+        for statement in parse(source):
+            if isinstance(statement, tree.Import):
+                scope |= self.functions(statement)
+            elif isinstance(statement, tree.Definition):
+                scope[statement.name.name] = define(statement, scope)
+        return scope

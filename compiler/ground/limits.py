@@ -1,0 +1,24 @@
+"""How large a model may be. Each limit is checked before the work that it bounds."""
+
+from __future__ import annotations
+
+import math
+
+from xcd.compiler.ground.faults import Fault
+
+VARIABLES = 5_000_000
+CELLS = 50_000_000
+LOOP_STEPS = 100_000_000
+NODES = 20_000_000
+CALLS = 1_000_000
+CALL_DEPTH = 100
+IMPORT_DEPTH = 32
+VARIABLE_BITS = 64
+INTEGER_BITS = 8192
+EXPONENTS = 4096
+
+
+def check(amount: int, limit: int, what: str) -> None:
+    if amount > limit:
+        shown = f"{amount:,}" if amount < 10**18 else f"about 10**{round(math.log10(amount))}"
+        raise Fault(f"this needs {shown} {what}; the limit is {limit:,}")

@@ -1,0 +1,44 @@
+"""Ranges and sets in braces."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xcd.compiler.ground.context import Context, common_kind
+from xcd.compiler.ground.faults import Fault
+from xcd.compiler.ground.values import FiniteSet, OpenRange, OpenSet, Value, kind_of, known, noun
+
+
+def range_between(context: Context, lo: Value, hi: Value) -> Value:
+    first, last = context.integer(lo), context.integer(hi)
+    return FiniteSet((range(first.lo, last.lo + 1),)) if known(lo) and known(hi) else OpenRange(lo, hi)
+
+
+def set_of(items: Sequence[Value]) -> Value:
+    """The set of these members; a set among them is spliced in."""
+    for item in items:
+        if not (kind_of(item) or isinstance(item, tuple | FiniteSet | OpenRange | OpenSet)):
+            raise Fault(f"a set cannot hold {noun(item)}", "`{v for v in a}` is the set of an array's values")
+    if not all(isinstance(item, FiniteSet) or known(item) for item in items):
+        return OpenSet(tuple(item if isinstance(item, FiniteSet | OpenRange | OpenSet) else [item] for item in items))
+    runs: list[Sequence[Value]] = []
+    for item in items:
+        if isinstance(item, FiniteSet):
+            runs += item.runs
+        elif runs and isinstance(runs[-1], list):
+            runs[-1].append(item)
+        else:
+            runs.append([item])
+    result = FiniteSet(tuple(tuple(run) if isinstance(run, list) else run for run in runs))
+    _check_alike([member for run in result.runs for member in (run[:1] if isinstance(run, range) else run)])
+    return result
+
+
+def _check_alike(members: Sequence[Value]) -> None:
+    if any(type(member) is tuple for member in members):
+        if len({len(member) if type(member) is tuple else None for member in members}) > 1:
+            raise Fault("the members of a relation must be tuples of one length")
+        for column in zip(*members, strict=True):
+            common_kind(column, "the tuples of a relation")
+    else:
+        common_kind(members, "the members of a set")

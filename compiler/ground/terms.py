@@ -1,0 +1,136 @@
+"""A factor's value as terms of the score, and what it forbids as constraints."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xcd.compiler import nodes as n
+from xcd.compiler.bounds import to_float
+from xcd.compiler.build import FALSE, TRUE
+from xcd.compiler.domain import Domain
+from xcd.compiler.evaluate import positions, tabulate
+from xcd.compiler.ground.context import Context
+from xcd.compiler.ground.faults import Fault
+from xcd.compiler.ground.values import Value, Weight, Weighted
+from xcd.compiler.model import Origin, Term
+from xcd.compiler.nodes import Node, support, walk
+
+_LARGEST_TABLE = 1 << 22
+_MOST_KEYS = 24
+
+
+@dataclass
+class Factor:
+    """Collects one factor's `terms`, and the truth values `forbidden` where its score is minus infinity."""
+
+    context: Context
+    origin: Origin
+    terms: list[Term] = field(default_factory=list)
+    forbidden: list[Node] = field(default_factory=list)
+
+    def add(self, value: Value) -> None:
+        fixed = value.fixed if isinstance(value, Weighted) else self.context.number(value)
+        for scale, gate, rest in self._addends(1.0, TRUE, fixed):
+            self._add_term(None, scale, gate, rest)
+        for weight in value.weights if isinstance(value, Weighted) else ():
+            for scale, gate, rest in self._addends(1.0, TRUE, weight.scale):
+                self._add_term(weight, scale, gate, rest)
+
+    def _rounded(self, node: Node) -> bool:
+        """Whether a node's value comes from floating point."""
+        return node.real or (self.context.compared_reals and any(part.real for part in walk([node])))
+
+    def _addends(self, scale: float, gate: Node, node: Node) -> Iterator[tuple[float, Node, Node]]:
+        """`scale * gate * node` as a sum of: a number, times an exact integer node, times a table or a real node."""
+        builder = self.context.builder
+        if not scale or gate is FALSE or node is FALSE:
+            return
+        if isinstance(node, n.Const):
+            yield scale * to_float(node.value), gate, TRUE
+        elif isinstance(node, n.Sum):
+            for coefficient, arg in zip(node.coefficients, node.args, strict=True):
+                yield from self._addends(scale * to_float(coefficient), gate, arg)
+            yield from self._addends(scale, gate, builder.const(node.constant))
+        elif not self._rounded(node) and not isinstance(node, n.Lookup):
+            yield scale, builder.product(gate, node), TRUE
+        elif isinstance(node, n.Product) and not all(map(self._rounded, node.args)):
+            exact, other = sorted(node.args, key=self._rounded)
+            yield from self._addends(scale, builder.product(gate, exact), other)
+        elif isinstance(node, n.Select) and not self._rounded(key := node.args[0]):
+            for at, option in enumerate(node.args[1:]):
+                yield from self._addends(scale, builder.product(gate, builder.equals(key, key.lo + at)), option)
+        else:
+            yield scale, gate, node
+
+    def _add_term(self, weight: Weight | None, scale: float, gate: Node, rest: Node) -> None:
+        keys, slot = (weight.keys, weight.slot) if weight else ((), None)
+        table = np.array(scale)
+        if isinstance(rest, n.Lookup) and keys in ((), rest.args) and not any(map(self._rounded, rest.args)):
+            keys, table, rest = rest.args, _scaled(scale, rest.table.astype(np.float64, copy=False)), TRUE
+            slot = None if slot is None else np.broadcast_to(slot, table.shape)
+        leaves = self._leaves(keys, rest)
+        if leaves is not None:
+            axes = [Domain.between(leaf.lo, leaf.hi).values() for leaf in leaves]
+            *key_values, rest_values = tabulate([*keys, rest], leaves, axes)
+            at = positions(keys, key_values)
+            table = _scaled(table[at] if table.ndim else table, rest_values.astype(np.float64))
+            keys, slot, rest = leaves, None if slot is None else np.broadcast_to(slot[at], table.shape), TRUE
+        if not np.isfinite(table).all():
+            table = self._without_infinities(keys, table, gate, slot is not None or rest is not TRUE)
+        if rest is not TRUE:
+            self._forbid_zeros(table, gate, rest)
+        if table.any():
+            coefficient = np.broadcast_to(table, [key.width for key in keys])
+            self.terms.append(Term(keys, coefficient, slot, self.context.builder.product(gate, rest), self.origin))
+
+    def _leaves(self, keys: tuple[Node, ...], rest: Node) -> tuple[Node, ...] | None:
+        """Better keys for a term's tables, if there are any: they absorb `rest`, and are variables where they can be."""
+        if rest is TRUE and all(isinstance(key, n.Var) for key in keys) and len(set(keys)) == len(keys):
+            return None
+        below = walk([*keys, rest], lambda node: not self._rounded(node))
+        if any(isinstance(node, n.LogDet) for node in below):
+            return None
+        leaves = tuple(node for node in below if not self._rounded(node) and node.lo != node.hi)
+        variables = tuple(support(leaves))
+        if _size(variables) <= min(max(64, 4 * _size(leaves)), _LARGEST_TABLE) and len(variables) <= _MOST_KEYS:
+            return variables
+        if (rest is TRUE and leaves == keys) or _size(leaves) > _LARGEST_TABLE:
+            return None
+        return leaves
+
+    def _without_infinities(
+        self, keys: Sequence[Node], table: NDArray[np.float64], gate: Node, open_sign: bool
+    ) -> NDArray[np.float64]:
+        builder, origins = self.context.builder, [key.lo for key in keys]
+        table = np.broadcast_to(table, [key.width for key in keys])
+        low, high = builder.lookup(table == -np.inf, keys, origins), builder.lookup(~(table < np.inf), keys, origins)
+        positive, negative = builder.at_least(gate, 1), builder.at_most(gate, -1)
+        sinks = builder.disjunction([builder.conjunction([low, positive]), builder.conjunction([high, negative])])
+        soars = builder.disjunction([builder.conjunction([high, positive]), builder.conjunction([low, negative])])
+        if self.context.can(soars):
+            raise Fault("this factor can be plus infinity, or undefined", "guard it with `if`")
+        if open_sign and self.context.can(sinks):
+            raise Fault("`log(0)` is scaled here by a value of either sign", "put it in a factor of its own")
+        self.forbidden.append(sinks)
+        return np.where(np.isfinite(table), table, 0.0)
+
+    def _forbid_zeros(self, table: NDArray[np.float64], gate: Node, rest: Node) -> None:
+        """A logarithm too wide to tabulate still forbids the zeros of its argument."""
+        if isinstance(rest, n.Apply) and rest.function == "log" and not self._rounded(rest.args[0]):
+            zero = self.context.builder.at_most(rest.args[0], 0)
+            if zero is not FALSE and not table.ndim:
+                self._without_infinities((), table * -np.inf, self.context.builder.product(gate, zero), False)
+
+
+def _scaled(scale: float | NDArray[np.float64], table: NDArray[np.float64]) -> NDArray[np.float64]:
+    with np.errstate(all="ignore"):
+        return np.asarray(np.where((table == 0) | (scale == 0), 0.0, scale * table))
+
+
+def _size(keys: Sequence[Node]) -> int:
+    return math.prod(key.width for key in keys)
