@@ -87,7 +87,8 @@ class Grounder:
         grounder = cls((), data)
         grounder.model = model
         for name, block in model.declared.items():
-            grounder._scope[name] = _array(name, block.shape, [Sym(node, block.kind) for node in block.nodes])
+            cells = [Sym(grounder._read(node), block.kind) for node in block.nodes]
+            grounder._scope[name] = _array(name, block.shape, cells)
         return grounder
 
     def given(self, model: GroundModel, evidence: tree.Expr) -> GroundModel:
@@ -147,13 +148,16 @@ class Grounder:
             domains = declarations.per_cell(interpreter, loop, self._scope, lambda s: self._domain(statement.domain, s))
         else:
             domains = [self._domain(statement.domain, self._scope)] * shape.size if shape.size else []
-        cells = []
-        for domain, kind, labels in domains:
-            self._variables.append(n.variable(len(self._variables), domain))
-            cells.append(Sym(self._variables[-1], kind, labels))
+        variables = tuple(n.variable(at, domain) for at, (domain, _, _) in enumerate(domains, len(self._variables)))
+        self._variables += variables
+        cells = [Sym(self._read(v), kind, labels) for v, (_, kind, labels) in zip(variables, domains, strict=True)]
         kind = common_kind(cells, f"the domains of `{name}`")
-        self._declared[name] = Block(name, shape, kind, tuple(cell.node for cell in cells))
+        self._declared[name] = Block(name, shape, kind, variables)
         return _array(name, shape, cells)
+
+    def _read(self, variable: Node) -> Node:
+        """A variable of one value stands in expressions as that constant."""
+        return self._context.builder.const(variable.lo) if variable.lo == variable.hi else variable
 
     def _param(self, statement: tree.ParamDeclaration) -> Value:
         interpreter, name, loop = self._interpreter, statement.name.name, statement.indices
