@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from xcd.compiler.domain import integer_dtype
 from xcd.compiler.evaluate import Assignments, Column, Evaluator, guarded_product, positions
-from xcd.compiler.nodes import Node, Var
+from xcd.compiler.nodes import Node, Var, walk
 from xcd.compiler.shapes import Key, Kind, Shape, cell_name
 from xcd.dsl.errors import DataError, Span
 
@@ -109,6 +109,15 @@ class GroundModel:
     start: Theta = field(default_factory=lambda: np.zeros(0))
     labels: Sequence[str] = ()
     projection: tuple[int, ...] | None = None
+
+    def __getstate__(self) -> tuple[list[Node], dict[str, Any]]:
+        """The nodes go first, arguments before their users, so that pickle never recurses down the graph."""
+        roots = [constraint.node for constraint in self.constraints] + [n for term in self.terms for n in term.nodes]
+        roots += [node for block in self.outputs.values() for node in block.nodes]
+        return walk(roots), {part.name: getattr(self, part.name) for part in fields(self)}
+
+    def __setstate__(self, state: tuple[list[Node], dict[str, Any]]) -> None:
+        self.__dict__.update(state[1])
 
     @cached_property
     def dtype(self) -> type:

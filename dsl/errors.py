@@ -98,6 +98,10 @@ class Interrupted(KeyboardInterrupt):
         self.partial = partial
 
 
+class XcdWarning(UserWarning):
+    """Something that a user should know about an answer, such as a chain that has not mixed."""
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str | None:
     """A hint naming the nearest known word, if one is near."""
     by_folded = {candidate.casefold(): candidate for candidate in known}

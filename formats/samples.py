@@ -40,6 +40,28 @@ def write_samples(stream: TextIO, model: GroundModel, rows: Assignments, format:
         raise UsageError(f"there is no format `{format}`; the formats are {', '.join(FORMATS)}")
 
 
+def write_numbered_samples(stream: TextIO, parts: Sequence[tuple[GroundModel, Assignments]], format: str) -> None:
+    """The samples of several examples' models, each marked with its example's number."""
+    mark = "example"
+    while any(block.name == mark for block in _blocks(parts[0][0])):
+        mark += "_"
+    if format == "csv":
+        headers = {tuple(_column_names(_blocks(model))) for model, _ in parts}
+        if len(headers) > 1:
+            raise Unsupported("the examples differ in size, so their samples do not fit one CSV table; use JSON Lines")
+        stream.write(",".join(map(_csv_text, [mark, *headers.pop()])) + "\n")
+    for number, (model, rows) in enumerate(parts, 1):
+        if format == "jsonl":
+            first, *rest = _json_frame(_blocks(model))
+            _write_lines(stream, model, rows, [f'{{"{mark}":{number},{first[1:]}', *rest], _json_value)
+        elif format == "csv":
+            commas = [","] * (sum(block.shape.size for block in _blocks(model)) - 1)
+            _write_lines(stream, model, rows, [f"{number},", *commas, "\n"], _csv_value)
+        else:
+            stream.write(f"{mark} {number}\n")
+            write_samples(stream, model, rows, format)
+
+
 def as_arrays(model: GroundModel, rows: Assignments) -> dict[str, NDArray[Any]]:
     """For each variable and output, an array whose first axis is the rows; a sparse one has its cells flat."""
     return {b.name: _typed(model, b, rows).reshape(len(rows), *array_shape(b.shape)) for b in _blocks(model)}
@@ -51,12 +73,17 @@ def as_records(model: GroundModel, rows: Assignments) -> list[dict[str, Any]]:
     return [{name: nest(cells[at]) for name, nest, cells in parts} for at in range(len(rows))]
 
 
-def as_frame(model: GroundModel, rows: Assignments) -> Any:
-    """A pandas data frame with the columns of the CSV."""
+def pandas() -> Any:
     try:
         import pandas as pd
     except ImportError:
         raise Unsupported("data frames need pandas: pip install 'xcd-lang[pandas]'") from None
+    return pd
+
+
+def as_frame(model: GroundModel, rows: Assignments) -> Any:
+    """A pandas data frame with the columns of the CSV."""
+    pd = pandas()
     frames = [pd.DataFrame(_typed(model, b, rows), columns=b.cell_names()) for b in _blocks(model)]
     return pd.concat(frames, axis=1) if frames else pd.DataFrame(index=range(len(rows)))
 

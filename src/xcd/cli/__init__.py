@@ -1,1 +1,13 @@
-"""The command line."""
+"""The command line: a thin layer over the API. Each command imports what it needs, so that `--help` is quick."""
+
+from __future__ import annotations
+
+import os
+
+
+def main() -> None:
+    # One thread makes sums come out the same on any number of cores; `--jobs` is the way to use more.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from xcd.cli.app import app
+
+    app(prog_name="xcd")

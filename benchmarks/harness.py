@@ -1,0 +1,82 @@
+"""Whole processes, timed one after another, and their figures as ratios."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+MODELS = Path(__file__).resolve().parents[1] / "tests" / "models"
+
+
+@dataclass(frozen=True)
+class Run:
+    """`megabytes` is the peak resident size of the process or of its largest child."""
+
+    seconds: float
+    megabytes: float
+    status: int
+    timed_out: bool
+    stdout: str
+    stderr: str
+
+    @property
+    def output(self) -> str:
+        """Standard output, from a run that had to succeed."""
+        if self.status:
+            raise SystemExit(f"a run {'timed out' if self.timed_out else 'failed'}: {self.stderr[-500:]}")
+        return self.stdout
+
+
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--peers", default=sys.executable, help="the Python that has the peers installed")
+    return parser
+
+
+def run(command: Sequence[object], timeout: float = 300) -> Run:
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        start = time.perf_counter()
+        process = subprocess.Popen([str(part) for part in command], stdout=out, stderr=err, start_new_session=True)
+        killer = threading.Timer(timeout, os.killpg, (process.pid, signal.SIGKILL))
+        killer.start()
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        killer.cancel()
+        process.returncode = os.waitstatus_to_exitcode(status)
+        out.seek(0)
+        err.seek(0)
+        return Run(seconds, usage.ru_maxrss / 1024, process.returncode, seconds >= timeout, out.read(), err.read())
+
+
+def xcd(*words: object, timeout: float = 300) -> Run:
+    return run([sys.executable, "-m", "xcd", *words], timeout)
+
+
+def peer(python: str, code: str, *words: object, timeout: float = 300) -> Run:
+    """Run `code` with `words` as its `sys.argv[1:]`."""
+    return run([python, "-c", code, *words], timeout)
+
+
+def compare(task: str, ours: Run, name: str, theirs: Run) -> float:
+    """Print and return how many times faster we were; beside a peer that timed out, that is a floor."""
+    ratio, over = theirs.seconds / ours.seconds, ">" if theirs.timed_out else ""
+    print(
+        f"{task}: xcd {ours.seconds:.2f} s, {ours.megabytes:.0f} MB; "
+        f"{name} {over}{theirs.seconds:.2f} s, {theirs.megabytes:.0f} MB; ratio {over}{ratio:.3g}",
+        flush=True,
+    )
+    return ratio
+
+
+def show(task: str, ours: Run, note: str = "") -> None:
+    """For a task that no peer can do."""
+    print(f"{task}: xcd {ours.seconds:.2f} s, {ours.megabytes:.0f} MB{'; ' + note if note else ''}", flush=True)

@@ -1,0 +1,63 @@
+"""From a file or a text to a `Model`."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from xcd.api.model import Model, Weights
+from xcd.api.program import Program
+from xcd.dsl import parser
+from xcd.dsl.errors import Source, UsageError
+from xcd.dsl.text import PathLike
+from xcd.formats.data import DataSource, from_json, from_values
+
+_DIMACS = (".cnf", ".xcnf", ".xnf", ".dimacs")
+
+
+def load(
+    path: PathLike,
+    data: Mapping[str, Any] | PathLike | None = None,
+    *,
+    params: Weights | None = None,
+    evidence: PathLike | None = None,
+) -> Model:
+    """Read an .xcd, UAI or DIMACS file. `data` is a mapping or a JSON file; `evidence` goes with a UAI file."""
+    return _checked(read_program(path, _sources(data), evidence), params)
+
+
+def parse(text: str, data: Mapping[str, Any] | PathLike | None = None, *, params: Weights | None = None) -> Model:
+    """Read a model from its text. Its imports are relative to the working directory."""
+    return _checked(Program("<model>", parser.parse(Source("<model>", text)), _sources(data)), params)
+
+
+def read_program(path: PathLike, sources: Sequence[DataSource], evidence: PathLike | None) -> Program:
+    suffix = Path(path).suffix.lower()
+    if suffix == ".uai":
+        from xcd.formats.uai import read_uai
+
+        return Program(str(path), read_uai(path, evidence), sources)
+    if evidence is not None:
+        raise UsageError("an evidence file goes with a .uai model; for any other, state the evidence with --given")
+    if suffix in _DIMACS:
+        from xcd.formats.dimacs import read_dimacs
+
+        return Program(str(path), read_dimacs(path), sources)
+    return Program(str(path), parser.parse(parser.read_source(path)), sources)
+
+
+def _sources(data: Mapping[str, Any] | PathLike | None) -> list[DataSource]:
+    if data is None:
+        return []
+    if not isinstance(data, Mapping):
+        return [from_json(data)]
+    # A model is immutable, so it must not see later changes to the caller's arrays and lists.
+    kept = {name: copy.deepcopy(v) if hasattr(v, "copy") else v for name, v in data.items()}
+    return [from_values(kept, "data")]
+
+
+def _checked(program: Program, params: Weights | None) -> Model:
+    model = Model(program)
+    return model._checked() if params is None else model.with_params(params)

@@ -1,0 +1,142 @@
+"""The `Model` that users hold."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Unpack, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xcd.api import display, questions
+from xcd.api.compiled import Compiled
+from xcd.api.options import Options, running
+from xcd.api.program import Program
+from xcd.api.results import Count, Marginals, Samples, Solution
+from xcd.compiler.budget import Budget
+from xcd.compiler.build import Builder
+from xcd.compiler.domain import Domain
+from xcd.compiler.model import Constraint, GroundModel, Origin
+from xcd.dsl import tree
+from xcd.dsl.errors import Source
+from xcd.dsl.parser import parse_expression
+from xcd.dsl.text import PathLike
+from xcd.formats.examples import Example, observe, read_examples
+from xcd.formats.weights import read_weights, weights_by_name
+
+Weights = PathLike | Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A distribution over the valid assignments of some variables. Make one with `xcd.load` or `xcd.parse`."""
+
+    _program: Program
+    _weights: Weights | None = None
+    _evidence: tuple[tree.Expr, ...] = ()
+    _example: Example | None = None
+
+    def given(self, *evidence: str) -> Model:
+        """This model with more constraints, each written in the language."""
+        parsed = tuple(parse_expression(Source("<given>", text)) for text in evidence)
+        return replace(self, _evidence=self._evidence + parsed)._checked()
+
+    def with_params(self, params: Weights) -> Model:
+        """This model with the weights of a file, or of a mapping from params to values."""
+        return replace(self, _weights=copy.deepcopy(params))._checked()
+
+    def each(self, examples: Any) -> Iterator[Model]:
+        """A model for each example, with the example's data, and its variables as evidence."""
+        for example in read_examples(examples):
+            program = self._program.with_data(example.source(self._program.data_names))
+            yield replace(self, _program=program, _example=example)
+
+    @property
+    def params(self) -> dict[str, NDArray[np.float64]]:
+        """Each param's values, as an array over its index sets."""
+        return weights_by_name(self._problem.ground, self._problem.theta)
+
+    def sample(
+        self,
+        n: int = 1,
+        *,
+        within: float | None = None,
+        progress: Callable[[int], None] | None = None,
+        **options: Unpack[Options],
+    ) -> Samples:
+        """Draw `n` valid samples; with `within`, among those that score within that gap of the best.
+
+        `progress` is called with the number drawn so far.
+        """
+        with running(options) as run:
+            return questions.sample(self._posed(run.settings.budget), run, n, within, progress)
+
+    def count(self, **options: Unpack[Options]) -> Count:
+        """Log Z, and the number of solutions if each has weight 1."""
+        with running(options) as run:
+            return questions.count(self._posed(run.settings.budget), run)
+
+    def marginals(self, only: str | Sequence[str] = (), **options: Unpack[Options]) -> Marginals:
+        """The distribution of every variable and output, or of those that `only` names."""
+        with running(options) as run:
+            return questions.marginals(self._posed(run.settings.budget), run, [only] if isinstance(only, str) else only)
+
+    @overload
+    def map(self, k: None = None, **options: Unpack[Options]) -> Solution: ...
+
+    @overload
+    def map(self, k: int, **options: Unpack[Options]) -> list[Solution]: ...
+
+    def map(self, k: int | None = None, **options: Unpack[Options]) -> Solution | list[Solution]:
+        """A most probable solution, or a list of the `k` best."""
+        with running(options) as run:
+            problem = self._posed(run.settings.budget)
+            return questions.best(problem, run) if k is None else questions.several_best(problem, run, k)
+
+    def compile(self, xors: int = 0, seed: int | None = None) -> Compiled:
+        """The model for other tools, with `xors` random parity rows."""
+        return Compiled(self._problem.ground, self._problem.theta, xors, seed)
+
+    def __repr__(self) -> str:
+        size = "awaiting data" if self._program.awaits_data else display.size(self._problem.ground)
+        return f"<xcd.Model {self._program.name}: {size}>"
+
+    def _repr_html_(self) -> str | None:
+        return None if self._program.awaits_data else display.model_html(repr(self), self._problem.ground)
+
+    def _checked(self) -> Model:
+        """Faults show now, unless the data is still to come."""
+        if not self._program.awaits_data:
+            self._posed(None)
+        return self
+
+    def _posed(self, budget: Budget | None) -> questions.Problem:
+        self._program.grounder(budget)
+        return self._problem
+
+    @cached_property
+    def _problem(self) -> questions.Problem:
+        grounder = self._program.grounder()
+        ground = grounder.model
+        for evidence in self._evidence:
+            ground = grounder.given(ground, evidence)
+        if self._example is not None:
+            ground = _observed(ground, self._example, self._program.data_names)
+        theta, warnings = (ground.start, []) if self._weights is None else read_weights(self._weights, ground)
+        return questions.Problem(ground, theta, tuple(warnings))
+
+
+def _observed(ground: GroundModel, example: Example, data_names: Sequence[str]) -> GroundModel:
+    (row,), (seen,) = observe([example], ground, data_names)
+    names = [name for block in ground.declared.values() for name in block.cell_names()] if seen.any() else []
+    builder = Builder()
+    evidence = (
+        Constraint(
+            builder.within(ground.variables[at], Domain.of([int(row[at])])), Origin(f"{names[at]} in {example.place}")
+        )
+        for at in np.flatnonzero(seen).tolist()
+    )
+    return replace(ground, constraints=(*ground.constraints, *evidence)) if seen.any() else ground

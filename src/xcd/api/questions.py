@@ -1,0 +1,202 @@
+"""Putting a question to an engine, and checking its answer before a user sees it."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from xcd.api.options import Run, whole_number
+from xcd.api.results import Count, Marginals, Samples, Solution
+from xcd.compiler.evaluate import Assignments
+from xcd.compiler.model import GroundModel, Theta
+from xcd.compiler.nodes import Node
+from xcd.compiler.shapes import Kind
+from xcd.dsl.errors import Interrupted, NoSolution, OutOfBudget, Unsupported, UsageError, did_you_mean
+from xcd.engines import base
+
+Piece = TypeVar("Piece")
+
+# An explanation is a courtesy, so it may not hold back the verdict for long.
+_CONFLICT_SECONDS = 20
+_CONFLICT_LINES = 30
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A ground model under some params, with the warnings from reading them."""
+
+    ground: GroundModel
+    theta: Theta
+    warnings: tuple[str, ...] = ()
+
+
+def sample(problem: Problem, run: Run, n: int, within: float | None, progress: Callable[[int], None] | None) -> Samples:
+    n = whole_number("the number of samples", n, 1)
+    if n * len(problem.ground.variables) * np.dtype(problem.ground.dtype).itemsize > run.settings.budget.memory:
+        raise OutOfBudget(f"{n:,} samples do not fit in the memory limit; draw them in parts, with different seeds")
+    batches: list[base.Draws] = []
+
+    def drawn(batches: Sequence[base.Draws]) -> Samples:
+        rows = np.concatenate([batch.rows for batch in batches])
+        return Samples(run.record(batches[-1].report, problem.warnings), problem.ground, rows)
+
+    with _explaining(problem.ground, run), _keeping(batches, drawn):
+        ground = problem.ground if within is None else _near_best(problem, run, within)
+        done = 0
+        for batch in run.choose(ground, problem.theta, "sample", n).sample(problem.theta, n, run.randomness()):
+            _recheck(ground, batch.rows, batch.report)
+            batches.append(batch)
+            done += len(batch.rows)
+            if progress:
+                progress(done)
+    return drawn(batches)
+
+
+def count(problem: Problem, run: Run) -> Count:
+    def counted(found: base.Count) -> Count:
+        log_z = None if found.log_z == -math.inf else float(found.log_z)
+        return Count(run.record(found.report, problem.warnings), log_z, found.count, found.interval)
+
+    try:
+        return counted(run.choose(problem.ground, problem.theta, "count").count(problem.theta, run.randomness()))
+    except NoSolution:
+        report = base.Report("exact" if run.engine == "auto" else run.engine, "exact", "proven to have no solution")
+        return counted(base.Count(-math.inf, 0, None, report))
+    except (OutOfBudget, Interrupted) as stop:
+        stop.partial = counted(stop.partial) if isinstance(stop.partial, base.Count) else None
+        raise
+
+
+def marginals(problem: Problem, run: Run, only: Sequence[str]) -> Marginals:
+    ground, cells = problem.ground, _cells(problem.ground, only)
+
+    def named(found: base.Marginals) -> Marginals:
+        shown = {
+            name: {v if isinstance(v, tuple) else ground.shown(kind, v): float(p) for v, p in shares.items()}
+            for (name, (_, kind)), shares in zip(cells.items(), found.distributions, strict=True)
+        }
+        return Marginals(run.record(found.report, problem.warnings), ground, shown)
+
+    with _explaining(ground, run):
+        try:
+            engine = run.choose(ground, problem.theta, "marginals")
+            return named(engine.marginals(problem.theta, [node for node, _ in cells.values()], run.randomness()))
+        except (OutOfBudget, Interrupted) as stop:
+            stop.partial = named(stop.partial) if isinstance(stop.partial, base.Marginals) else None
+            raise
+
+
+def best(problem: Problem, run: Run) -> Solution:
+    with _explaining(problem.ground, run):
+        try:
+            return _solution(problem, run, _best_of(problem.ground, problem.theta, run))
+        except (OutOfBudget, Interrupted) as stop:
+            stop.partial = _solution(problem, run, stop.partial) if isinstance(stop.partial, base.Best) else None
+            raise
+
+
+def several_best(problem: Problem, run: Run, k: int) -> list[Solution]:
+    from xcd.engines.top import k_best
+
+    k = whole_number("k", k, 1)
+    found: list[Solution] = []
+    with _explaining(problem.ground, run), _keeping(found, list):
+        for one in k_best(problem.ground, problem.theta, k, lambda ground: _best_of(ground, problem.theta, run)):
+            found.append(_solution(problem, run, one))
+    return found
+
+
+def why_no_solution(ground: GroundModel, run: Run) -> str:
+    from xcd.engines.conflict import minimal_conflict
+
+    budget = replace(run.settings.budget, deadline=min(run.settings.budget.deadline, time.time() + _CONFLICT_SECONDS))
+    try:
+        conflict = minimal_conflict(ground, replace(run.settings, budget=budget))
+    except (OutOfBudget, Unsupported) as error:
+        return f"there is no solution; the conflicting constraints were not found, as {error}"
+    if not conflict.origins:
+        return "there is no solution of positive weight"
+    lines = [f"  {origin}" for origin in conflict.origins]
+    if len(lines) > _CONFLICT_LINES:
+        lines[_CONFLICT_LINES:] = [f"  and {len(lines) - _CONFLICT_LINES} more"]
+    needed = "and each is needed for that" if conflict.minimal else "and time ran out before the set was minimal"
+    return "\n".join([f"there is no solution: these constraints conflict, {needed}", *lines])
+
+
+def _best_of(ground: GroundModel, theta: Theta, run: Run) -> base.Best:
+    return run.choose(ground, theta, "map").best(theta, run.randomness(1))
+
+
+def _solution(problem: Problem, run: Run, found: base.Best) -> Solution:
+    rows = found.row.reshape(1, -1)
+    _recheck(problem.ground, rows, found.report)
+    score = float(problem.ground.score(rows, problem.theta)[0])
+    return Solution(run.record(found.report, problem.warnings), problem.ground, rows, score, bool(found.optimal))
+
+
+def _near_best(problem: Problem, run: Run, gap: float) -> GroundModel:
+    from xcd.engines.top import within_gap
+
+    if not 0 <= gap < math.inf:
+        raise UsageError(f"the gap must be a number of at least 0, not {gap}")
+    # The gap is measured from a proven optimum, which the sampling engine may not be able to give.
+    top = _best_of(
+        problem.ground, problem.theta, run if run.engine in ("exact", "xor") else replace(run, engine="auto")
+    )
+    if not top.optimal:
+        run.settings.budget.check_time()
+        raise Unsupported("no engine proved the best score of this model, so the gap has nothing to be measured from")
+    score = float(problem.ground.score(top.row.reshape(1, -1), problem.theta)[0])
+    return within_gap(problem.ground, problem.theta, score, gap)
+
+
+def _cells(ground: GroundModel, only: Sequence[str]) -> dict[str, tuple[Node, Kind]]:
+    """The scalars that `only` names, singly or by their array; all of them if it is empty."""
+    blocks = {**ground.declared, **ground.outputs}
+    cells = {}
+    for wanted in only or blocks:
+        block = blocks.get(wanted.partition("[")[0].strip())
+        if block is None:
+            hint = did_you_mean(wanted, blocks) or f"it has {', '.join(blocks)}"
+            raise UsageError(f"the model has no variable or output `{wanted}`; {hint}")
+        found = {name: (node, block.kind) for name, node in zip(block.cell_names(), block.nodes, strict=True)}
+        if wanted != block.name:
+            name = wanted if wanted in found else wanted.replace(", ", ",").replace('"', "")
+            if name not in found:
+                raise UsageError(f"there is no cell `{wanted}`; {did_you_mean(name, found) or 'it is out of range'}")
+            found = {name: found[name]}
+        cells |= found
+    return cells
+
+
+def _recheck(ground: GroundModel, rows: Assignments, report: base.Report) -> None:
+    if not ground.valid(rows).all():
+        raise AssertionError(f"the {report.engine} engine gave an invalid assignment, which is a bug in xcd")
+
+
+@contextmanager
+def _explaining(ground: GroundModel, run: Run) -> Iterator[None]:
+    try:
+        yield
+    except NoSolution:
+        # A conflict is among constraints; where a factor rules everything out, the engine's words say how.
+        if any(term.value.real for term in ground.terms):
+            raise
+        raise NoSolution(why_no_solution(ground, run)) from None
+
+
+@contextmanager
+def _keeping(pieces: list[Piece], whole: Callable[[list[Piece]], object]) -> Iterator[None]:
+    """When the work is cut short, what was finished goes with the error."""
+    try:
+        yield
+    except OutOfBudget as stop:
+        raise OutOfBudget(str(stop), whole(pieces) if pieces else None) from None
+    except KeyboardInterrupt:
+        raise Interrupted(whole(pieces) if pieces else None) from None

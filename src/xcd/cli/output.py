@@ -1,0 +1,95 @@
+"""Results to standard output or a file; everything else to standard error."""
+
+from __future__ import annotations
+
+import io
+import json
+import math
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+from xcd.dsl.errors import DataError
+
+if TYPE_CHECKING:
+    from xcd.api.results import Result
+
+
+def check_writable(*paths: str | None) -> None:
+    """Fail before the work, not after it."""
+    for path in filter(None, paths):
+        folder = Path(path).absolute().parent
+        if Path(path).is_dir():
+            raise DataError(f"{path}: cannot be written: it is a folder")
+        if not folder.is_dir():
+            raise DataError(f"{path}: cannot be written: there is no folder {folder}")
+        if not os.access(path if Path(path).exists() else folder, os.W_OK):
+            raise DataError(f"{path}: cannot be written: permission denied")
+
+
+@contextmanager
+def destination(path: str | None) -> Iterator[TextIO]:
+    from xcd.formats.atomic import atomic_write
+
+    if path is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
+        yield sys.stdout
+    else:
+        with atomic_write(path) as stream:
+            yield stream
+
+
+def to_json(value: Any) -> str:
+    """Strict JSON: integers of any length, and null for what is not finite."""
+    limit = sys.get_int_max_str_digits()
+    sys.set_int_max_str_digits(0)
+    try:
+        return json.dumps(_finite(value), ensure_ascii=False)
+    finally:
+        sys.set_int_max_str_digits(limit)
+
+
+def announce(result: Result, subject: str = "") -> None:
+    """The one line that says what the answer guarantees, and any warnings."""
+    print(f"{subject}{result._summary}", file=sys.stderr)
+    warn(subject + warning for warning in result.warnings)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+
+
+def save_report(path: str | None, report: Any) -> None:
+    if path is not None:
+        with destination(path) as stream:
+            print(to_json(report), file=stream)
+
+
+@contextmanager
+def progress(task: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """On a terminal, a bar with the time left, which the returned function moves; otherwise nothing."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    measures = [bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn()] if total else []
+    columns = [bars.SpinnerColumn(), bars.TextColumn(task), bars.TimeElapsedColumn(), *measures]
+    with bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as shown:
+        bar = shown.add_task(task, total=total)
+        yield lambda done: shown.update(bar, completed=done)
+
+
+def _finite(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

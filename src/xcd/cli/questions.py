@@ -1,0 +1,179 @@
+"""`sample`, `count`, `marginals` and `map`."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
+
+from typer import Option
+
+from xcd.cli.asking import AnswerFlags, answers
+from xcd.cli.options import Json, ModelFlags, Plot, RunFlags
+from xcd.cli.output import destination, to_json
+from xcd.dsl.errors import OutOfBudget, UsageError
+
+if TYPE_CHECKING:
+    from xcd.api.results import Count, Marginals, Samples, Solution
+
+
+def _format(choices: str) -> Any:
+    return Option(metavar="FORMAT", help=f"{choices}; by default, what the extension of -o says.")
+
+
+def sample(
+    source: ModelFlags,
+    run: RunFlags,
+    flags: AnswerFlags,
+    n: Annotated[int, Option("-n", metavar="N", help="How many samples.")] = 1,
+    within: Annotated[float | None, Option(metavar="GAP", help="Only scores within GAP of the best.")] = None,
+    format: Annotated[str | None, _format("table, jsonl or csv")] = None,
+    plot: Plot = None,
+) -> None:
+    """Draw valid samples."""
+    from xcd.api.model import Model
+    from xcd.api.results import format_of
+    from xcd.formats.samples import FORMATS
+
+    format = format or (format_of(flags.output) if flags.output else "table" if sys.stdout.isatty() else "jsonl")
+    _check_format(format, FORMATS)
+    _check_plot(plot, flags)
+    question = functools.partial(Model.sample, n=n, within=within)
+    with answers("sampling", question, source, run, flags, total=n) as found:
+        with destination(flags.output) as stream:
+            _write_samples(stream, found, format, numbered=flags.each is not None)
+        if plot:
+            found[0].plot(plot)
+
+
+def count(
+    source: ModelFlags,
+    run: RunFlags,
+    flags: AnswerFlags,
+    as_json: Json = False,
+    format: Annotated[str | None, _format("text, json, or pr for the UAI competition's form")] = None,
+) -> None:
+    """Log Z, and the number of solutions if each has weight 1."""
+    from xcd.api.model import Model
+
+    def fields(found: Count) -> dict[str, Any]:
+        return {"log_z": found.log_z, "count": found.count, "interval": found.interval}
+
+    format = _text_format(format, as_json, flags, "pr")
+    with answers("counting", Model.count, source, run, flags) as found:
+        _write(found, flags, format, fields, _pr if format == "pr" else str)
+
+
+def marginals(
+    source: ModelFlags,
+    run: RunFlags,
+    flags: AnswerFlags,
+    only: Annotated[list[str] | None, Option(metavar="NAME", help="An array or a cell. Repeatable.")] = None,
+    as_json: Json = False,
+    format: Annotated[str | None, _format("text, json, or mar for the UAI competition's form")] = None,
+    plot: Plot = None,
+) -> None:
+    """The distribution of every variable and output."""
+    from xcd.api.display import spelled
+    from xcd.api.model import Model
+
+    def fields(found: Marginals) -> dict[str, Any]:
+        return {"marginals": {name: {spelled(value): p for value, p in found[name].items()} for name in found}}
+
+    format = _text_format(format, as_json, flags, "mar")
+    if only and format == "mar":
+        raise UsageError("the MAR form holds every variable, so it does not go with --only")
+    _check_plot(plot, flags)
+    with answers("marginals", functools.partial(Model.marginals, only=only or ()), source, run, flags) as found:
+        _write(found, flags, format, fields, _mar if format == "mar" else str)
+        if plot:
+            found[0].plot(plot)
+
+
+def best(
+    source: ModelFlags,
+    run: RunFlags,
+    flags: AnswerFlags,
+    k: Annotated[int | None, Option("-k", metavar="K", help="The K best.")] = None,
+    as_json: Json = False,
+) -> None:
+    """A most probable solution."""
+    from xcd.api.model import Model
+
+    def fields(found: Solution | list[Solution]) -> dict[str, Any]:
+        if isinstance(found, list):
+            return {**fields(found[0]), "solutions": [fields(one) for one in found]}
+        return {"assignment": found.assignment, "score": found.score, "optimal": found.optimal}
+
+    def text(found: Solution | list[Solution]) -> str:
+        return "\n\n".join(map(str, found)) if isinstance(found, list) else str(found)
+
+    with answers("searching", functools.partial(Model.map, k=k), source, run, flags) as found:
+        _write(found, flags, _text_format(None, as_json, flags), fields, text)
+    last = found[-1][-1] if k else found[-1]
+    seconds_left = run.options().get("time_limit")
+    # A solver stops a little early, to have the time to report.
+    if not last.optimal and seconds_left is not None and seconds_left < 1:
+        raise OutOfBudget("the time limit was reached before the solution was proven best")
+
+
+def _check_format(format: str, known: Iterable[str]) -> None:
+    if format not in known:
+        raise UsageError(f"there is no format `{format}` here; the formats are {', '.join(known)}")
+
+
+def _check_plot(path: str | None, flags: AnswerFlags) -> None:
+    if path is not None:
+        from xcd.api.plots import check_path
+        from xcd.cli.output import check_writable
+
+        if flags.each:
+            raise UsageError("--plot draws one result, so it does not go with --each")
+        check_writable(path)
+        check_path(path)
+
+
+def _text_format(named: str | None, as_json: bool, flags: AnswerFlags, *others: str) -> str:
+    known, suffix = ("text", "json", *others), Path(flags.output or "").suffix.lower()[1:].removesuffix("l")
+    format = (named or ("json" if as_json else suffix if suffix in known else "text")).lower()
+    _check_format(format, known)
+    return format
+
+
+def _write(
+    found: Sequence[Any], flags: AnswerFlags, format: str, fields: Callable[[Any], Any], text: Callable[[Any], str]
+) -> None:
+    with destination(flags.output) as stream:
+        for number, answer in enumerate(found, 1):
+            if format == "json":
+                result = answer[-1] if isinstance(answer, list) else answer
+                which = {"example": number} if flags.each else {}
+                how = {"engine": result.engine, "guarantee": result.guarantee, "report": result._reproducible_report}
+                print(to_json({**which, **fields(answer), **how}), file=stream)
+            else:
+                print(f"example {number}\n" * bool(flags.each) + text(answer).rstrip("\n"), file=stream)
+
+
+def _write_samples(stream: TextIO, found: Sequence[Samples], format: str, numbered: bool) -> None:
+    from xcd.formats.samples import write_numbered_samples, write_samples
+
+    if numbered:
+        write_numbered_samples(stream, [(samples._ground, samples._rows) for samples in found], format)
+    else:
+        write_samples(stream, found[0]._ground, found[0]._rows, format)
+
+
+def _pr(found: Count) -> str:
+    from xcd.formats.uai import format_pr
+
+    return format_pr(float("-inf") if found.log_z is None else found.log_z)
+
+
+def _mar(found: Marginals) -> str:
+    from xcd.formats.uai import format_mar
+
+    codes = {label: code for code, label in enumerate(found._ground.labels)}
+    names = [name for block in found._ground.declared.values() for name in block.cell_names()]
+    return format_mar(found._ground, [{codes.get(v, v): p for v, p in found[name].items()} for name in names])
