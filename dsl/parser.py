@@ -12,7 +12,7 @@ from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from xcd.dsl import tree as t
 from xcd.dsl.errors import ModelError, Source, Span
-from xcd.dsl.syntax_errors import stray_character, unexpected_token
+from xcd.dsl.syntax_errors import Word, stray_character, unexpected
 from xcd.dsl.text import PathLike, read_text
 from xcd.dsl.tokens import first_foreign, label_value, name_value, number_value
 
@@ -50,31 +50,43 @@ def _lark() -> Lark:
 
 def _parse(source: Source, start: str) -> list[Any]:
     lark = _lark()
-    parser = lark.parse_interactive(start=start)
+    parser: Any = lark.parse_interactive(start=start)
     seen: list[Token] = []
     try:
         for token in lark.lex(source.text):
             if token.type == "NAME" and (at := first_foreign(token)) is not None:
-                raise stray_character(source, cast(int, token.start_pos) + at, seen)
+                raise stray_character(source, cast(int, token.start_pos) + at)
             parser.feed_token(token)
             seen.append(token)
         root = cast(Tree[Token], parser.feed_eof())
     except UnexpectedCharacters as error:
-        raise stray_character(source, error.pos_in_stream, seen) from None
+        raise stray_character(source, cast(int, error.pos_in_stream)) from None
     except UnexpectedToken as error:
-        raise unexpected_token(source, error.token, seen, _accepted(seen, start)) from None
+        found, *before = (_word(source, token) for token in (error.token, *seen))
+        raise unexpected(found, before, _accepted(seen, start)) from None
     maker = _Maker(source)
     return [maker.make(child, 0) for child in root.children]
 
 
 def _accepted(tokens: list[Token], start: str) -> set[str]:
     """What may follow the tokens. They are fed anew, as a parser that failed has already made reductions."""
-    parser = _lark().parse_interactive(start=start)
+    parser: Any = _lark().parse_interactive(start=start)
     parser.parser_state.parse_conf.callbacks = dict.fromkeys(_lark().rules, lambda children: None)
     for token in tokens:
         parser.feed_token(token)
-    spellings = {terminal.name: terminal.pattern.value for terminal in _lark().terminals}
-    return {kind if kind in ("NAME", "NUMBER", "LABEL", "$END") else spellings[kind] for kind in parser.accepts()}
+    return {_kinds()[terminal] for terminal in parser.accepts()}
+
+
+@functools.cache
+def _kinds() -> dict[str, str]:
+    """For each of Lark's names of tokens, the kind of `Word`."""
+    return {"$END": "END"} | {t.name: t.pattern.value if t.pattern.type == "str" else t.name for t in _lark().terminals}
+
+
+def _word(source: Source, token: Token) -> Word:
+    end = len(source.text)
+    span = Span(source, end, end) if token.type == "$END" else Span(source, token.start_pos or 0, token.end_pos or 0)
+    return Word(_kinds()[token.type], span)
 
 
 class _Maker:
