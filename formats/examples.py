@@ -64,7 +64,7 @@ def observe(
     """A row for each example, and which of its cells were observed; the others hold their lowest value."""
     for example in {tuple(example.names): example for example in reversed(examples)}.values():
         _check_names(example, model, ignore)
-    rows = np.empty((len(examples), len(model.variables)), dtype=model.dtype)
+    rows: Assignments = np.empty((len(examples), len(model.variables)), dtype=model.dtype)
     rows[:] = np.array([variable.lo for variable in model.variables], dtype=model.dtype)
     observed = np.zeros(rows.shape, dtype=bool)
     for block in model.declared.values():

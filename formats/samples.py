@@ -117,7 +117,7 @@ def _spelled(model: GroundModel, block: Block, values: NDArray[Any], spell: Call
     else:
         distinct, which = np.unique(values, return_inverse=True)
     texts = np.array([spell(model.shown(block.kind, value)) for value in distinct.tolist()], dtype=object)
-    return texts.take(which).reshape(values.shape)
+    return np.asarray(texts.take(which).reshape(values.shape))
 
 
 def _write_lines(

@@ -16,8 +16,9 @@ Places = Mapping[Key, int]
 Entry = tuple[tuple[Key, ...], Row, Text]
 
 _MEMBER_HEADINGS = ("name", "label", "member", "id")
-_INDEX_HEADINGS = (("from", "to"), ("source", "target"), ("origin", "destination"), ("row", "column"), ("row", "col"))
-_INDEX_HEADINGS += (("i", "j"),)
+_INDEX_HEADINGS = [
+    pair.split() for pair in ("from to", "source target", "origin destination", "row column", "row col", "i j")
+]
 
 
 def table_members(table: Table, name: str) -> list[tuple[Row, Text]]:
@@ -213,7 +214,7 @@ def _index_columns(
     chosen: dict[int, int] = {}
     for words in (titles, *(pair for pair in _INDEX_HEADINGS if len(axes) == 2 and axes[0] == axes[1])):
         named = {axis: _headed(header, word) for axis, word in enumerate(words) if words.count(word) == 1}
-        chosen = chosen or {axis: column for axis, column in named.items() if column not in (None, taken)}  # type: ignore[misc]
+        chosen = chosen or {axis: column for axis, column in named.items() if column not in (None, taken)}
     free = [column for column in range(len(table.rows[0].cells)) if column != taken and column not in chosen.values()]
     waiting = [axis for axis in range(len(axes)) if axis not in chosen]
     shares = {axis: {column: _matches(body, column, axes[axis]) for column in free} for axis in waiting}

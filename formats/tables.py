@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import functools
 import io
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -130,7 +131,7 @@ def _titles(rows: Sequence[Row]) -> int:
     """How many rows stand above the table: lone texts, or short rows that a blank line sets apart."""
     widest = max(row.filled for row in rows[:50])
     titles = 0
-    for at, (row, after) in enumerate(zip(rows[:10], rows[1:], strict=False)):
+    for at, (row, after) in enumerate(itertools.pairwise(rows[:11])):
         first = next(cell for cell in row.cells if cell.strip())
         if row.filled == widest or is_number_text(first):
             break

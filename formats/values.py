@@ -138,7 +138,7 @@ def _as_cells_at_once(values: Sequence[Any], kind: Kind) -> Cells | None:
         return None
     if kind != "bool" and not -(2**62) < min(values) <= max(values) < 2**62:
         return None
-    array = np.array(values, dtype=_DTYPES[kind])
+    array: Any = np.array(values, dtype=_DTYPES[kind])
     return Cells(array, np.ones(len(array), dtype=bool)) if np.isfinite(array).all() else None
 
 

@@ -35,8 +35,8 @@ class Data(Protocol):
     def members(self, name: str) -> Sequence[Key]:
         """A set's distinct members in order: all integers or all labels."""
 
-    def tuples(self, name: str, columns: Sequence[Sequence[Key]]) -> Sequence[tuple[Key, ...]]:
-        """A relation's distinct tuples in order, each key a member of its column."""
+    def tuples(self, name: str, columns: Sequence[Sequence[Key]], titles: Sequence[str]) -> Sequence[tuple[Key, ...]]:
+        """A relation's distinct tuples in order, each key a member of its column. `titles` name the columns."""
 
-    def cells(self, name: str, shape: Shape, kind: Kind) -> Cells:
-        """An array's values, or a scalar's as one cell."""
+    def cells(self, name: str, shape: Shape, kind: Kind, titles: Sequence[str]) -> Cells:
+        """An array's values, or a scalar's as one cell. `titles` name the indices."""

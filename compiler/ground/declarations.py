@@ -131,17 +131,29 @@ def _spread(value: Value, shape: Shape) -> Sequence[Value]:
     return [cell for item in items for cell in _spread(item, Shape(shape.axes[1:]))]
 
 
+def _titles(loop: tree.Loop | None, shape: Shape) -> list[str]:
+    """What a table's columns may be headed for each index: its set, or its own name where sets do not tell."""
+    binders = loop.binders if loop else ()
+    sets = [binder.over.span.text for binder in binders]
+    titles = []
+    for binder, over in zip(binders, sets, strict=True):
+        distinct = len(binder.names) < 2 and sets.count(over) == 1 and isinstance(binder.over, tree.Name)
+        titles += [over] if distinct or not binder.names else [name.name for name in binder.names]
+    return titles if len(titles) == len(shape.axes) else []
+
+
 def _missing(name: tree.Name, what: str, example: str) -> ModelError:
     return ModelError(name.span, f"no value was given for {what}", f"give it with {example}, or add `= ...`")
 
 
 def set_value(interpreter: Interpreter, statement: tree.SetDeclaration, scope: Scope, data: Data) -> FiniteSet:
     name = statement.name.name
-    columns = statement.columns and tuple(keyed_set(interpreter, c, scope).members for c in statement.columns)
+    columns = tuple(keyed_set(interpreter, column, scope).members for column in statement.columns or ()) or None
     if statement.value is None:
         if name not in data.names():
             raise _missing(statement.name, f"the set `{name}`", f"`--data FILE.json` or `--data {name}=FILE.csv`")
-        return FiniteSet((tuple(data.tuples(name, columns) if columns else data.members(name)),), columns)
+        titles = [column.span.text for column in statement.columns or ()]
+        return FiniteSet((tuple(data.tuples(name, columns, titles) if columns else data.members(name)),), columns)
     found = keyed_set(interpreter, statement.value, scope, relations=True)
     if not columns:
         return found
@@ -163,7 +175,7 @@ def data_value(interpreter: Interpreter, statement: tree.DataDeclaration, scope:
     else:
         found = keyed_set(interpreter, statement.type, scope)
         allowed, kind = [found] * shape.size, "label" if found.kind == "label" else "int"
-    read = data.cells(name, shape, kind) if name in data.names() else None
+    read = data.cells(name, shape, kind, _titles(loop, shape)) if name in data.names() else None
     if read is not None and read.given.all():
         cells: Any = read.values
     elif statement.default is not None:

@@ -192,14 +192,15 @@ class Grounder:
         """A rational is reported as one division, so that equal values print alike however they were summed."""
         node = self._context.node(value)
         ratio = as_ratio(self._context.builder, node) if kind_of(value) == "real" and isinstance(node, n.Sum) else None
-        if ratio and node.real and all(-(2**53) < part.lo and part.hi < 2**53 for part in ratio):
+        if ratio and node.real and all(part.lo > -(2**53) and part.hi < 2**53 for part in ratio):
             return n.Quotient(ratio, node.lo, node.hi, True)
         return node
 
     def _rule(
         self, statement: tree.ConstraintStatement | tree.FactorStatement, scope: Scope, items: list[Value]
     ) -> None:
-        origin = Origin(statement.name and statement.name.name, statement.span, loop_values(statement.loop, items))
+        name = statement.name.name if statement.name else None
+        origin = Origin(name, statement.span, loop_values(statement.loop, items))
         if isinstance(statement, tree.ConstraintStatement):
             self._constraints += self._required(statement.body, scope, origin)
             return

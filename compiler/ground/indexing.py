@@ -40,7 +40,7 @@ def index(context: Context, subject: Value, indices: Sequence[Value | None]) -> 
         hint = "write `:` for an index that stays open" if len(indices) < rank else None
         raise Fault(f"{array.name} has {rank} {'index' if rank == 1 else 'indices'}, but {len(indices)} given", hint)
     if all(type(key) is int or type(key) is str for key in indices):
-        position = array.shape.position(tuple(indices))  # type: ignore[arg-type]
+        position = array.shape.position(tuple(indices))
         if position is not None:
             return array.at(position)
     for axis, key in enumerate(indices):
@@ -140,7 +140,8 @@ def _axis_key(context: Context, array: Array, axis: int, index: Sym) -> tuple[No
 
 def _by_variables(context: Context, array: Array, indices: Sequence[Value]) -> Value:
     builder = context.builder
-    keys, places = [], []
+    keys: list[Node] = []
+    places: list[tuple[int, ...]] = []
     for axis, key in enumerate(indices):
         if known(key):
             places.append((array.shape.places[axis][key],))

@@ -89,7 +89,7 @@ class Factor:
             self.terms.append(Term(keys, coefficient, slot, self.context.builder.product(gate, rest), self.origin))
 
     def _leaves(self, keys: tuple[Node, ...], rest: Node) -> tuple[Node, ...] | None:
-        """Better keys for a term's tables, if there are any: they absorb `rest`, and are variables where they can be."""
+        """Better keys for a term's tables, if any: they absorb `rest`, and are variables where they can be."""
         if rest is TRUE and all(isinstance(key, n.Var) for key in keys) and len(set(keys)) == len(keys):
             return None
         below = walk([*keys, rest], lambda node: not self._rounded(node))
