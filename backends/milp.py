@@ -1,0 +1,128 @@
+"""The oracle around any MILP solver. Each point is rechecked exactly; a false one is excluded and the search goes on."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xcd.backends.protocol import Answer, Cell, Parities
+from xcd.backends.solver import Outcome, Problem, Solver
+from xcd.compiler.budget import Budget
+from xcd.compiler.domain import Domain
+from xcd.compiler.evaluate import Assignments, Evaluator
+from xcd.compiler.milp import gates
+from xcd.compiler.milp.linear import total
+from xcd.compiler.milp.lower import Milp, lower
+from xcd.compiler.milp.parity import Equations, add_parities
+from xcd.compiler.milp.program import UNIT, Program
+from xcd.compiler.model import GroundModel, Theta
+from xcd.compiler.nodes import Node
+from xcd.dsl.errors import OutOfBudget
+
+# Solvers' tolerances are absolute, so the objective's largest coefficient is brought between these powers of two.
+_OBJECTIVE_EXPONENTS = (10, 26)
+
+
+class MilpOracle:
+    """The model is lowered for each kind of question when that is first asked."""
+
+    def __init__(self, solver: Solver, model: GroundModel, bits: Sequence[Node] = ()) -> None:
+        self.calls = 0
+        self._solver, self._model, self._bits = solver, model, bits
+        self._evaluate_bits = Evaluator(bits)
+        self._lowered: dict[str, Milp] = {}
+
+    def solve(self, budget: Budget) -> Answer:
+        return self._answer(None, budget)
+
+    def optimise(self, theta: Theta, budget: Budget) -> Answer:
+        return self._answer(None if self._model.unweighted(theta) else theta, budget)
+
+    def list_cell(self, parities: Parities, limit: int, budget: Budget) -> Cell:
+        found: dict[tuple[int, ...], Assignments] = {}
+        try:
+            milp = self._lower("cells", budget)
+            program = milp.program.copy()
+            add_parities(program, milp.bits, parities.matrix, parities.odd)
+            status = "solved"
+            while status == "solved" and len(found) <= limit:
+                outcome = self._call(Problem(program, None, 0, limit + 1 - len(found), len(parities.odd) > 0), budget)
+                status = outcome.status
+                for point, row in _decoded(milp, outcome):
+                    bits = self._bits_in_cell(row, parities)
+                    if bits is None:
+                        _exclude(program, milp, point)
+                    elif bits not in found:
+                        found[bits] = row
+                        program.at_least(total(1 - b if on else b for b, on in zip(milp.bits, bits, strict=True)), 1)
+        except OutOfBudget:
+            status = "stopped"
+        rows = np.array(list(found.values()), dtype=self._model.dtype).reshape(len(found), len(self._model.variables))
+        if len(rows) > limit:
+            return Cell(rows[: limit + 1], "overflow")
+        return Cell(rows, "complete" if status == "exhausted" else "unknown")
+
+    def _bits_in_cell(self, row: Assignments, parities: Parities) -> tuple[int, ...] | None:
+        """None if the row is not a solution in the cell."""
+        if not self._model.valid(row[None, :])[0]:
+            return None
+        bits = tuple(int(column[0]) for column in self._evaluate_bits(row[None, :]))
+        return bits if (parities.matrix @ np.array(bits, dtype=np.int64) % 2 == parities.odd).all() else None
+
+    def _answer(self, theta: Theta | None, budget: Budget) -> Answer:
+        try:
+            milp = self._lower("solve" if theta is None else "optimise", budget)
+            program = milp.program.copy()
+            objective = None if theta is None else _scaled(milp.objective(theta))
+            equations = Equations(program) if milp.networks else None
+            while True:
+                padded = None if objective is None else np.pad(objective, (0, len(program.columns) - len(objective)))
+                outcome = self._call(Problem(program, padded, 0), budget)
+                if not outcome.points:
+                    return Answer("no" if outcome.status == "exhausted" else "unknown")
+                *_, (point, row) = _decoded(milp, outcome)
+                if self._model.valid(row[None, :])[0]:
+                    return Answer("unknown" if outcome.status == "stopped" and theta is not None else "yes", row)
+                cut = [network.add_cuts(program, point, equations) for network in milp.networks if equations]
+                if not any(cut):
+                    _exclude(program, milp, point)
+        except OutOfBudget:
+            return Answer("unknown")
+
+    def _lower(self, purpose: str, budget: Budget) -> Milp:
+        if purpose not in self._lowered:
+            model = self._model if purpose == "optimise" else replace(self._model, terms=())
+            bits = self._bits if purpose == "cells" else ()
+            self._lowered[purpose] = lower(model, bits, budget, flows=purpose != "optimise")
+        return self._lowered[purpose]
+
+    def _call(self, problem: Problem, budget: Budget) -> Outcome:
+        budget.check_time()
+        self.calls += 1
+        seconds = max(budget.seconds_left, 1e-3)
+        outcome = self._solver(replace(problem, seconds=seconds))
+        # A solver that is cut short can mistake that for a proof.
+        return replace(outcome, status="stopped") if budget.seconds_left < 0.05 * seconds else outcome
+
+
+def _scaled(objective: NDArray[np.float64]) -> NDArray[np.float64]:
+    objective[UNIT] = 0
+    exponent = math.frexp(np.abs(objective).max())[1]
+    return np.ldexp(objective, int(np.clip(exponent, *_OBJECTIVE_EXPONENTS)) - exponent)
+
+
+def _decoded(milp: Milp, outcome: Outcome) -> Iterator[tuple[list[int], Assignments]]:
+    for values in outcome.points:
+        point = np.rint(values).astype(np.int64).tolist()
+        yield point, milp.decode(point)
+
+
+def _exclude(program: Program, milp: Milp, point: list[int]) -> None:
+    """Cuts off one assignment of the model's variables."""
+    columns = dict.fromkeys(column for value in milp.variables for column in value.terms)
+    same = [gates.within(program, program.expression({at: 1}), Domain.of([point[at]])) for at in columns]
+    program.at_most(total(same), len(same) - 1)

@@ -1,0 +1,124 @@
+"""The oracles by name."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import Literal
+
+from xcd.backends import cbc
+from xcd.backends.isolated import Isolated
+from xcd.backends.milp import MilpOracle
+from xcd.backends.protocol import Backend, Oracle
+from xcd.compiler import nodes as n
+from xcd.compiler.milp.lower import check_terms
+from xcd.compiler.model import GroundModel
+from xcd.compiler.nodes import Node, walk
+from xcd.dsl.errors import Unsupported, UsageError, did_you_mean
+
+Purpose = Literal["solve", "optimise", "cells"]
+
+ENTRY_POINTS = "xcd.backends"
+# Each built-in backend's package, what installs it, and what it is.
+_BUILT_IN = {
+    "cms": ("pycryptosat", "pycryptosat", "CryptoMiniSat, with native XORs"),
+    "cbc": ("pulp", "'pulp<4'", "CBC, as PuLP ships it"),
+    "highs": ("highspy", "highspy", "HiGHS"),
+    "cpsat": ("ortools", "'xcd-lang[cpsat]'", "CP-SAT, from OR-Tools"),
+}
+_FAMILIES = ("cvxpy", "pulp")
+_PREFERRED: dict[Purpose, tuple[str, ...]] = {
+    "cells": ("cms", "cpsat", "cbc", "highs"),
+    "solve": ("cms", "cbc", "highs"),
+    "optimise": ("cbc", "highs"),
+}
+
+
+def open_oracle(name: str, model: GroundModel, bits: Sequence[Node] = (), purpose: Purpose = "solve") -> Oracle:
+    return _backend(resolve(name, model, purpose))(model, bits)
+
+
+def resolve(name: str, model: GroundModel, purpose: Purpose) -> str:
+    """The backend that `name` stands for. One that the user named is never swapped for another."""
+    if name == "auto":
+        # Counting arguments, such as n + 1 values in n places, are at once plain to an LP and very hard for SAT.
+        if purpose == "solve" and _counts(model):
+            return next(name for name in _PREFERRED["optimise"] if _fault(name) is None)
+        name = next((name for name in _PREFERRED[purpose] if _fault(name) is None), "highs")
+    _backend(name)
+    if purpose == "optimise" and (name in ("cbc", "highs", "cpsat") or name.partition(":")[0] in _FAMILIES):
+        check_terms(model)
+    return name
+
+
+def installed() -> list[tuple[str, bool, str]]:
+    """Each backend's name, whether it can be used, and what it is or why not."""
+    notes = {name: note for name, (_, _, note) in _BUILT_IN.items()}
+    for family in _FAMILIES:
+        notes |= {f"{family}:{solver}": f"through {family}" for solver in _solvers_of(family)}
+    notes |= {name: "a plug-in" for name in _plug_ins() if name not in notes}
+    return [(name, (fault := _fault(name)) is None, fault or note) for name, note in notes.items()]
+
+
+def _counts(model: GroundModel) -> bool:
+    nodes = walk(constraint.node for constraint in model.constraints)
+    return not any(isinstance(node, n.Xor | n.Bit | n.Product) for node in nodes) and any(
+        isinstance(node, n.Sum | n.AllDifferent) for node in nodes
+    )
+
+
+def _fault(name: str) -> str | None:
+    try:
+        _backend(name)
+    except Unsupported as error:
+        return str(error)
+    return None
+
+
+def _backend(name: str) -> Backend:
+    family, _, solver = name.partition(":")
+    if family in _FAMILIES:
+        known = {candidate.casefold(): candidate for candidate in _solvers_of(family)}
+        if solver.casefold() not in known:
+            choices = ", ".join(f"{family}:{candidate}" for candidate in known.values())
+            raise Unsupported(f"the backend `{name}` is not an installed MILP solver; these are: {choices}")
+        return functools.partial(MilpOracle, Isolated(f"xcd.backends.via_{family}", known[solver.casefold()]))
+    if name not in _BUILT_IN:
+        return _plug_in(name)
+    package, requirement, _ = _BUILT_IN[name]
+    if find_spec(package) is None:
+        raise Unsupported(f"the backend `{name}` is not installed: pip install {requirement}")
+    if name == "cms":
+        from xcd.backends.cms import CmsOracle
+
+        return CmsOracle
+    if name == "cbc":
+        cbc.check()
+        return functools.partial(MilpOracle, cbc.Cbc())
+    return functools.partial(MilpOracle, Isolated(f"xcd.backends.{name}"))
+
+
+@functools.cache
+def _solvers_of(family: str) -> list[str]:
+    return list(importlib.import_module(f"xcd.backends.via_{family}").solvers())
+
+
+def _plug_ins() -> list[str]:
+    from importlib.metadata import entry_points
+
+    return sorted(entry_points(group=ENTRY_POINTS).names)
+
+
+def _plug_in(name: str) -> Backend:
+    from importlib.metadata import entry_points
+
+    if name not in _plug_ins():
+        known = ["auto", *_BUILT_IN, *(f"{family}:SOLVER" for family in _FAMILIES), *_plug_ins()]
+        raise UsageError(f"there is no backend `{name}`; {did_you_mean(name, known) or 'use ' + ', '.join(known)}")
+    try:
+        backend: Backend = entry_points(group=ENTRY_POINTS)[name].load()
+    except Exception as error:
+        raise Unsupported(f"the plug-in `{name}` cannot be loaded: {error}") from error
+    return backend

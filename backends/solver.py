@@ -1,0 +1,38 @@
+"""What a MILP solver must do to become an oracle."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xcd.compiler.milp.program import Program
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Maximise `objective` over `program`, or with None find any point, within `seconds` (perhaps infinite).
+
+    `wanted` is how many points the caller could use; one is always enough. `hashed` says that the rows hold random
+    parities, on which cuts and heuristics are wasted.
+    """
+
+    program: Program
+    objective: NDArray[np.float64] | None
+    seconds: float
+    wanted: int = 1
+    hashed: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """ "solved": the last point is optimal. "exhausted": there are no points but these. "stopped": nothing is proven."""
+
+    status: Literal["solved", "exhausted", "stopped"]
+    points: Sequence[NDArray[np.float64]] = ()
+
+
+Solver = Callable[[Problem], Outcome]

@@ -1,0 +1,124 @@
+"""A MILP under construction. Rows may have coefficients of any size: wide ones are written digit by digit."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from xcd.compiler.milp.linear import ONE, Column, Linear, Row, combine, number
+
+# Solvers take a column within about 1e-6 of an integer as whole, so larger coefficients let wrong points through.
+WIDEST = 1 << 16
+_RADIX = 1 << 10
+# The first column is fixed at 1. It carries the objective's constant, which some readers of files would drop.
+UNIT = 0
+
+
+@dataclass
+class Program:
+    """`label` names the rows that are being written."""
+
+    columns: list[Column] = field(default_factory=lambda: [Column("_one", 1, 1, False)])
+    rows: list[Row] = field(default_factory=list)
+    label: str = "_row"
+
+    def copy(self) -> Program:
+        return Program(self.columns.copy(), self.rows.copy())
+
+    def column(self, name: str, lo: int = 0, hi: int = 1, integer: bool = True) -> Linear:
+        if lo == hi:
+            return number(lo)
+        self.columns.append(Column(name, lo, hi, integer))
+        return Linear({len(self.columns) - 1: 1}, 0, lo, hi)
+
+    def integer(self, name: str, lo: int, hi: int) -> Linear:
+        """A new integer: one column if it is narrow, else binary digits."""
+        if hi - lo > WIDEST:
+            return self.binary_number(name, lo, hi)
+        return self.column(name, lo, hi) if max(-lo, hi) <= WIDEST else self.column(f"{name}.offset", 0, hi - lo) + lo
+
+    def binary_number(self, name: str, lo: int, hi: int) -> Linear:
+        value = combine(((1 << at, self.column(f"{name}.bit{at}")) for at in range((hi - lo).bit_length())), lo)
+        self.at_most(value, hi)
+        return value.known_within(lo, hi)
+
+    def expression(self, terms: dict[int, int], constant: int = 0) -> Linear:
+        """An expression with the bounds that its columns give."""
+        ends = [(scale * self.columns[at].lo, scale * self.columns[at].hi) for at, scale in terms.items()]
+        return Linear(terms, constant, constant + sum(map(min, ends)), constant + sum(map(max, ends)))
+
+    def row(self, value: Linear, lo: int | None, hi: int | None) -> None:
+        """`lo <= value <= hi`, written as it stands."""
+        shift = value.constant
+        self.rows.append(
+            Row(self.label, value.terms, None if lo is None else lo - shift, None if hi is None else hi - shift)
+        )
+
+    def contradiction(self) -> None:
+        self.rows.append(Row(self.label, {UNIT: 1}, None, 0))
+
+    def at_least(self, value: Linear, bound: Linear | int) -> None:
+        excess = value - bound
+        if excess.lo < 0 <= excess.hi:
+            excess = self._narrowed(excess)
+        if excess.hi < 0:
+            self.contradiction()
+        elif excess.lo < 0:
+            self.row(excess, 0, None)
+
+    def at_most(self, value: Linear, bound: Linear | int) -> None:
+        self.at_least(-value, -bound)
+
+    def equal(self, value: Linear, other: Linear | int) -> None:
+        rest = value - other
+        while rest.lo <= 0 <= rest.hi and _wide(rest):
+            low, high = self.split(rest, _RADIX)
+            carry = self.column("_carry", low.lo // _RADIX, low.hi // _RADIX)
+            self.equal(low, _RADIX * carry)
+            rest = high + carry
+        if not rest.lo <= 0 <= rest.hi:
+            self.contradiction()
+        elif not rest.fixed:
+            self.row(rest, 0, 0)
+
+    def split(self, value: Linear, radix: int) -> tuple[Linear, Linear]:
+        """`low` and `high`, with `value == low + radix * high` and the coefficients of `low` under `radix`."""
+        high = {at: scale // radix if scale > 0 else -(-scale // radix) for at, scale in value.terms.items()}
+        low = {at: rest for at, scale in value.terms.items() if (rest := scale - radix * high[at])}
+        high = {at: scale for at, scale in high.items() if scale}
+        return self.expression(low, value.constant % radix), self.expression(high, value.constant // radix)
+
+    def shifted(self, value: Linear, radix: int) -> tuple[Linear, Linear]:
+        """`divmod(value, radix)` for a small radix."""
+        low, high = self.split(value, radix)
+        carry = self.column("_carry", low.lo // radix, low.hi // radix)
+        digit = low - radix * carry
+        if not carry.fixed:
+            self.row(digit, 0, radix - 1)
+        return (high + carry).known_within(value.lo // radix, value.hi // radix), digit.known_within(0, radix - 1)
+
+    def _narrowed(self, value: Linear) -> Linear:
+        """An expression with small coefficients that is negative exactly when `value` is."""
+        common = math.gcd(*value.terms.values())
+        if common > 1:
+            # Rounding the constant down is a cut that loses no integer point.
+            terms = {at: scale // common for at, scale in value.terms.items()}
+            value = self.expression(terms, value.constant // common).known_within(
+                value.lo // common, value.hi // common
+            )
+        while _wide(value):
+            value = self.shifted(value, _RADIX)[0]
+        return value if value.terms else number(value.constant)
+
+    def exactly_one(self, names: list[str], integer: bool = True) -> list[Linear]:
+        """New indicators, of which one holds."""
+        if len(names) <= 2 and names:
+            last = self.column(names[-1], integer=integer) if len(names) == 2 else ONE
+            return [1 - last, last][-len(names) :]
+        indicators = [self.column(name, integer=integer) for name in names]
+        self.equal(combine((1, indicator) for indicator in indicators), 1)
+        return indicators
+
+
+def _wide(value: Linear) -> bool:
+    return max(map(abs, value.terms.values()), default=0) > WIDEST

@@ -1,0 +1,62 @@
+"""Indicators for the cells of a table, tied to its axes by marginal-consistency rows."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xcd.compiler.milp.linear import Linear, total
+from xcd.compiler.milp.program import Program
+from xcd.dsl.errors import Unsupported
+
+# The indicator of each position that an axis can take; exactly one holds.
+Choice = dict[int, Linear]
+Joint = dict[tuple[int, ...], Linear]
+
+LARGEST_TABLE = 1 << 20
+
+
+def check_size(cells: int, label: str) -> None:
+    if cells > LARGEST_TABLE:
+        raise Unsupported(f"`{label}` needs a table of {cells:,} cells, and a MILP takes at most {LARGEST_TABLE:,}")
+
+
+def joint(program: Program, axes: Sequence[Choice], cells: Sequence[tuple[int, ...]] | None = None) -> Joint:
+    """Requires the axes to point at one of `cells` (by default, any), and gives each one's indicator."""
+    if cells is None:
+        if len(axes) == 1:
+            return {(position,): indicator for position, indicator in axes[0].items()}
+        check_size(math.prod(map(len, axes)), program.label)
+        cells = list(itertools.product(*axes))
+    if not axes:
+        return dict(zip(cells, program.exactly_one(["_cell"]), strict=True))
+    indicators = {cell: program.column("_cell", integer=False) for cell in cells}
+    for at, axis in enumerate(axes):
+        slices: dict[int, list[Linear]] = {position: [] for position in axis}
+        for cell, indicator in indicators.items():
+            slices[cell[at]].append(indicator)
+        # The first axis makes the cells sum to 1, so one row of each other axis follows from the rest.
+        for position in list(axis)[1 if at else 0 :]:
+            program.equal(total(slices[position]), axis[position])
+    return indicators
+
+
+def require_allowed(program: Program, axes: Sequence[Choice], allowed: NDArray[np.bool_]) -> None:
+    """Lists the allowed cells or excludes the others, whichever is shorter."""
+    positions = [list(axis) for axis in axes]
+    allowed = allowed[np.ix_(*positions)]
+    lines = np.argwhere(~allowed.all(axis=-1))
+    check_size(min(len(lines), int(allowed.sum())), program.label)
+    if len(axes) > 1 and allowed.sum() < len(lines):
+        cells = [tuple(axis[at] for axis, at in zip(positions, cell, strict=True)) for cell in np.argwhere(allowed)]
+        joint(program, axes, cells)
+        return
+    indicators = [list(axis.values()) for axis in axes]
+    for line in lines:
+        start = [axis[at] for axis, at in zip(indicators, line, strict=False)]
+        ends = [indicators[-1][at] for at in np.flatnonzero(~allowed[tuple(line)])]
+        program.at_most(total([*start, *ends]), len(start))
