@@ -96,7 +96,7 @@ def _cluster(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError:
-        raise Unsupported("a cluster needs Dask: pip install 'xcd-lang[dask]'") from None
+        raise Unsupported("a cluster needs Dask: pip install distributed") from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

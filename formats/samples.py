@@ -77,7 +77,7 @@ def pandas() -> Any:
     try:
         import pandas as pd
     except ImportError:
-        raise Unsupported("data frames need pandas: pip install 'xcd-lang[pandas]'") from None
+        raise Unsupported("data frames need pandas: pip install pandas") from None
     return pd
 
 
