@@ -19,6 +19,7 @@ from xcd.dsl.errors import (
 
 if TYPE_CHECKING:
     from xcd.api.compiled import Compiled
+    from xcd.api.fit import Fit, Score
     from xcd.api.loading import load, parse
     from xcd.api.model import Model
     from xcd.api.results import Count, Marginals, Samples, Solution
@@ -27,6 +28,7 @@ __all__ = [
     "Compiled",
     "Count",
     "DataError",
+    "Fit",
     "Interrupted",
     "Marginals",
     "Model",
@@ -34,6 +36,7 @@ __all__ = [
     "NoSolution",
     "OutOfBudget",
     "Samples",
+    "Score",
     "Solution",
     "Unsupported",
     "UsageError",
@@ -47,9 +50,11 @@ __all__ = [
 _HOMES = {
     "Compiled": "compiled",
     "Count": "results",
+    "Fit": "fit",
     "Marginals": "results",
     "Model": "model",
     "Samples": "results",
+    "Score": "fit",
     "Solution": "results",
     "load": "loading",
     "parse": "loading",

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Unpack, overload
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,11 @@ from xcd.dsl.parser import parse_expression
 from xcd.dsl.text import PathLike
 from xcd.formats.examples import Example, observe, read_examples
 from xcd.formats.weights import read_weights, weights_by_name
+
+if TYPE_CHECKING:
+    from xcd.api.fit import Fit, Score
+    from xcd.api.learning import ExampleWeights, LearnOptions
+    from xcd.learning.tracker import Step
 
 Weights = PathLike | Mapping[str, Any]
 
@@ -95,6 +100,32 @@ class Model:
         with running(options) as run:
             problem = self._posed(run.settings.budget)
             return questions.best(problem, run) if k is None else questions.several_best(problem, run, k)
+
+    def learn(
+        self,
+        examples: Any = None,
+        *,
+        targets: PathLike | Mapping[str, Any] | None = None,
+        weight: ExampleWeights = None,
+        validation: Any = None,
+        checkpoint: PathLike | None = None,
+        resume: bool = False,
+        progress: Callable[[Step], None] | None = None,
+        **options: Unpack[LearnOptions],
+    ) -> Fit:
+        """Fit the params to `examples` (a file, samples, a data frame or dicts), or to the marginals in `targets`.
+
+        `weight` names a field or lists the examples' weights. `validation` is a share to hold out, or more examples.
+        """
+        from xcd.api.learning import learn
+
+        return learn(self, examples, targets, weight, validation, checkpoint, resume, progress, options)
+
+    def score(self, examples: Any, *, weight: ExampleWeights = None, **options: Unpack[Options]) -> Score:
+        """The log-likelihood of examples."""
+        from xcd.api.learning import score
+
+        return score(self, examples, weight, options)
 
     def compile(self, xors: int = 0, seed: int | None = None) -> Compiled:
         """The model for other tools, with `xors` random parity rows."""

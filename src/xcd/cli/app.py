@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from xcd.cli import inspection, questions
+from xcd.cli import inspection, learning, questions
 from xcd.cli.command import command
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -32,5 +32,7 @@ app.command("sample")(command(questions.sample))
 app.command("count")(command(questions.count))
 app.command("marginals")(command(questions.marginals))
 app.command("map")(command(questions.best))
+app.command("learn")(command(learning.learn))
+app.command("score")(command(learning.score))
 app.command("compile")(command(inspection.export))
 app.command("backends")(command(inspection.backends))

@@ -1,0 +1,143 @@
+"""An engine for each part of the likelihood, compiled once and asked again under new params."""
+
+from __future__ import annotations
+
+import pickle
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from xcd.compiler.model import Theta
+from xcd.dsl.errors import DataError, NoSolution
+from xcd.engines.base import Draws, Engine, Guarantee, Moments, Report, Settings
+from xcd.engines.executor import InProcess
+from xcd.learning.cases import Part
+from xcd.learning.segments import Floats
+
+_STRENGTH: tuple[Guarantee, ...] = ("exact", "bounded", "estimate")
+
+# In a worker process: the engines of the fit that it last worked for.
+_kept: dict[str, dict[int, Engine]] = {}
+
+
+def substream(seed: SeedSequence, *path: int) -> SeedSequence:
+    """A stream named by `path`, so that a resumed run meets the same randomness."""
+    return SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, *path))
+
+
+@contextmanager
+def blaming(part: Part) -> Iterator[None]:
+    """A part with no solution is the fault of the example that it was made for."""
+    try:
+        yield
+    except NoSolution:
+        if part.place is None:
+            raise
+        raise DataError(f"{part.place}: no solution of the model's constraints agrees with this example") from None
+
+
+def merged(reports: Sequence[Report]) -> Report:
+    """The weakest report, with every engine's name and warnings."""
+    weakest = max(reports, key=lambda report: _STRENGTH.index(report.guarantee))
+    names = "+".join(dict.fromkeys(report.engine for report in reports))
+    warnings = tuple(dict.fromkeys(warning for report in reports for warning in report.warnings))
+    return replace(weakest, engine=names, warnings=warnings[:3])
+
+
+class Expectations:
+    """`report` describes the latest answers, once the engines have been `asked`."""
+
+    report: Report
+
+    def __init__(self, parts: Sequence[Part], settings: Settings, open_engine: Callable[[Part], Engine]) -> None:
+        self.parts, self.settings = parts, settings
+        self.engines: list[Engine] = []
+        self.drawn = self.dropped = self.oracle_calls = 0
+        self.asked = False
+        self._latest: tuple[Theta, Floats, Floats] | None = None
+        for part in parts:
+            settings.budget.check_time()
+            with blaming(part):
+                self.engines.append(open_engine(part))
+
+    def exact(self, theta: Theta) -> bool:
+        """Whether every engine has exact moments."""
+        found = []
+        for moments in self._local_moments(theta):
+            if moments is None:
+                return False
+            found.append(moments)
+        self._keep(theta, found)
+        return True
+
+    def moments(self, theta: Theta) -> tuple[Floats, Floats]:
+        """Each part's log Z, and a row of its expected features. Only after `exact` has said yes."""
+        if self._latest is None or not np.array_equal(self._latest[0], theta):
+            executor = self.settings.executor
+            if isinstance(executor, InProcess) or len(self.parts) == 1:
+                found = self._local_moments(theta)
+            else:
+                work = _RemoteMoments(self._token, replace(self.settings, executor=InProcess()), theta)
+                found = executor.map(work, self._packed)
+            self._keep(theta, [moments for moments in found if moments])
+        assert self._latest is not None
+        return self._latest[1:]
+
+    def draw(self, theta: Theta, counts: Sequence[int], seed: SeedSequence) -> list[Draws | None]:
+        """Weighted samples of each part. Engines may keep state, so they stay here and spread their own work."""
+        batches: list[Draws | None] = []
+        for at, (part, engine, count) in enumerate(zip(self.parts, self.engines, counts, strict=True)):
+            self.settings.budget.check_time()
+            with blaming(part):
+                batches.append(engine.weighted_sample(theta, count, substream(seed, at)) if count else None)
+        found = [batch for batch in batches if batch]
+        self.drawn += sum(len(batch.rows) for batch in found)
+        self.dropped += sum(batch.report.details.get("dropped", 0) for batch in found)
+        self.oracle_calls += sum(batch.report.details.get("oracle_calls", 0) for batch in found)
+        self.report, self.asked = merged([batch.report for batch in found]), True
+        return batches
+
+    def _local_moments(self, theta: Theta) -> Iterator[Moments | None]:
+        for part, engine in zip(self.parts, self.engines, strict=True):
+            self.settings.budget.check_time()
+            with blaming(part):
+                moments = engine.moments(theta)
+                if moments and moments.log_z == -np.inf:
+                    raise NoSolution("the model has no solution")
+            yield moments
+
+    def _keep(self, theta: Theta, found: Sequence[Moments]) -> None:
+        self.report, self.asked = merged([moments.report for moments in found]), True
+        self._latest = theta.copy(), np.array([m.log_z for m in found]), np.array([m.features for m in found])
+
+    @cached_property
+    def _token(self) -> str:
+        return uuid.uuid4().hex
+
+    @cached_property
+    def _packed(self) -> list[tuple[int, bytes]]:
+        """The models as bytes, which cost little to send again to a worker that already has their engines."""
+        return [(at, pickle.dumps(part.model)) for at, part in enumerate(self.parts)]
+
+
+@dataclass(frozen=True)
+class _RemoteMoments:
+    token: str
+    settings: Settings
+    theta: Theta
+
+    def __call__(self, task: tuple[int, bytes]) -> Moments | None:
+        from xcd.engines.choose import choose
+
+        at, model = task
+        if self.token not in _kept:
+            _kept.clear()
+        engines = _kept.setdefault(self.token, {})
+        if at not in engines:
+            engines[at] = choose("exact", pickle.loads(model), self.settings, "learn", self.theta)
+        return engines[at].moments(self.theta)

@@ -1,0 +1,199 @@
+"""XOR-CD's default rule: damped Newton steps on reweighted samples, drawing more only when those no longer serve."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from xcd.compiler.model import Theta
+from xcd.learning.expectations import Expectations, substream
+from xcd.learning.pool import Pool
+from xcd.learning.problem import Problem
+from xcd.learning.segments import Floats
+from xcd.learning.tracker import Ending, Tracker
+
+_ROUNDS = 100
+_FIRST_SAMPLES = 100
+_LEAST_PER_PART = 8
+# Sampling noise may cost the objective this many nats.
+_TOLERANCE = 0.02
+# Beyond this many samples for each example, their noise is small beside the examples' own.
+_SAMPLES_PER_EXAMPLE = 20
+_STEPS_PER_ROUND = 25
+# Samples serve while this share of their effective size is left...
+_SIZE_LEFT = 0.5
+# ...and no param has changed a score by more than this, for the size cannot see what the samples lack.
+_REACH = 2.0
+_LEAST_DAMPING = 1e-6
+
+
+@dataclass(frozen=True)
+class _Estimate:
+    """What the pool says at `theta`. `slope` is the penalised objective's gradient; `size` is effective."""
+
+    theta: Theta
+    weights: Floats
+    means: Floats
+    slope: Floats
+    size: float
+
+
+class Newton:
+    def __init__(self, problem: Problem, source: Expectations, tracker: Tracker) -> None:
+        self._problem, self._source, self._tracker = problem, source, tracker
+        self._cases, self._l2 = problem.cases, problem.plan.l2
+        self._tolerance = _TOLERANCE if problem.plan.tolerance is None else problem.plan.tolerance
+        self._shares = self._cases.part_shares(problem.train)
+        self._pool = Pool(self._cases.parts)
+        self._damping = float(tracker.memory.get("damping", 1.0))
+        self._samples = float(tracker.memory.get("samples_a_round", problem.plan.samples or _FIRST_SAMPLES))
+        # The largest value of one feature's unit: 1 for an indicator or a count.
+        self._grain = _grain(problem)
+        self._best_means = np.zeros(0)
+
+    def run(self) -> Ending:
+        tracker, rounds = self._tracker, self._problem.plan.steps or _ROUNDS
+        here = self._draw(tracker.theta)
+        self._best_means = here.means
+        if not tracker.history:
+            self._record(here, here)
+        converged, noise = False, math.nan
+        while not converged and len(tracker.history) <= rounds and not tracker.out_of_patience:
+            start = here
+            metric = self._metric(start)
+            noise = self._noise(start, metric)
+            here, leap = self._climb(start, metric)
+            gain = float((start.slope + here.slope) @ (here.theta - start.theta)) / 2
+            enough = noise <= self._tolerance or start.size >= _SAMPLES_PER_EXAMPLE * max(self._problem.size, 100)
+            converged = leap is None and enough and gain <= 2 * max(noise, self._tolerance)
+            if not converged:
+                if leap is None or self._promise(here, leap) + gain < 4 * noise:
+                    # What is left to gain is mostly noise, and only more samples lessen that.
+                    self._samples = (
+                        self._samples if enough else max(1.5 * self._samples, min(start.size, 4 * self._samples))
+                    )
+                here = self._draw(here.theta) if leap is None else self._leap(here, leap)
+            self._record(self._estimate(start.theta), here)
+        details = {"effective_samples": round(here.size), "sampling_loss": noise}
+        return Ending(converged, self._best_means, details)
+
+    def _climb(self, start: _Estimate, metric: Floats) -> tuple[_Estimate, Floats | None]:
+        """Steps on the samples at hand, up to the top or to a step that they cannot judge, which is returned too."""
+        here = start
+        for _ in range(_STEPS_PER_ROUND):
+            self._source.settings.budget.check_time()
+            step = self._solve(here, self._damping * metric, here.slope)
+            if self._promise(here, step) < self._tolerance / 100 and self._damping < 0.01:
+                break
+            there = self._estimate(here.theta + step)
+            reach = abs((there.theta - start.theta) * self._grain).max()
+            if there.size < _SIZE_LEFT * start.size or reach > _REACH:
+                return here, step
+            if self._judge(here, there):
+                here = there
+        return here, None
+
+    def _leap(self, here: _Estimate, step: Floats) -> _Estimate:
+        """Takes a step that only new samples can judge."""
+        there = self._draw(here.theta + step)
+        back = self._estimate(here.theta)
+        if self._judge(here, there):
+            return there
+        return back if back.size >= _SIZE_LEFT * here.size else self._draw(here.theta)
+
+    def _judge(self, here: _Estimate, there: _Estimate) -> bool:
+        """Adapts the damping to the slope at the end of a step, and says whether the step gained."""
+        step = there.theta - here.theta
+        before, after = float(here.slope @ step), float(there.slope @ step)
+        if after < -before / 2:
+            self._damping = max(8 * self._damping, 1e-3)
+        elif after >= -before / 10:
+            self._damping = max(self._damping / 3, _LEAST_DAMPING)
+        return before + after >= 0
+
+    def _promise(self, here: _Estimate, step: Floats) -> float:
+        return float(here.slope @ step) / 2
+
+    def _draw(self, theta: Theta) -> _Estimate:
+        shares = abs(self._shares)
+        if self._problem.held_out is not None:
+            shares = np.maximum(shares, abs(self._cases.part_shares(self._problem.held_out)))
+        counts = [max(_LEAST_PER_PART, math.ceil(self._samples * share)) for share in shares]
+        seed = substream(self._problem.seed, len(self._tracker.history), self._source.drawn)
+        self._pool.add(theta, [batch for batch in self._source.draw(theta, counts, seed) if batch])
+        return self._estimate(theta)
+
+    def _estimate(self, theta: Theta) -> _Estimate:
+        weights = self._pool.weights(theta)
+        means = self._pool.means(weights)
+        slope = self._cases.gradient(theta, means, self._problem.train) - self._l2 * theta
+        size = 1 / max(float(((self._shares[self._pool.part] * weights) ** 2).sum()), 1e-300)
+        return _Estimate(theta, weights, means, slope, size)
+
+    def _variances(self, here: _Estimate) -> Floats:
+        shares, pool = np.maximum(self._shares, 0), self._pool
+        squares = (shares[pool.part] * here.weights) @ pool.features.power(2)
+        return np.asarray(np.maximum(squares - shares @ here.means**2, 0))
+
+    def _metric(self, here: _Estimate) -> Floats:
+        """Each feature's spread in the samples and in the examples: what the damping is measured in."""
+        spread = self._variances(here) + self._cases.scatter(here.theta, here.means, self._problem.train)
+        return np.asarray(spread + self._grain**2 / here.size + 1e-12)
+
+    def _solve(self, here: _Estimate, ridge: Floats, vector: Floats) -> Floats:
+        """Divides by the features' covariance plus the penalty's curvature and a ridge."""
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        pool, ridge = self._pool, ridge + self._l2
+        # Leaving out the clamped parts overstates the curvature, as EM does, and keeps it positive.
+        mass = np.maximum(self._shares, 0)[pool.part] * here.weights
+        transposed, diagonal = pool.features.T, self._variances(here) + ridge
+
+        def times(direction: Floats) -> Floats:
+            self._source.settings.budget.check_time()
+            spread = pool.centred(pool.features @ direction, here.weights)
+            return np.asarray(transposed @ (mass * spread) + ridge * direction)
+
+        shape = (len(vector), len(vector))
+        curvature, rough = (
+            LinearOperator(shape, times, dtype=float),
+            LinearOperator(shape, lambda v: v / diagonal, dtype=float),
+        )
+        return np.asarray(cg(curvature, vector, rtol=0.01, maxiter=60, M=rough)[0])
+
+    def _noise(self, here: _Estimate, metric: Floats) -> float:
+        """The nats that sampling noise costs, judged by how the gradients of the pool's two halves differ."""
+        pool = self._pool
+        signed = (
+            self._shares[pool.part] * here.weights * pool.centred(np.where(pool.first_half, 1.0, -1.0), here.weights)
+        )
+        error = signed @ pool.features
+        return float(error @ self._solve(here, metric / 1000, error)) / 2
+
+    def _record(self, start: _Estimate, here: _Estimate) -> None:
+        """The log-likelihood's gain is the integral of its gradient along the path, by the trapezoid rule."""
+        tracker, problem, step = self._tracker, self._problem, here.theta - start.theta
+
+        def gained(weights: Floats, before: float | None) -> float:
+            slopes = (self._cases.gradient(end.theta, end.means, weights) for end in (start, here))
+            return (before or 0.0) + sum(float(slope @ step) for slope in slopes) / 2
+
+        last = tracker.history[-1] if tracker.history else None
+        train = gained(problem.train, last.log_likelihood if last else None)
+        held_out = None if problem.held_out is None else gained(problem.held_out, last.validation if last else None)
+        memory = {"damping": self._damping, "samples_a_round": self._samples}
+        tracker.record(here.theta, train, held_out, here.slope, self._source.drawn, **memory)
+        if tracker.best_step is tracker.history[-1]:
+            self._best_means = here.means
+
+
+def _grain(problem: Problem) -> Floats:
+    """For each param, the largest coefficient that a term gives it."""
+    grain = np.zeros(len(problem.start))
+    for part in problem.cases.parts:
+        for term in part.model.terms:
+            if term.slot is not None:
+                np.maximum.at(grain, term.slot, abs(term.coefficient))
+    return grain

@@ -1,0 +1,54 @@
+"""XOR-CD as Ding, Ma, Xu and Xue (2021) give it: plain gradient steps, and the average of the iterates."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from xcd.compiler.model import Theta
+from xcd.dsl.errors import UsageError
+from xcd.learning.expectations import Expectations, substream
+from xcd.learning.pool import weights_of
+from xcd.learning.problem import Problem
+from xcd.learning.segments import Floats
+from xcd.learning.tracker import Ending, Tracker
+
+STEPS, _EXAMPLES, _SAMPLES = 500, 100, 100
+
+
+def fit_by_paper_rule(problem: Problem, source: Expectations, tracker: Tracker) -> Ending:
+    cases, plan = problem.cases, problem.plan
+    schedule, batch, samples = plan.schedule(), plan.batch or _EXAMPLES, plan.samples or _SAMPLES
+    theta = np.array(tracker.memory.get("iterate", problem.start))
+    means = np.zeros((len(cases.parts), len(theta)))
+    idle = 0
+    for step in range(len(tracker.history), plan.steps or STEPS):
+        seed = substream(problem.seed, step)
+        weights = np.random.default_rng(seed).multinomial(batch, problem.train) / batch
+        usable = _estimate(source, theta, samples * cases.part_shares(weights), seed, means)
+        # A baseline may have had to drop every sample, and then it has nothing to step by.
+        slope = cases.gradient(theta, means, weights) - plan.l2 * theta if usable else np.zeros(len(theta))
+        idle += not usable
+        with np.errstate(over="ignore", invalid="ignore"):
+            theta = theta + next(size for start, size in reversed(schedule) if start <= step) * slope
+        if not abs(theta).max() < 1e12:
+            raise UsageError(f"the params diverged at step {step + 1}; use a smaller eta, or the default rule")
+        average = tracker.theta + (theta - tracker.theta) / (step + 1)
+        tracker.record(average, None, None, slope, source.drawn, iterate=theta)
+    seed = substream(problem.seed, len(tracker.history))
+    usable = _estimate(source, tracker.theta, samples * cases.part_shares(problem.train), seed, means)
+    return Ending(True, means if usable else None, {"steps_without_samples": idle})
+
+
+def _estimate(source: Expectations, theta: Theta, sizes: Floats, seed: SeedSequence, means: Floats) -> bool:
+    """Fills in the means of the parts that are sampled, and says whether each of those gave a valid sample."""
+    usable = True
+    counts = [math.ceil(abs(size) - 1e-9) for size in sizes]
+    for at, draws in enumerate(source.draw(theta, counts, seed)):
+        if draws and len(draws.rows):
+            means[at] = weights_of(draws) @ source.parts[at].model.features(draws.rows)
+        elif draws:
+            usable = False
+    return usable

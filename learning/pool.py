@@ -1,0 +1,104 @@
+"""Samples drawn under earlier params, reweighted to stand for the model under new ones."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xcd.compiler.model import Theta
+from xcd.engines.base import Draws
+from xcd.engines.tally import effective_size, normalised
+from xcd.learning.cases import Part
+from xcd.learning.segments import Floats, Indices, shares_within, sum_rows
+
+_MOST_ROUNDS = 8
+_NORMALISER_SWEEPS = 30
+
+
+@dataclass(frozen=True)
+class _Round:
+    """`log_mass` sums to the round's effective size within each part."""
+
+    theta: Theta
+    features: Any
+    part: Indices
+    log_mass: Floats
+    first_half: NDArray[np.bool_]
+
+
+def weights_of(draws: Draws) -> Floats:
+    return normalised(np.zeros(len(draws.rows)) if draws.log_weights is None else draws.log_weights)
+
+
+class Pool:
+    """Treats the latest rounds as one sample from the mixture of their distributions (Vardi 1985; Geyer 1994)."""
+
+    features: Any
+    part: Indices
+    first_half: NDArray[np.bool_]
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self._parts = parts
+        self._rounds: list[_Round] = []
+        self._log_z = np.zeros((0, len(parts)))
+        self._log_base = np.zeros(0)
+
+    def add(self, theta: Theta, batches: Sequence[Draws]) -> None:
+        from scipy.sparse import vstack
+
+        masses = [weights * effective_size(weights) for weights in map(weights_of, batches)]
+        features = [part.model.features(batch.rows) for part, batch in zip(self._parts, batches, strict=True)]
+        sizes = [len(mass) for mass in masses]
+        # Halves are runs of rows, since neighbours may share a cell or a chain.
+        halves = np.concatenate([np.arange(size) < size / 2 for size in sizes])
+        log_mass = np.log(np.maximum(np.concatenate(masses), 1e-300))
+        part = np.repeat(np.arange(len(sizes)), sizes)
+        fresh = _Round(theta, vstack(features, format="csr"), part, log_mass, halves)
+
+        guess = np.zeros(len(self._parts))
+        if self._rounds:
+            # Log Z changes by about the step times the mean of the expected features at its two ends.
+            last = self._rounds[-1]
+            guess = self._log_z[-1] + sum(self._mean_score(end, theta - last.theta) for end in (last, fresh)) / 2
+        self._rounds = [*self._rounds, fresh][-_MOST_ROUNDS:]
+        self._log_z = np.vstack([self._log_z, guess])[-_MOST_ROUNDS:]
+        self.features = vstack([kept.features for kept in self._rounds], format="csr")
+        self.part = np.concatenate([kept.part for kept in self._rounds])
+        self.first_half = np.concatenate([kept.first_half for kept in self._rounds])
+        self._mix()
+
+    def weights(self, theta: Theta) -> Floats:
+        """Each sample's share of its part."""
+        return shares_within(self._log_base + self.features @ theta, self.part, len(self._parts))[0]
+
+    def means(self, weights: Floats) -> Floats:
+        if len(self._parts) == 1:
+            return np.asarray(weights @ self.features)[None, :]
+        return np.asarray(sum_rows(self.features, weights, self.part, len(self._parts)).toarray())
+
+    def centred(self, values: Floats, weights: Floats) -> Floats:
+        """A value for each sample, less its part's mean."""
+        return np.asarray(values - np.bincount(self.part, weights * values, len(self._parts))[self.part])
+
+    def _mean_score(self, drawn: _Round, direction: Theta) -> Floats:
+        shares = shares_within(drawn.log_mass, drawn.part, len(self._parts))[0]
+        return np.asarray(np.bincount(drawn.part, shares * (drawn.features @ direction), len(self._parts)))
+
+    def _mix(self) -> None:
+        """Solves for each round's log Z, on which the density of the mixture depends."""
+        count = len(self._parts)
+        log_mass = np.concatenate([kept.log_mass for kept in self._rounds])
+        log_sizes = np.array([shares_within(kept.log_mass, kept.part, count)[1] for kept in self._rounds])
+        scores = np.array([self.features @ kept.theta for kept in self._rounds])
+        for _ in range(_NORMALISER_SWEEPS):
+            terms = scores + (log_sizes - self._log_z)[:, self.part]
+            top = terms.max(axis=0)
+            self._log_base = log_mass - top - np.log(np.exp(terms - top).sum(axis=0))
+            before = self._log_z
+            self._log_z = np.array([shares_within(self._log_base + score, self.part, count)[1] for score in scores])
+            if abs(self._log_z - before).max() < 1e-3:
+                break

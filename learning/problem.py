@@ -1,0 +1,89 @@
+"""What is to be fitted, and how."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from xcd.compiler.model import Theta
+from xcd.dsl.errors import UsageError, did_you_mean
+from xcd.learning.cases import Cases
+from xcd.learning.segments import Floats
+
+RULES = ("auto", "paper")
+BASELINES = ("gibbs", "gibbs-valid", "bp", "bp-chain")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The options of a fit. None stands for the rule's own default."""
+
+    l2: float = 0.01
+    l1: float = 0.0
+    rule: str = "auto"
+    baseline: str | None = None
+    steps: int | None = None
+    samples: int | None = None
+    batch: int | None = None
+    eta: float | str | None = None
+    tolerance: float | None = None
+    patience: int = 5
+
+    def __post_init__(self) -> None:
+        for name, known in (("rule", RULES), ("baseline", BASELINES)):
+            value = getattr(self, name)
+            if value is not None and value not in known:
+                hint = did_you_mean(str(value), known) or f"choose from {', '.join(known)}"
+                raise UsageError(f"there is no {name} `{value}`; {hint}")
+        for name in ("l2", "l1", "tolerance"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, int | float) and 0 <= value < math.inf):
+                raise UsageError(f"{name} must be a number from 0 up, not {value!r}")
+        for name in ("steps", "samples", "batch", "patience"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, int | np.integer) and value > 0):
+                raise UsageError(f"{name} must be a whole number from 1 up, not {value!r}")
+        self.schedule()
+
+    def schedule(self) -> list[tuple[int, float]]:
+        """From which step each step size holds: `0.1,100:0.01` is 0.1 for 100 steps, then 0.01."""
+        try:
+            pieces = [piece.rpartition(":") for piece in str(0.1 if self.eta is None else self.eta).split(",")]
+            found = [(int(start or 0), float(size)) for start, _, size in pieces]
+        except ValueError:
+            found = []
+        starts = [start for start, _ in found]
+        if starts[:1] != [0] or starts != sorted(set(starts)) or not all(0 < size < math.inf for _, size in found):
+            raise UsageError(f"eta must be a positive number, or a schedule such as `0.1,100:0.01`, not {self.eta!r}")
+        return found
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`train` and `held_out` weigh the cases, and each sums to 1. `size` is the effective number of examples.
+
+    Wanted marginals stand for infinitely many.
+    """
+
+    cases: Cases
+    train: Floats
+    held_out: Floats | None
+    size: float
+    start: Theta
+    plan: Plan
+    seed: SeedSequence
+
+
+def weigh(
+    cases: Cases, weights: Floats, held_out: Floats | None, start: Theta, plan: Plan, seed: SeedSequence
+) -> Problem:
+    """From a weight for each example."""
+
+    def by_case(by_example: Floats) -> Floats:
+        return np.bincount(cases.of_example, by_example / by_example.sum(), len(cases.context)).astype(np.float64)
+
+    size = 1 / float(((weights / weights.sum()) ** 2).sum())
+    return Problem(cases, by_case(weights), None if held_out is None else by_case(held_out), size, start, plan, seed)

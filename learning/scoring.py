@@ -1,0 +1,70 @@
+"""The log-likelihood of examples."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from xcd.compiler.model import Theta
+from xcd.dsl.errors import NoSolution, OutOfBudget
+from xcd.engines.base import Count, Report, Settings
+from xcd.engines.choose import choose
+from xcd.engines.executor import InProcess
+from xcd.learning.cases import Cases, Part
+from xcd.learning.expectations import blaming, merged, substream
+from xcd.learning.segments import Floats
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """`interval` is on the mean, and None when that is exact or an engine gave none."""
+
+    each: Floats
+    mean: float
+    interval: tuple[float, float] | None
+    report: Report
+
+
+@dataclass(frozen=True)
+class _Counter:
+    engine: str
+    settings: Settings
+    theta: Theta
+
+    def __call__(self, task: tuple[Part, SeedSequence]) -> Count:
+        part, seed = task
+        self.settings.budget.check_time()
+        with blaming(part):
+            count = choose(self.engine, part.model, self.settings, "count", self.theta).count(self.theta, seed)
+            if count.log_z == -math.inf:
+                raise NoSolution("no assignment satisfies the constraints")
+        if not math.isfinite(count.log_z):
+            raise OutOfBudget(f"the {count.report.engine} engine found no estimate of Z")
+        return count
+
+
+def likelihood(
+    cases: Cases, weights: Floats, theta: Theta, engine: str, settings: Settings, seed: SeedSequence
+) -> Likelihood:
+    """`weights` has one for each example."""
+    tasks = [(part, substream(seed, at)) for at, part in enumerate(cases.parts)]
+    if len(tasks) == 1:
+        counts = [_Counter(engine, settings, theta)(tasks[0])]
+    else:
+        # Every bound must hold at once, so they share the chance of failing.
+        alone = replace(settings, executor=InProcess(), delta=settings.delta / len(tasks))
+        counts = list(settings.executor.map(_Counter(engine, alone, theta), tasks))
+    log_z = np.array([count.log_z for count in counts])
+    each = cases.log_likelihoods(theta, log_z)[cases.of_example]
+    weights = weights / weights.sum()
+    mean, interval = float(weights @ each), None
+    inexact = [count for count in counts if count.report.guarantee != "exact"]
+    if inexact and all(count.interval for count in inexact):
+        shares = cases.part_shares(np.bincount(cases.of_example, weights, len(cases.context)).astype(np.float64))
+        ends = np.array([count.interval or (count.log_z,) * 2 for count in counts])
+        changes = shares[shares != 0, None] * (log_z[:, None] - ends)[shares != 0]
+        interval = mean + float(changes.min(axis=1).sum()), mean + float(changes.max(axis=1).sum())
+    return Likelihood(each, mean, interval, merged([count.report for count in counts]))

@@ -1,0 +1,77 @@
+"""What a fit says of each feature, and which params its examples cannot determine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from xcd.compiler.model import GroundModel, Theta
+from xcd.compiler.shapes import cell_name
+from xcd.learning.problem import Problem
+from xcd.learning.segments import Floats
+
+_MOST_COMPARED = 64
+_MOST_CELLS = 1 << 24
+
+
+@dataclass(frozen=True)
+class Features:
+    """For each param's cell: its feature's mean in the examples and in the model, and the former's standard error."""
+
+    names: list[str]
+    data: Floats
+    model: Floats
+    standard_error: Floats
+
+
+def cell_names(model: GroundModel) -> list[str]:
+    return [cell_name(name, cell) for name, param in model.params.items() for cell in param.shape.cells()]
+
+
+def compare_features(problem: Problem, theta: Theta, means: Floats) -> Features:
+    cases, weights = problem.cases, problem.train
+    data = weights @ cases.observed(theta, means)
+    model = np.bincount(cases.context, weights, len(cases.parts)) @ means
+    variance = cases.scatter(theta, means, weights) - (data - model) ** 2
+    variance[variance <= 1e-12 * np.maximum(data**2, model**2)] = 0
+    return Features(cell_names(cases.model), data, model, np.sqrt(variance / max(problem.size - 1, 1)))
+
+
+def undetermined(problem: Problem, theta: Theta, means: Floats, features: Features) -> Iterator[str]:
+    """Warnings. Cells of a table that nothing reads, and a constant added to a whole table, are harmless."""
+    cases, plan = problem.cases, problem.plan
+    size = abs(problem.train @ abs(cases.observed(theta, means)))
+    unseen = (size == 0) & (abs(features.model) > 0)
+    inert = ~unseen & (cases.scatter(theta, means, problem.train) <= 1e-12 * size**2)
+    held = "only the penalty keeps" if plan.l2 or plan.l1 else "with no penalty nothing keeps"
+    for name, param in cases.model.params.items():
+        cells = slice(param.offset, param.offset + param.shape.size)
+        if param.shape.size and inert[cells].all():
+            yield f"the examples cannot determine `{name}`: its features do not vary"
+        elif unseen[cells].any():
+            first = features.names[param.offset + int(unseen[cells].argmax())]
+            some = f"{unseen[cells].sum():,} of the {param.shape.size:,} cells of `{name}`, such as `{first}`"
+            which = some if param.shape.size > 1 else f"`{first}`"
+            yield f"no example shows {which}; {held} such a weight finite"
+    if tangled := _tangled(problem, theta, means, np.flatnonzero(~unseen & ~inert)):
+        listed = " and ".join(f"`{name}`" for name in tangled)
+        yield f"the examples cannot tell {listed} apart: their features are linearly dependent"
+
+
+def _tangled(problem: Problem, theta: Theta, means: Floats, active: np.ndarray) -> list[str]:
+    """The params whose features repeat something that the other params' features already say."""
+    cases, used = problem.cases, np.flatnonzero(problem.train)
+    params = cases.model.params
+    if len(params) < 2 or not 1 < len(active) <= _MOST_COMPARED or len(used) * len(active) > _MOST_CELLS:
+        return []
+    residuals = cases.observed(theta, means)[used][:, active].toarray() - means[:, active][cases.context[used]]
+    residuals /= np.maximum(np.linalg.norm(residuals, axis=0), 1e-300)
+
+    def rank(columns: np.ndarray) -> int:
+        return int(np.linalg.matrix_rank(residuals[:, columns], tol=1e-6)) if columns.any() else 0
+
+    whole = rank(np.ones(len(active), dtype=bool))
+    owns = {name: (active >= p.offset) & (active < p.offset + p.shape.size) for name, p in params.items()}
+    return [name for name, own in owns.items() if rank(own) + rank(~own) > whole]

@@ -1,0 +1,118 @@
+"""Wanted marginals as a likelihood: each wanted value is an example that observes one cell and nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from xcd.compiler.build import FALSE, Builder
+from xcd.compiler.domain import Domain
+from xcd.compiler.model import Constraint, GroundModel, Origin, Theta
+from xcd.compiler.nodes import Node
+from xcd.compiler.shapes import Kind
+from xcd.dsl.errors import DataError, NoSolution, did_you_mean
+from xcd.engines.base import Settings
+from xcd.engines.choose import choose
+from xcd.formats.values import Text, as_cells, describe, not_among
+from xcd.learning.cases import Cases, Part
+from xcd.learning.segments import Floats
+
+# Shares typed as 0.33, 0.33, 0.33 are taken to be whole.
+_ROUNDING = 0.0101
+
+
+@dataclass(frozen=True)
+class Target:
+    """`event` should hold with probability `share`."""
+
+    name: str
+    event: Node
+    share: float
+
+
+def read_targets(document: Any, place: str, model: GroundModel) -> list[Target]:
+    """From `{"op": {"add": 0.5, ...}}`, as `xcd marginals` writes it. Values that are left out share what is left."""
+    cells = {
+        name: (node, block.kind)
+        for block in (*model.declared.values(), *model.outputs.values())
+        for name, node in zip(block.cell_names(), block.nodes, strict=True)
+    }
+    if isinstance(document, Mapping) and "marginals" in document and "marginals" not in cells:
+        document = document["marginals"]
+    if not isinstance(document, Mapping) or not document:
+        raise DataError(f'{place}: expected targets such as {{"op": {{"add": 0.5}}}}, found {describe(document)}')
+    builder, targets = Builder(), []
+    for name, shares in document.items():
+        if name not in cells:
+            first = next((cell for cell in cells if cell.partition("[")[0] == name), None)
+            hint = f"name one cell, such as `{first}`" if first else did_you_mean(str(name), cells)
+            raise DataError(f"{place}: the model has no variable or output `{name}`{f'; {hint}' if hint else ''}")
+        targets += _of_cell(builder, model, name, *cells[name], shares, f"{place}: `{name}`")
+    return targets
+
+
+def _of_cell(
+    builder: Builder, model: GroundModel, name: str, node: Node, kind: Kind, shares: Any, place: str
+) -> Iterator[Target]:
+    if not isinstance(shares, Mapping) or not shares:
+        raise DataError(f"{place}: expected an object from values to their shares, found {describe(shares)}")
+    if node.real:
+        raise DataError(f"{place}: this is a real; give targets for an integer, a label or a truth value")
+    wanted = as_cells(list(shares.values()), "real", lambda _: place)
+    total = float(wanted.values.sum())
+    if not wanted.given.all() or (wanted.values < 0).any() or total > 1 + _ROUNDING:
+        raise DataError(f"{place}: shares must be numbers from 0 up whose sum is at most 1; theirs is {total:g}")
+    if kind == "label":
+        for label in shares.keys() - set(model.labels):
+            raise DataError(f"{place}: {not_among(label, model.labels)}")
+        values = [model.labels.index(label) for label in shares]
+    else:
+        read = as_cells([Text(key) if isinstance(key, str) else key for key in shares], kind, lambda _: place)
+        values = [int(value) for value in read.values]
+    if len(set(values)) < len(values):
+        raise DataError(f"{place}: a value is given twice")
+    others = builder.negation(builder.within(node, Domain.of(values)))
+    whole = total > 1 or (total >= 1 - _ROUNDING and others is FALSE) or total > 1 - 1e-6
+    for value, share in zip(values, wanted.values / (total if whole else 1), strict=True):
+        shown = str(model.shown(kind, value))
+        yield Target(f"{name} = {shown.lower() if kind == 'bool' else shown}", builder.equals(node, value), share)
+    if not whole:
+        yield Target(f"{name} = any other value", others, 1 - total)
+
+
+def as_cases(model: GroundModel, targets: Sequence[Target], settings: Settings) -> tuple[Cases, Floats]:
+    """The cases and their weights. A value that no solution has is left out, and so shows as missed."""
+    from scipy.sparse import csr_array
+
+    parts, weights = [Part(model)], []
+    for target in targets:
+        clamped = replace(model, constraints=(*model.constraints, Constraint(target.event, Origin(target.name))))
+        if target.share and target.event is not FALSE and _feasible(clamped, settings):
+            parts.append(Part(clamped, target.name))
+            weights.append(target.share)
+    if not weights:
+        raise DataError(f"the targets cannot be met: no solution has {targets[0].name}, or any other wanted value")
+    each, nothing = np.arange(len(weights)), np.zeros(0, dtype=np.intp)
+    cases = Cases(parts, 0 * each, each + 1, csr_array((0, len(model.start))), np.zeros(0), nothing, each)
+    return cases, np.array(weights)
+
+
+def achieved(
+    model: GroundModel, targets: Sequence[Target], theta: Theta, engine: str, settings: Settings, seed: SeedSequence
+) -> Floats:
+    events = [target.event for target in targets]
+    marginals = choose(engine, model, settings, "marginals", theta).marginals(theta, events, seed)
+    return np.array([distribution.get(1, 0.0) for distribution in marginals.distributions])
+
+
+def _feasible(model: GroundModel, settings: Settings) -> bool:
+    plain = replace(model, terms=())
+    try:
+        choose("auto", plain, settings, "map", model.start).best(model.start, SeedSequence(0))
+    except NoSolution:
+        return False
+    return True

@@ -1,0 +1,168 @@
+"""The results of learning and of scoring."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xcd.api import display
+from xcd.api.results import Result
+from xcd.dsl.text import PathLike
+from xcd.formats.layout import Layout
+from xcd.formats.samples import pandas
+from xcd.formats.weights import weights_by_name, write_weights
+
+if TYPE_CHECKING:
+    from xcd.api.model import Model
+    from xcd.api.options import Run
+    from xcd.api.questions import Problem
+    from xcd.learning.learner import Learned
+    from xcd.learning.tracker import Step
+
+_SHOWN_FEATURES = 12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Result):
+    """`model` has the learned weights, and `history` has an entry for each step."""
+
+    model: Model
+    history: Sequence[Step]
+    _posed: Problem
+    _learned: Learned
+
+    @property
+    def params(self) -> dict[str, NDArray[np.float64]]:
+        """Each param's values, as an array over its index sets."""
+        return weights_by_name(self._posed.ground, self._learned.theta)
+
+    @property
+    def features(self) -> list[dict[str, Any]]:
+        """For each param's cell: its weight, its feature's mean in the data and the model, and the standard error."""
+        found = self._learned.features
+        if found is None:
+            return []
+        keys = "name", "weight", "data", "model", "standard_error"
+        columns = (column.tolist() for column in (self._learned.theta, found.data, found.model, found.standard_error))
+        return [dict(zip(keys, row, strict=True)) for row in zip(found.names, *columns, strict=True)]
+
+    def to_pandas(self) -> Any:
+        """The table of `features`."""
+        return pandas().DataFrame(self.features)
+
+    def save(self, path: PathLike) -> None:
+        """Write the weights, for `--params` or `with_params`."""
+        how = {key: value for key, value in self._reproducible_report.items() if key != "expectations"}
+        write_weights(path, self._posed.ground, self._learned.theta, how)
+
+    def plot(self, path: PathLike | None = None) -> Any:
+        """A Matplotlib figure of the learning curve."""
+        from xcd.api import plots
+
+        known = [] if self.history[0].log_likelihood is None else [self._likelihood_panel]
+        return plots.draw([*known, self._gradient_panel], path)
+
+    def __str__(self) -> str:
+        rows = self._table()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+        total = len(self._record.get("targets") or self._learned.theta)
+        if rows and total > _SHOWN_FEATURES:
+            lines.append(f"(the {_SHOWN_FEATURES} that differ most, of {total:,})")
+        return "\n".join([self._verdict, *lines])
+
+    def __repr__(self) -> str:
+        return f"<xcd.Fit: {self._verdict}; {self._summary}>"
+
+    def _repr_html_(self) -> str:
+        return display.table(repr(self), self._table())
+
+    @property
+    def _verdict(self) -> str:
+        record = self._record
+        facts = [f"{record['steps']:,} steps"]
+        if "targets_met" in record:
+            return f"{facts[0]}, targets {'met' if record['targets_met'] else 'not met'}"
+        for prefix, title in ("", "mean"), ("validation_", "validation"):
+            if f"{prefix}log_likelihood" in record:
+                facts.append(f"{title} log-likelihood {record[f'{prefix}log_likelihood']:.4f}")
+            if f"{prefix}log_likelihood_gain" in record:
+                facts.append(f"{title} log-likelihood up by about {record[f'{prefix}log_likelihood_gain']:.2f}")
+        if record.get("stopped_early"):
+            facts.append(f"stopped early and kept step {record['best_step']}")
+        facts += [f"{record[key]:,} {key}" for key in ("samples", "dropped") if record.get(key)]
+        return ", ".join(facts)
+
+    def _likelihood_panel(self, axes: Any) -> None:
+        steps = [step.step for step in self.history]
+        axes.plot(steps, [step.log_likelihood for step in self.history], label="training")
+        if "best_step" in self._record:
+            axes.plot(steps, [step.validation for step in self.history], label="validation")
+            axes.axvline(self._record["best_step"], color="grey", linestyle=":", label="kept")
+            axes.legend()
+        exact = "log_likelihood" in self._record
+        axes.set(xlabel="step", title="mean log-likelihood" if exact else "estimated gain in mean log-likelihood")
+        axes.xaxis.get_major_locator().set_params(integer=True)
+
+    def _gradient_panel(self, axes: Any) -> None:
+        norms = [step.gradient_norm for step in self.history]
+        axes.plot([step.step for step in self.history], norms)
+        axes.set(xlabel="step", title="norm of the gradient", yscale="log" if any(norms) else "linear")
+        axes.xaxis.get_major_locator().set_params(integer=True)
+
+    def _table(self) -> list[list[str]]:
+        if "targets" in self._record:
+            header = ["target", "wanted", "model"]
+            rows = [(name, pair["wanted"], pair["model"]) for name, pair in self._record["targets"].items()]
+            gaps = np.array([abs(wanted - got) for _, wanted, got in rows])
+        elif (found := self._learned.features) is not None:
+            header = ["feature", "weight", "data", "model", "std. error"]
+            rows = list(
+                zip(found.names, self._learned.theta, found.data, found.model, found.standard_error, strict=True)
+            )
+            # A feature that never varies in the data has no error of its own to be measured in.
+            errors = found.standard_error
+            gaps = abs(found.data - found.model) / np.where(errors > 0, errors, errors[errors > 0].min(initial=1))
+        else:
+            return []
+        shown = np.sort(np.argsort(-gaps, kind="stable")[:_SHOWN_FEATURES])
+        return [header, *([rows[at][0], *(f"{value:.4g}" for value in rows[at][1:])] for at in shown)]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Score(Result):
+    """`examples` is their number. `interval`, on the mean, is None if that is exact or the engine gives none."""
+
+    mean_log_likelihood: float
+    examples: int
+    interval: tuple[float, float] | None
+    _each: NDArray[np.float64]
+
+    @property
+    def log_likelihoods(self) -> NDArray[np.float64]:
+        """One for each example, in their order."""
+        return self._each.copy()
+
+    def __str__(self) -> str:
+        ends = "" if self.interval is None else ", between {:.6g} and {:.6g}".format(*self.interval)
+        count = f"{self.examples:,} example{'' if self.examples == 1 else 's'}"
+        return f"mean log-likelihood {self.mean_log_likelihood:.6g}{ends}, over {count}"
+
+    def __repr__(self) -> str:
+        return f"<xcd.Score: {self}; {self._summary}>"
+
+
+def as_fit(model: Model, posed: Problem, learned: Learned, run: Run, **facts: Any) -> Fit:
+    # With their index sets, the weights meet another example's reordered data by label.
+    params, values = posed.ground.params, weights_by_name(posed.ground, learned.theta)
+    weights = {
+        "format": 1,
+        "params": {name: Layout(name, p.shape).nest(values[name].ravel().tolist()) for name, p in params.items()},
+        "indices": {name: [list(axis) for axis in p.shape.axes] for name, p in params.items()},
+    }
+    record = {**run.record(learned.report, posed.warnings), **facts}
+    return Fit(record, replace(model, _weights=weights), tuple(learned.history), posed, learned)
