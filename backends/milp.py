@@ -89,6 +89,8 @@ class MilpOracle:
                     return Answer("unknown" if outcome.status == "stopped" and theta is not None else "yes", row)
                 cut = [network.add_cuts(program, point, equations) for network in milp.networks if equations]
                 if not any(cut):
+                    if outcome.status == "stopped":
+                        return Answer("unknown")
                     _exclude(program, milp, point)
         except OutOfBudget:
             return Answer("unknown")

@@ -42,7 +42,7 @@ class Encoder:
         self.builder = Builder()
         self._survey = survey
         self._values: dict[Node, Linear] = {}
-        self._choices: dict[Node, Choice] = {}
+        self.choices: dict[Node, Choice] = {}
         self._joints: dict[tuple[Node, ...], Joint] = {}
         self._products: dict[tuple[Group, Group], dict[tuple[Node, Node], Linear]] = {}
         self._digits: dict[Node, gates.Digits] = {}
@@ -58,7 +58,7 @@ class Encoder:
         if kind == "label" or variable in self._survey.one_hot:
             tables.check_size(domain.size, name)
             indicators = program.exactly_one([f"{name}.{model.shown(kind, value)}" for value in domain])
-            self._choices[variable] = dict(zip((value - domain.lo for value in domain), indicators, strict=True))
+            self.choices[variable] = dict(zip((value - domain.lo for value in domain), indicators, strict=True))
             return gates.weighted(indicators, list(domain))
         make = program.binary_number if variable in self._survey.binary else program.integer
         value = make(name, domain.lo, domain.hi)
@@ -81,22 +81,22 @@ class Encoder:
 
     def choice(self, node: Node) -> Choice:
         """An indicator for each value of the node, by its distance from `node.lo`."""
-        if node not in self._choices:
+        if node not in self.choices:
             tables.check_size(size_of(node), self.program.label)
             keys = self._table_keys(node)
             if len(keys) == 1 and not node.boolean:
                 groups: dict[int, list[Linear]] = {}
                 for indicator, result in zip(*self._table(node, keys), strict=True):
                     groups.setdefault(result - node.lo, []).append(indicator)
-                self._choices[node] = {at: total(group).known_within(0, 1) for at, group in groups.items()}
+                self.choices[node] = {at: total(group).known_within(0, 1) for at, group in groups.items()}
             elif node.width == 2:
                 upper = self.value(node) - node.lo
-                self._choices[node] = {0: 1 - upper, 1: upper}
+                self.choices[node] = {0: 1 - upper, 1: upper}
             else:
                 values = list(domain_of(node))
                 indicators = gates.which_interval(self.program, self.value(node), [(v, v) for v in values], "_is")
-                self._choices[node] = dict(zip((value - node.lo for value in values), indicators, strict=True))
-        return self._choices[node]
+                self.choices[node] = dict(zip((value - node.lo for value in values), indicators, strict=True))
+        return self.choices[node]
 
     def joint(self, keys: Sequence[Node]) -> Joint:
         """An indicator for each cell that the keys can point at. Tables on the same keys share them."""

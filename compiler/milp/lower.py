@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,14 +31,15 @@ _FIXED = -1
 class Milp:
     """`variables` and `bits` are the values of the model's variables and of the truth values asked for.
 
-    `networks` must be connected, which the rows do not yet require. The objective adds, for each entry,
-    `amounts * theta[slots]` to the coefficient of the column in `scored`.
+    `indicators` has the one-hot variables, by index. `networks` must be connected, which the rows do not yet require.
+    The objective adds, for each entry, `amounts * theta[slots]` to the coefficient of the column in `scored`.
     """
 
     model: GroundModel
     program: Program
     variables: Sequence[Linear]
     bits: Sequence[Linear]
+    indicators: Mapping[int, tables.Choice]
     networks: Sequence[Network]
     scored: NDArray[np.intp]
     slots: NDArray[np.intp]
@@ -81,7 +82,8 @@ def lower(model: GroundModel, bits: Sequence[Node] = (), budget: Budget | None =
     variables, truths = [encoder.value(v) for v in model.variables], [encoder.value(bit) for bit in bits]
     table = np.array(entries, dtype=np.float64).reshape(-1, 3)
     scored, slots = table[:, 0].astype(np.intp), table[:, 1].astype(np.intp)
-    return Milp(model, program, variables, truths, networks, scored, slots, table[:, 2])
+    indicators = {v.index: encoder.choices[v] for v in model.variables if v in encoder.choices}
+    return Milp(model, program, variables, truths, indicators, networks, scored, slots, table[:, 2])
 
 
 def check_terms(model: GroundModel) -> None:

@@ -39,7 +39,7 @@ class Compiled:
         """Write LP, MPS, DIMACS or UAI, by the extension."""
         suffix = Path(path).suffix.lower()
         if suffix in (".lp", ".mps"):
-            from xcd.compiler.milp.export import write_milp
+            from xcd.formats.milp_export import write_milp
 
             write_milp(path, self._ground, self._theta, self._xors, self._seed)
         elif suffix == ".cnf":

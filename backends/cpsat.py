@@ -1,0 +1,57 @@
+"""CP-SAT, which lists many points in one search."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+from ortools.sat.python import cp_model
+
+from xcd.backends.solver import Outcome, Problem
+
+
+class _Collector(cp_model.CpSolverSolutionCallback):  # type: ignore[misc]
+    def __init__(self, wanted: int) -> None:
+        super().__init__()
+        self.points: list[NDArray[np.float64]] = []
+        self._wanted = wanted
+
+    def on_solution_callback(self) -> None:
+        self.points.append(np.array(self.response_proto.solution, dtype=np.float64))
+        if len(self.points) >= self._wanted:
+            self.stop_search()
+
+
+def solve(problem: Problem) -> Outcome:
+    model = cp_model.CpModel()
+    # Integer flows exist wherever real ones do, so every column can be an integer.
+    columns = [model.new_int_var(column.lo, column.hi, "") for column in problem.program.columns]
+    for row in problem.program.rows:
+        model.add_linear_constraint(
+            cp_model.LinearExpr.weighted_sum([columns[at] for at in row.terms], list(row.terms.values())),
+            cp_model.INT_MIN if row.lo is None else row.lo,
+            cp_model.INT_MAX if row.hi is None else row.hi,
+        )
+    solver = cp_model.CpSolver()
+    # With more workers, enumeration loses solutions and answers depend on timing.
+    solver.parameters.num_workers = 1
+    solver.parameters.catch_sigint_signal = False
+    solver.parameters.max_time_in_seconds = problem.seconds
+    if problem.objective is None:
+        solver.parameters.enumerate_all_solutions = problem.wanted > 1
+        solver.parameters.linearization_level = int(not problem.hashed)
+        collector = _Collector(problem.wanted)
+        status, points = solver.solve(model, collector), collector.points
+    else:
+        model.maximize(cp_model.LinearExpr.weighted_sum(columns, problem.objective.tolist()))
+        solver.parameters.linearization_level = 2
+        solver.parameters.absolute_gap_limit = solver.parameters.mip_wanted_precision = 1e-7
+        status = solver.solve(model)
+        found = status in (cp_model.OPTIMAL, cp_model.FEASIBLE)
+        points = [np.array(solver.response_proto.solution, dtype=np.float64)] if found else []
+    if status == cp_model.MODEL_INVALID:
+        raise RuntimeError(model.validate())
+    if problem.objective is None and len(points) >= problem.wanted:
+        return Outcome("solved", points)
+    if status == cp_model.OPTIMAL:
+        return Outcome("exhausted" if problem.objective is None else "solved", points)
+    return Outcome("exhausted" if status == cp_model.INFEASIBLE else "stopped", points)

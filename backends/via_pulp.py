@@ -1,0 +1,38 @@
+"""Any solver that PuLP knows."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import warnings
+
+import numpy as np
+import pulp
+
+from xcd.backends.solver import Outcome, Problem
+from xcd.compiler.milp.libraries import pulp_problem
+
+
+def solvers() -> list[str]:
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return sorted(pulp.listSolvers(onlyAvailable=True))
+
+
+def solve(problem: Problem, solver: str) -> Outcome:
+    objective = np.zeros(len(problem.program.columns)) if problem.objective is None else problem.objective
+    posed, columns = pulp_problem(problem.program, objective)
+    kind = getattr(pulp, solver)
+    options: dict[str, object] = {"msg": False}
+    if math.isfinite(problem.seconds):
+        options["timeLimit"] = problem.seconds
+    if "gapRel" in inspect.signature(kind).parameters:
+        options["gapRel"] = 0
+    if issubclass(kind, pulp.COIN_CMD):
+        options["options"] = ["preprocess off"]
+    posed.solve(kind(**options))
+    if posed.status == pulp.LpStatusInfeasible:
+        return Outcome("exhausted")
+    if posed.sol_status not in (pulp.LpSolutionOptimal, pulp.LpSolutionIntegerFeasible):
+        return Outcome("stopped")
+    point = np.array([column.value() or 0.0 for column in columns], dtype=np.float64)
+    return Outcome("solved" if posed.sol_status == pulp.LpSolutionOptimal else "stopped", [point])
