@@ -1,0 +1,108 @@
+"""The CNF has exactly one model for each solution, whichever encodings are chosen."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from random_models import random_model, random_models
+from support import assignments, ground, solutions
+
+from xcd.backends.cms import CmsOracle
+from xcd.backends.cms_session import open_session
+from xcd.compiler.budget import Budget
+from xcd.compiler.build import Builder
+from xcd.compiler.cnf import arithmetic, lower
+from xcd.compiler.cnf.codes import code_bits
+from xcd.compiler.evaluate import evaluate
+from xcd.compiler.passes.rounding import addends, rounded_up
+from xcd.compiler.passes.tighten import tighten
+
+pytest.importorskip("pycryptosat")
+property_test = settings(max_examples=80, derandomize=True, deadline=None)
+
+
+def multiset(rows):
+    return Counter(map(tuple, rows.tolist()))
+
+
+def formula_models(model):
+    """Blocked on every variable of the formula, so a helper that is left free shows as a repeat."""
+    cnf, found = lower.lower(model), []
+    with open_session(cnf.formula, Budget()) as session:
+        while (outcome := session.solve())[0]:
+            found.append(outcome[1][1 : cnf.spelled + 1])
+            session.solver.add_clause([-at if truth else at for at, truth in enumerate(outcome[1]) if at])
+            assert len(found) < 2000
+    return multiset(cnf.decode(np.array(found, dtype=bool).reshape(len(found), cnf.spelled)))
+
+
+@property_test
+@given(random_models())
+def test_unary_encodings_keep_the_solutions(case):
+    assert formula_models(case.model) == multiset(solutions(case.model))
+
+
+@pytest.mark.parametrize("seed", range(0, 80, 10))
+def test_binary_encodings_keep_the_solutions(seed, monkeypatch):
+    monkeypatch.setattr(lower, "_MOST_ONE_HOT", 2)
+    monkeypatch.setattr(lower, "_SMALL_TABLE", 1)
+    monkeypatch.setattr(arithmetic, "_MOST_UNARY_VALUES", 0)
+    monkeypatch.setattr(arithmetic, "_MOST_ONE_HOT_RESULTS", 1)
+    for model in (random_model(seed + step).model for step in range(10)):
+        assert formula_models(model) == multiset(solutions(model))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "var x: -70..70 var y: -9..60 constraint x * y == 120 or x // 7 == y % 5 + 9",
+        "var x: 1..30 var y: 1..30 var z: 1..30 constraint alldifferent([x, y, z]) and x + y + z == 9",
+        "var x[1..18]: bool constraint sum(x) <= 1",
+        "var x[1..9]: bool constraint (sum(x) % 2 == 1) -> x[1]",
+        "var x: 0..3000 var y: 0..5 constraint alldifferent([x, y]) and max(x, 100 * y) < 101",
+    ],
+)
+def test_larger_domains_keep_the_solutions(text):
+    model = ground(text)
+    assert formula_models(model) == multiset(solutions(model))
+
+
+def test_integers_of_64_bits_are_exact():
+    model = ground("var x: 0..2**64 - 1 constraint x % 2**62 == 5 and x > 5")
+    assert formula_models(model) == Counter((5 + k * 2**62,) for k in (1, 2, 3))
+
+
+@property_test
+@given(random_models())
+def test_the_optimum_is_the_best_listed_score(case):
+    rows, answer = solutions(case.model), CmsOracle(case.model).optimise(case.theta, Budget())
+    assert answer.verdict == ("yes" if len(rows) else "no")
+    if len(rows):
+        best = case.model.score(rows, case.theta).max()
+        assert case.model.score(answer.row[None], case.theta)[0] == pytest.approx(best, abs=1e-8)
+
+
+@property_test
+@given(random_models())
+def test_tightening_keeps_solutions_and_scores_and_codes_tell_them_apart(case):
+    tight, rows = tighten(case.model), solutions(case.model)
+    assert multiset(solutions(tight)) == multiset(rows)
+    assert tight.score(rows, case.theta) == pytest.approx(case.model.score(rows, case.theta))
+    bits = [bit for variable in tight.variables for bit in code_bits(Builder(), variable)]
+    assert not bits or len(set(zip(*evaluate(bits, rows), strict=True))) == len(rows)
+
+
+def test_tightening_takes_the_hull_of_branches():
+    model = ground("var near: bool var x: 0..2**48 constraint if near then x < 10 else 20 <= x < 30")
+    assert tighten(model).variables[1].domain.intervals == ((0, 9), (20, 29))
+
+
+@pytest.mark.parametrize("factor", ["0.37 * x", "-0.011 * x * (y - 1)", "0.3 * y - 0.2 * (y == 2)"])
+def test_rounded_scores_are_never_too_low_and_at_most_two_units_an_addend_too_high(factor):
+    model = ground(f"var x: -3000..6000 var y: 0..3 factor {factor}")
+    parts, constant = addends(model, model.start)
+    builder, rows = Builder(), assignments(model)
+    (units,) = evaluate([builder.total(rounded_up(builder, part, 0.05) for part in parts)], rows)
+    excess = (constant + 0.05 * units - model.score(rows, model.start)) / 0.05
+    assert -1e-6 < excess.min() <= excess.max() < 2 * len(parts)
