@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack, overload
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from xcd.api import display, questions
 from xcd.api.compiled import Compiled
-from xcd.api.options import Options, running
+from xcd.api.options import Options, Run, running
 from xcd.api.program import Program
 from xcd.api.results import Count, Marginals, Samples, Solution
 from xcd.compiler.budget import Budget
@@ -33,6 +34,11 @@ if TYPE_CHECKING:
     from xcd.learning.tracker import Step
 
 Weights = PathLike | Mapping[str, Any]
+
+
+class QuestionOptions(Options, total=False):
+    params: Weights
+    given: str | Sequence[str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,35 +76,34 @@ class Model:
         *,
         within: float | None = None,
         progress: Callable[[int], None] | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[QuestionOptions],
     ) -> Samples:
         """Draw `n` valid samples; with `within`, among those that score within that gap of the best.
 
         `progress` is called with the number drawn so far.
         """
-        with running(options) as run:
-            return questions.sample(self._posed(run.settings.budget), run, n, within, progress)
+        with self._asked(options) as (problem, run):
+            return questions.sample(problem, run, n, within, progress)
 
-    def count(self, **options: Unpack[Options]) -> Count:
+    def count(self, **options: Unpack[QuestionOptions]) -> Count:
         """Log Z, and the number of solutions if each has weight 1."""
-        with running(options) as run:
-            return questions.count(self._posed(run.settings.budget), run)
+        with self._asked(options) as (problem, run):
+            return questions.count(problem, run)
 
-    def marginals(self, only: str | Sequence[str] = (), **options: Unpack[Options]) -> Marginals:
+    def marginals(self, only: str | Sequence[str] = (), **options: Unpack[QuestionOptions]) -> Marginals:
         """The distribution of every variable and output, or of those that `only` names."""
-        with running(options) as run:
-            return questions.marginals(self._posed(run.settings.budget), run, [only] if isinstance(only, str) else only)
+        with self._asked(options) as (problem, run):
+            return questions.marginals(problem, run, [only] if isinstance(only, str) else only)
 
     @overload
-    def map(self, k: None = None, **options: Unpack[Options]) -> Solution: ...
+    def map(self, k: None = None, **options: Unpack[QuestionOptions]) -> Solution: ...
 
     @overload
-    def map(self, k: int, **options: Unpack[Options]) -> list[Solution]: ...
+    def map(self, k: int, **options: Unpack[QuestionOptions]) -> list[Solution]: ...
 
-    def map(self, k: int | None = None, **options: Unpack[Options]) -> Solution | list[Solution]:
+    def map(self, k: int | None = None, **options: Unpack[QuestionOptions]) -> Solution | list[Solution]:
         """A most probable solution, or a list of the `k` best."""
-        with running(options) as run:
-            problem = self._posed(run.settings.budget)
+        with self._asked(options) as (problem, run):
             return questions.best(problem, run) if k is None else questions.several_best(problem, run, k)
 
     def learn(
@@ -121,11 +126,12 @@ class Model:
 
         return learn(self, examples, targets, weight, validation, checkpoint, resume, progress, options)
 
-    def score(self, examples: Any, *, weight: ExampleWeights = None, **options: Unpack[Options]) -> Score:
+    def score(self, examples: Any, *, weight: ExampleWeights = None, **options: Unpack[QuestionOptions]) -> Score:
         """The log-likelihood of examples."""
         from xcd.api.learning import score
 
-        return score(self, examples, weight, options)
+        model, rest = self._under(options)
+        return score(model, examples, weight, rest)
 
     def compile(self, xors: int = 0, seed: int | None = None) -> Compiled:
         """The model for other tools, with `xors` random parity rows."""
@@ -137,6 +143,19 @@ class Model:
 
     def _repr_html_(self) -> str | None:
         return None if self._program.awaits_data else display.model_html(repr(self), self._problem.ground)
+
+    def _under(self, options: QuestionOptions) -> tuple[Model, Options]:
+        """This model with the options' params and evidence, and the other options."""
+        rest = options.copy()
+        params, given = rest.pop("params", None), rest.pop("given", ())
+        model = self if params is None else self.with_params(params)
+        return model.given(*[given] if isinstance(given, str) else given) if given else model, rest
+
+    @contextmanager
+    def _asked(self, options: QuestionOptions) -> Iterator[tuple[questions.Problem, Run]]:
+        model, rest = self._under(options)
+        with running(rest) as run:
+            yield model._posed(run.settings.budget), run
 
     def _checked(self) -> Model:
         """Faults show now, unless the data is still to come."""

@@ -15,7 +15,7 @@ from xcd.api.options import Run, whole_number
 from xcd.api.results import Count, Marginals, Samples, Solution
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Theta
-from xcd.compiler.nodes import Node
+from xcd.compiler.nodes import LogDet, Node
 from xcd.compiler.shapes import Kind
 from xcd.dsl.errors import Interrupted, NoSolution, OutOfBudget, Unsupported, UsageError, did_you_mean
 from xcd.engines import base
@@ -61,7 +61,7 @@ def sample(problem: Problem, run: Run, n: int, within: float | None, progress: C
 def count(problem: Problem, run: Run) -> Count:
     def counted(found: base.Count) -> Count:
         log_z = None if found.log_z == -math.inf else float(found.log_z)
-        return Count(run.record(found.report, problem.warnings), log_z, found.count, found.interval)
+        return Count(run.record(found.report, problem.warnings), problem.ground, log_z, found.count, found.interval)
 
     try:
         return counted(run.choose(problem.ground, problem.theta, "count").count(problem.theta, run.randomness()))
@@ -185,8 +185,8 @@ def _explaining(ground: GroundModel, run: Run) -> Iterator[None]:
     try:
         yield
     except NoSolution:
-        # A conflict is among constraints; where a factor rules everything out, the engine's words say how.
-        if any(term.value.real for term in ground.terms):
+        # A kernel of too low a rank rules everything out, unseen by the constraints; the engine says how.
+        if any(isinstance(term.value, LogDet) for term in ground.terms):
             raise
         raise NoSolution(why_no_solution(ground, run)) from None
 

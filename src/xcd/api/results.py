@@ -109,6 +109,7 @@ class Samples(Result):
 class Count(Result):
     """`log_z` is None if Z is 0, `count` if some weight is not 1, and `interval` (on log Z) if the answer is exact."""
 
+    _ground: GroundModel
     log_z: float | None
     count: int | None
     interval: tuple[float, float] | None

@@ -64,6 +64,12 @@ def count(
     format = _text_format(format, as_json, flags, "pr")
     with answers("counting", Model.count, source, run, flags) as found:
         _write(found, flags, format, fields, _pr if format == "pr" else str)
+    if found[0].log_z is None and flags.each is None:
+        from xcd.api.options import running
+        from xcd.api.questions import why_no_solution
+
+        with running(run.options()) as started:
+            print(why_no_solution(found[0]._ground, started), file=sys.stderr)
 
 
 def marginals(

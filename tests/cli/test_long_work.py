@@ -1,0 +1,76 @@
+"""Real processes: signals, limits and terminals."""
+
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+from support import MODELS
+
+ENDLESS = ["sample", str(MODELS / "latin.xcd"), "-D", "n=4", "-n", "1000000", "--engine", "xor", "--seed", "1"]
+
+
+def start_on_a_terminal(*words):
+    """A run whose progress bar shows that some samples are finished."""
+    screen, terminal = pty.openpty()
+    command = [sys.executable, "-m", "xcd", *ENDLESS, *map(str, words)]
+    process = subprocess.Popen(command, stderr=terminal, start_new_session=True, env={**os.environ, "TERM": "xterm"})
+    os.close(terminal)
+    shown = b""
+    while not re.search(rb" [1-9]\d*/1000000", shown):
+        shown += os.read(screen, 4096)
+    return process, screen
+
+
+def drain(screen):
+    shown = b""
+    try:
+        while part := os.read(screen, 4096):
+            shown += part
+    except OSError:  # How Linux says that the last writer has gone.
+        pass
+    os.close(screen)
+    return shown.decode(errors="replace")
+
+
+@pytest.mark.parametrize("flags", [("--backend", "cms"), ("--backend", "cbc", "--jobs", "2")])
+def test_ctrl_c_keeps_finished_samples_and_leaves_no_process(tmp_path, flags):
+    process, screen = start_on_a_terminal(*flags, "-o", tmp_path / "kept.jsonl")
+    children = psutil.Process(process.pid).children(recursive=True)
+    os.killpg(process.pid, signal.SIGINT)
+    assert "Traceback" not in drain(screen)
+    assert process.wait() == 130
+    assert len(json.loads((tmp_path / "kept.jsonl").read_text().splitlines()[-1])["cell"]) == 4
+    _, alive = psutil.wait_procs(children, timeout=5)
+    assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_a_killed_run_leaves_the_old_output(tmp_path):
+    (tmp_path / "old.jsonl").write_text("precious")
+    process, screen = start_on_a_terminal("-o", tmp_path / "old.jsonl")
+    process.kill()
+    process.wait()
+    os.close(screen)
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("old.jsonl", "precious")]
+
+
+def test_a_time_limit_is_status_4_and_silent_off_a_terminal():
+    done = subprocess.run([sys.executable, "-m", "xcd", *ENDLESS, "--time-limit", "2"], capture_output=True, text=True)
+    assert done.returncode == 4
+    assert "time limit" in done.stderr
+    assert "\x1b" not in done.stderr
+
+
+def test_help_and_check_import_nothing_heavy():
+    def imported(*words):
+        done = subprocess.run([sys.executable, "-X", "importtime", "-m", "xcd", *words], capture_output=True, text=True)
+        assert done.returncode == 0
+        return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+    assert "numpy" not in imported("--help")
+    assert not {"scipy", "numba", "cvxpy", "pulp", "pandas"} & imported("check", str(MODELS / "budget.xcd"))
