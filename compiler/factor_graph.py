@@ -38,25 +38,31 @@ class FactorGraph:
 
 def factor_graph(model: GroundModel, theta: Theta) -> FactorGraph:
     """The model's own variables come first. An axis runs through its variable's domain in ascending order."""
-    if model.projection is not None:
-        raise Unsupported("tables cannot express a projection: they count every variable")
-    if max((member.domain.size for member in model.variables), default=0) > _LARGEST_TABLE:
-        raise Unsupported(f"tables cannot hold a variable with more than {_LARGEST_TABLE:,} values")
-    maker = _Maker(model.variables)
-    for constraint in model.constraints:
-        maker.origin = constraint.origin
-        maker.require(constraint.node)
+    maker = constraint_tables(model)
     for term in model.terms:
         maker.origin = term.origin
         maker.add(term, theta)
     return FactorGraph([member.domain.size for member in maker.variables], maker.tables)
 
 
+def constraint_tables(model: GroundModel) -> TableMaker:
+    """A maker that holds the tables of the constraints, and is ready for the terms."""
+    if model.projection is not None:
+        raise Unsupported("tables cannot express a projection: they count every variable")
+    if max((member.domain.size for member in model.variables), default=0) > _LARGEST_TABLE:
+        raise Unsupported(f"tables cannot hold a variable with more than {_LARGEST_TABLE:,} values")
+    maker = TableMaker(model.variables)
+    for constraint in model.constraints:
+        maker.origin = constraint.origin
+        maker.require(constraint.node)
+    return maker
+
+
 def _assignments(nodes: Sequence[Node]) -> int:
     return math.prod(member.domain.size for member in support(nodes))
 
 
-class _Maker:
+class TableMaker:
     def __init__(self, variables: Sequence[Var]) -> None:
         self.variables = list(variables)
         self.tables: list[tuple[tuple[int, ...], NDArray[np.float64]]] = []
@@ -79,12 +85,17 @@ class _Maker:
         weights = term.weights(theta)
         if not weights.any():
             return
+        scope, at, value = self.read(term)
+        self._emit(scope, guarded_product(weights[at], value))
+
+    def read(self, term: Term) -> tuple[list[Var], tuple[Column, ...], Column]:
+        """Some variables, and for each assignment of them, the place in the term's tables and the term's value."""
         scope, (*keys, value) = self._tabulate(self._fitted([self._cut(node) for node in term.nodes]))
         # Helpers are tabulated in every combination, even ones that take a key beyond its bounds.
         at = tuple(
             np.clip(k - key.lo, 0, key.width - 1).astype(np.intp) for k, key in zip(keys, term.keys, strict=True)
         )
-        self._emit(scope, guarded_product(weights[at], value.astype(np.float64)))
+        return scope, at, value.astype(np.float64)
 
     def _cut(self, root: Node) -> Node:
         """The same value, read from few variables and helpers."""

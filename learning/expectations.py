@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import pickle
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -17,7 +19,11 @@ from xcd.dsl.errors import DataError, NoSolution
 from xcd.engines.base import Draws, Engine, Guarantee, Moments, Report, Settings
 from xcd.engines.executor import InProcess
 from xcd.learning.cases import Part
+from xcd.learning.pool import weights_of
 from xcd.learning.segments import Floats
+
+if TYPE_CHECKING:
+    from xcd.engines.bp import BpEngine
 
 _STRENGTH: tuple[Guarantee, ...] = ("exact", "bounded", "estimate")
 
@@ -54,8 +60,11 @@ class Expectations:
 
     report: Report
 
-    def __init__(self, parts: Sequence[Part], settings: Settings, open_engine: Callable[[Part], Engine]) -> None:
-        self.parts, self.settings = parts, settings
+    def __init__(
+        self, parts: Sequence[Part], settings: Settings, open_engine: Callable[[Part], Engine], beliefs: bool
+    ) -> None:
+        """With `beliefs`, the engines are belief propagation's, and estimates are read off them without sampling."""
+        self.parts, self.settings, self._beliefs = parts, settings, beliefs
         self.engines: list[Engine] = []
         self.drawn = self.dropped = self.oracle_calls = 0
         self.asked = False
@@ -101,6 +110,23 @@ class Expectations:
         self.oracle_calls += sum(batch.report.details.get("oracle_calls", 0) for batch in found)
         self.report, self.asked = merged([batch.report for batch in found]), True
         return batches
+
+    def estimate(self, theta: Theta, sizes: Floats, seed: SeedSequence, means: Floats) -> bool:
+        """Fills in the means of the parts whose size is not 0, and says whether each of those gave a valid sample."""
+        counts = [math.ceil(abs(size) - 1e-9) for size in sizes]
+        if self._beliefs:
+            for at in np.flatnonzero(counts):
+                with blaming(self.parts[at]):
+                    found = cast("BpEngine", self.engines[at]).bethe(theta)
+                means[at], self.report, self.asked = found.features, found.report, True
+            return True
+        usable = True
+        for at, draws in enumerate(self.draw(theta, counts, seed)):
+            if draws and len(draws.rows):
+                means[at] = weights_of(draws) @ self.parts[at].model.features(draws.rows)
+            elif draws:
+                usable = False
+        return usable
 
     def _local_moments(self, theta: Theta) -> Iterator[Moments | None]:
         for part, engine in zip(self.parts, self.engines, strict=True):

@@ -55,7 +55,7 @@ def learn(tracker: Tracker, engine: str, settings: Settings, resume: bool = Fals
             return open_baseline(baseline, engine, part, settings)
         return choose(engine, part.model, settings, "learn", problem.start)
 
-    source = Expectations(problem.cases.parts, settings, open_engine)
+    source = Expectations(problem.cases.parts, settings, open_engine, beliefs=baseline == "bp")
     tracker.rule = baseline or ("paper" if problem.plan.rule == "paper" else "newton")
     if tracker.rule == "newton" and source.exact(problem.start):
         tracker.rule = "lbfgs"

@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
-from numpy.random import SeedSequence
 
-from xcd.compiler.model import Theta
 from xcd.dsl.errors import UsageError
 from xcd.learning.expectations import Expectations, substream
-from xcd.learning.pool import weights_of
 from xcd.learning.problem import Problem
-from xcd.learning.segments import Floats
 from xcd.learning.tracker import Ending, Tracker
 
 STEPS, _EXAMPLES, _SAMPLES = 500, 100, 100
@@ -27,7 +21,7 @@ def fit_by_paper_rule(problem: Problem, source: Expectations, tracker: Tracker) 
     for step in range(len(tracker.history), plan.steps or STEPS):
         seed = substream(problem.seed, step)
         weights = np.random.default_rng(seed).multinomial(batch, problem.train) / batch
-        usable = _estimate(source, theta, samples * cases.part_shares(weights), seed, means)
+        usable = source.estimate(theta, samples * cases.part_shares(weights), seed, means)
         # A baseline may have had to drop every sample, and then it has nothing to step by.
         slope = cases.gradient(theta, means, weights) - plan.l2 * theta if usable else np.zeros(len(theta))
         idle += not usable
@@ -38,17 +32,5 @@ def fit_by_paper_rule(problem: Problem, source: Expectations, tracker: Tracker) 
         average = tracker.theta + (theta - tracker.theta) / (step + 1)
         tracker.record(average, None, None, slope, source.drawn, iterate=theta)
     seed = substream(problem.seed, len(tracker.history))
-    usable = _estimate(source, tracker.theta, samples * cases.part_shares(problem.train), seed, means)
+    usable = source.estimate(tracker.theta, samples * cases.part_shares(problem.train), seed, means)
     return Ending(True, means if usable else None, {"steps_without_samples": idle})
-
-
-def _estimate(source: Expectations, theta: Theta, sizes: Floats, seed: SeedSequence, means: Floats) -> bool:
-    """Fills in the means of the parts that are sampled, and says whether each of those gave a valid sample."""
-    usable = True
-    counts = [math.ceil(abs(size) - 1e-9) for size in sizes]
-    for at, draws in enumerate(source.draw(theta, counts, seed)):
-        if draws and len(draws.rows):
-            means[at] = weights_of(draws) @ source.parts[at].model.features(draws.rows)
-        elif draws:
-            usable = False
-    return usable

@@ -104,9 +104,8 @@ class Tracker:
         try:
             state = document["fit"]
             if state["checkpoint"] != _CHECKPOINT_FORMAT:
-                raise DataError(
-                    f"{place}: this checkpoint has format {state['checkpoint']}, and this xcd reads {_CHECKPOINT_FORMAT}"
-                )
+                known = f"this xcd reads format {_CHECKPOINT_FORMAT}"
+                raise DataError(f"{place}: this checkpoint has format {state['checkpoint']}, and {known}")
             if state["problem"] != self._fingerprint():
                 raise DataError(f"{place}: this checkpoint is of another model, other examples, or other options")
             shape = self.problem.start.shape
