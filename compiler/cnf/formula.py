@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from xcd.dsl.errors import Unsupported
 
@@ -62,6 +62,18 @@ class Formula:
             odd ^= literal < 0
             present ^= {abs(literal)}
         return sorted(present - {self.true}), odd ^ (self.true in present)
+
+    def add_copy(self) -> Callable[[int], int]:
+        """Repeat the whole formula on new variables. The result maps a literal to its twin."""
+        offset = self.variables
+
+        def twin(literal: int) -> int:
+            return literal + offset if literal > 0 else literal and literal - offset
+
+        self.variables *= 2
+        self.literals.extend([twin(literal) for literal in self.literals])
+        self.xors += [([twin(variable) for variable in variables], odd) for variables, odd in self.xors]
+        return twin
 
     def at_most_one(self, literals: Sequence[int]) -> None:
         literals = [literal for literal in literals if literal != -self.true]

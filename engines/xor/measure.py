@@ -1,0 +1,117 @@
+"""How large a set is: a rough search for the number of XORs, then cells that prove an interval."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from statistics import median
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from xcd.compiler.evaluate import Assignments
+from xcd.engines.executor import Executor
+from xcd.engines.xor.cells import Hasher, Listed, Request, Spent, fresh_key, requests
+from xcd.engines.xor.proofs import Median
+
+Acceptance = Callable[[Assignments], NDArray[np.float64]]
+
+_SEARCH_LIMIT = 24
+_SEARCH_ENOUGH = 7
+_LARGEST_CELL = 512
+# The shares of delta, for the search's lower bound and the first round. Later rounds share the rest.
+SEARCH_SHARE = 0.05
+_FIRST_SHARE = 0.8
+
+
+@dataclass(frozen=True)
+class Guess:
+    """Unproven: the set's size in bits, and the mean acceptance of its members."""
+
+    bits: float
+    acceptance: float = 1.0
+
+
+@dataclass(frozen=True)
+class Measure:
+    """In bits: the set's total acceptance and its size. Each is true within its ratio, but for a chance of delta."""
+
+    weight: float
+    weight_ratio: float
+    size: float
+    size_ratio: float
+    xors: int
+
+
+def search(hasher: Hasher, rng: Generator, spent: Spent) -> Iterator[tuple[int, Listed]]:
+    """Nested cells with their numbers of XORs, bisecting towards one of a handful of solutions."""
+    key = fresh_key(rng)
+    too_few, enough = 0, len(hasher.bits) + 1
+    xors = (enough + 1) // 2
+    while too_few < xors < enough:
+        cell = spent.note(hasher(Request(key, xors, _SEARCH_LIMIT)), hasher.budget)
+        yield xors, cell
+        size = len(cell.rows)
+        if cell.status == "overflow":
+            too_few = xors
+        elif size >= _SEARCH_ENOUGH:
+            return
+        else:
+            enough = xors
+        near = cell.status == "complete" and size
+        xors = max(too_few + 1, xors - round(math.log2(12 / size))) if near else (too_few + enough) // 2
+
+
+def guess_from(found: list[tuple[int, Listed]]) -> tuple[Guess, Assignments]:
+    """The size that a search suggests, and the members of its fullest complete cell."""
+    complete = [(xors, cell) for xors, cell in found if cell.status == "complete" and len(cell.rows)]
+    if not complete:
+        xors = max((xors for xors, cell in found if cell.status == "overflow"), default=0)
+        return Guess(xors + math.log2(_SEARCH_LIMIT)), found[0][1].rows[:0]
+    xors, cell = min(complete, key=lambda entry: entry[0])
+    return Guess(xors + math.log2(len(cell.rows))), cell.rows
+
+
+def cell_limit(size: float) -> int:
+    """Room enough that a cell of about this size hardly ever overflows."""
+    return math.ceil(4 * size + 32)
+
+
+def measure(
+    hasher: Hasher,
+    acceptance: Acceptance,
+    guess: Guess,
+    goal: tuple[float, float],
+    executor: Executor,
+    rng: Generator,
+    spent: Spent,
+) -> Iterator[Measure]:
+    """Rounds of fresh cells, until one proves the goal's ratio. All hold together but for the goal's delta."""
+    ratio, delta = goal
+    for attempt in itertools.count():
+        rule = Median.cheapest(delta * ((1 - _FIRST_SHARE - SEARCH_SHARE) / 2**attempt if attempt else _FIRST_SHARE))
+        wanted = 1.4 * rule.weight_needed(ratio) / guess.acceptance
+        xors = max(1, math.floor(guess.bits - math.log2(min(wanted, _LARGEST_CELL / 2))))
+        size = 2 ** (guess.bits - xors)
+        each, limit = math.ceil(wanted / size), cell_limit(size)
+        weights, sizes = [0.0] * rule.groups, [0] * rule.groups
+        tasks = itertools.islice(requests(rng, xors, limit), each * rule.groups)
+        for number, cell in enumerate(executor.map(hasher, tasks)):
+            if spent.note(cell, hasher.budget).status == "overflow":
+                guess = Guess(xors + math.log2(2 * limit), guess.acceptance)
+                break
+            weights[number // each] += float(acceptance(cell.rows).sum())
+            sizes[number // each] += len(cell.rows)
+        else:
+            weight, members, scale = median(weights), median(sizes), xors - math.log2(each)
+            if weight > 0:
+                bits = math.log2(weight) + scale, math.log2(members) + scale
+                yield Measure(bits[0], rule.ratio(weight), bits[1], rule.ratio(members), xors)
+                if rule.ratio(weight) <= ratio:
+                    return
+            seen = max(sum(sizes), 1)
+            share = max(sum(weights) / seen, guess.acceptance / 16) if any(sizes) else guess.acceptance
+            guess = Guess(math.log2(seen / rule.groups) + scale, share)

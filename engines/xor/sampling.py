@@ -1,0 +1,103 @@
+"""Samples from cells."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from xcd.compiler.evaluate import Assignments
+from xcd.engines.base import Settings
+from xcd.engines.xor.cells import Spent, requests
+from xcd.engines.xor.measure import cell_limit, measure
+from xcd.engines.xor.proofs import overflow_chance, room_for
+from xcd.engines.xor.space import Hashed
+
+_OVERFLOW = 0.03
+_OVERFLOW_OF_LIMIT = 0.005
+# A solver that lists a cell in one search gains by large cells. A MILP solver starts afresh for each solution.
+_LISTS_IN_ONE_SEARCH = ("cms", "cpsat")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Cells of `xors` rows are listed up to `limit`. With `slots`, each gives one sample at most."""
+
+    xors: int
+    limit: int
+    slots: float | None
+    # Each solution's probability is right within this factor.
+    factor: float
+
+
+def plan(space: Hashed, count: int, settings: Settings, rng: Generator, spent: Spent) -> Plan:
+    """The factor needs an upper bound on the mean cell. A tighter one saves slots, so more samples pay for one."""
+    ratio = 6 if settings.reuse_cells else 1 + 1.5 / count**0.25
+    goal = ratio, settings.delta / 2
+    rounds = measure(space.hasher, space.embedding.acceptance, space.guess, goal, settings.executor, rng, spent)
+    found = deque(rounds, maxlen=1)[0]
+    if settings.reuse_cells:
+        xors = max(1, round(found.size - math.log2(_whole_cell_size(space, count * 2 ** (found.size - found.weight)))))
+    else:
+        xors = max(1, round(found.weight - math.log2(32 if space.hasher.backend in _LISTS_IN_ONE_SEARCH else 2)))
+    size, weight = 2 ** (found.size - xors) * found.size_ratio, 2 ** (found.weight - xors) * found.weight_ratio
+    limit = math.ceil(room_for(size, _OVERFLOW_OF_LIMIT))
+    if settings.reuse_cells:
+        return Plan(xors, limit, None, 1 / (1 - overflow_chance(size, limit)))
+    if found.size == found.weight:
+        limit = math.ceil(room_for(size, _OVERFLOW))
+        return Plan(xors, limit, limit, 1 / (1 - overflow_chance(size, limit)))
+    return Plan(xors, limit, room_for(weight, _OVERFLOW) + 1, 1 / (1 - _OVERFLOW - overflow_chance(size, limit)))
+
+
+def _whole_cell_size(space: Hashed, members: float) -> float:
+    """Large, since that is cheaper for each member, but so that several cells share the work."""
+    return min(max(members / 4, 16), 512 if space.hasher.backend in _LISTS_IN_ONE_SEARCH else 32)
+
+
+def accepted(space: Hashed, chosen: Plan, settings: Settings, rng: Generator, spent: Spent) -> Iterator[Assignments]:
+    """The samples of one cell after another, without end."""
+    for cell in settings.executor.map(space.hasher, requests(rng, chosen.xors, chosen.limit)):
+        if spent.note(cell, settings.budget, needed=False).status != "complete":
+            spent.overflowed += cell.status == "overflow"
+            continue
+        rows, chances = space.embedding.solutions(cell.rows), space.embedding.acceptance(cell.rows)
+        if chosen.slots is None:
+            yield rows[rng.random(len(rows)) < chances]
+        elif chances.sum() > chosen.slots:
+            spent.overflowed += 1
+        else:
+            # Each member owns as much of the slots as its acceptance, so its chance does not hang on its neighbours.
+            at = int(np.searchsorted(np.cumsum(chances), rng.random() * chosen.slots, side="right"))
+            yield rows[at : at + 1]
+
+
+def weighted_cells(
+    space: Hashed, count: int, settings: Settings, rng: Generator, spent: Spent
+) -> Iterator[tuple[int, Assignments, NDArray[np.float64]]]:
+    """Whole cells worth `count` samples, each with its XORs and weights. A bad guess is mended along the way."""
+    size = _whole_cell_size(space, count)
+    xors = max(1, round(space.guess.bits - math.log2(size)))
+    total = squares = 0.0
+    while True:
+        members = 0
+        for number, cell in enumerate(settings.executor.map(space.hasher, requests(rng, xors, cell_limit(size))), 1):
+            members += len(cell.rows)
+            if spent.note(cell, settings.budget, needed=False).status == "complete":
+                weights = space.embedding.acceptance(cell.rows)
+                total, squares = total + weights.sum(), squares + weights @ weights
+                yield xors, space.embedding.solutions(cell.rows), weights
+                if squares and total**2 >= count * squares:
+                    return
+            spent.overflowed += cell.status == "overflow"
+            if cell.status == "overflow" and members > 2 * size * number:
+                xors += 2
+                break
+            if xors > 1 and 4 * (members + 2) < size * number:
+                xors = max(1, xors - round(math.log2(size * number / (members + 2))))
+                break

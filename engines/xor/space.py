@@ -1,0 +1,137 @@
+"""From a model and its params to a set that can be hashed, or to a list if one cell holds everything."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from xcd.backends.registry import open_oracle, resolve
+from xcd.compiler.evaluate import Assignments
+from xcd.compiler.model import Constraint, GroundModel, Theta
+from xcd.compiler.passes.tighten import tighten
+from xcd.engines.base import Settings
+from xcd.engines.xor.cells import Hasher, Listed, Request, Spent, gave_up
+from xcd.engines.xor.embedding import LN2, Ceiling, Embedding
+from xcd.engines.xor.measure import SEARCH_SHARE, Guess, guess_from, search
+from xcd.engines.xor.support import identifying_bits, independent_support
+
+# A set of up to this many solutions is one cell.
+PIVOT = 64
+# The most probability that leaving out very light solutions may lose.
+TAIL = 1e-6
+
+
+@dataclass(frozen=True)
+class Whole:
+    """All solutions, but for a `tail` of at most this probability."""
+
+    rows: Assignments
+    scores: NDArray[np.float64]
+    tail: float
+
+
+@dataclass(frozen=True)
+class Hashed:
+    hasher: Hasher
+    embedding: Embedding
+    guess: Guess
+    tail: float
+
+
+@dataclass
+class Progress(Spent):
+    """With the bounds on log Z that are known so far."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+
+class Spaces:
+    """What does not depend on the params is worked out once, with a seed of its own."""
+
+    def __init__(self, model: GroundModel, settings: Settings) -> None:
+        self.model, self._settings = tighten(model), settings
+        self._bits = identifying_bits(self.model)
+        self._plain_model = replace(self.model, terms=())
+        self.backend = resolve(settings.backend, self._plain_model, "cells")
+        self._first: Listed | None = None
+        self._survey: tuple[Guess, Assignments] | None = None
+
+    @cached_property
+    def _plain(self) -> Hasher:
+        bits, budget = self._bits, self._settings.budget
+        if self.backend == "cms":
+            bits = independent_support(self._plain_model, bits, budget)
+        return Hasher(self._plain_model, bits, self.backend, budget)
+
+    def under(self, theta: Theta, rng: Generator, progress: Progress) -> Whole | Hashed:
+        budget = self._settings.budget
+        if self._first is None:
+            first = Hasher(self._plain_model, self._bits, self.backend, budget)
+            self._first = progress.note(first(Request((), 0, PIVOT)), budget)
+        scores = self.model.score(self._first.rows, theta)
+        if self._first.status == "complete":
+            return Whole(self._first.rows, scores, 0.0)
+        ceiling = Ceiling(self.model, theta)
+        progress.low = float(np.logaddexp.reduce(scores))
+        progress.high = ceiling.score_of(ceiling.total.hi) + len(self._bits) * LN2
+        if ceiling.total.width == 1:
+            embedding = Embedding(ceiling, ceiling.total.hi, 0)
+            guess = self._searched(self._plain, ceiling, rng, progress)[0]
+            return Hashed(self._plain, embedding, guess, 0.0)
+        return self._weighted(ceiling, progress)
+
+    def _weighted(self, ceiling: Ceiling, progress: Progress) -> Whole | Hashed:
+        budget, plain, tail = self._settings.budget, self._plain, 0.0
+        oracle = open_oracle(self._settings.backend, ceiling.rounded, (), "optimise")
+        answer = oracle.optimise(ceiling.theta, budget)
+        progress.calls += oracle.calls
+        if answer.verdict != "yes" or answer.row is None:
+            raise gave_up(budget)
+        top, best = int(ceiling.units(answer.row[None])[0]), self.model.score(answer.row[None], ceiling.theta)[0]
+        progress.low = max(progress.low, float(best))
+        progress.high = ceiling.score_of(top) + len(plain.bits) * LN2
+        floor = math.floor((best + math.log(TAIL) - len(plain.bits) * LN2 - ceiling.constant) / ceiling.unit)
+        survey = self._survey
+        # A cut is one more constraint to satisfy, so it must take off half of the scores' range to be worth it.
+        if floor - ceiling.total.lo > top - floor:
+            heavy = Constraint(ceiling.builder.at_least(ceiling.total, floor))
+            model = replace(plain.model, constraints=(*plain.model.constraints, heavy))
+            plain, tail, survey = Hasher(model, plain.bits, self.backend, budget), TAIL, None
+            cell = progress.note(plain(Request((), 0, PIVOT)), budget)
+            if cell.status == "complete":
+                return Whole(cell.rows, self.model.score(cell.rows, ceiling.theta), tail)
+        if survey is None:
+            survey = self._searched(plain, None, np.random.default_rng(0), progress)
+            self._survey = self._survey if tail else survey
+        return _embedded(plain, ceiling, top, survey[0], survey[1] if len(survey[1]) else answer.row[None], tail)
+
+    def _searched(
+        self, hasher: Hasher, flat: Ceiling | None, rng: Generator, progress: Progress
+    ) -> tuple[Guess, Assignments]:
+        """A rough size and some uniform members. Where all weights are equal (`flat`), it raises the lower bound."""
+        found = []
+        for xors, cell in search(hasher, rng, progress):
+            found.append((xors, cell))
+            if flat and len(cell.rows):
+                # A nested cell's size times 2 ** xors is a martingale, so Ville's inequality covers the whole search.
+                least = math.log(len(cell.rows) * SEARCH_SHARE * self._settings.delta) + xors * LN2
+                progress.low = max(progress.low, least + flat.score_of(flat.total.hi))
+        return guess_from(found)
+
+
+def _embedded(plain: Hasher, ceiling: Ceiling, top: int, size: Guess, members: Assignments, tail: float) -> Hashed:
+    """Levels down to the mean weight: with fewer the light solutions crowd the cells, and each is a bit to hash."""
+    scores = ceiling.model.score(members, ceiling.theta)
+    mean = float(np.logaddexp.reduce(scores)) - math.log(len(scores))
+    depth = min((ceiling.score_of(top) - mean) / LN2, size.bits)
+    embedding = Embedding(ceiling, top, min(math.ceil(depth), (top - ceiling.total.lo) // ceiling.steps))
+    copies = 2 ** (embedding.levels - embedding.level(members))
+    acceptance = float(copies @ embedding.acceptance(members) / copies.sum())
+    guess = Guess(size.bits + math.log2(copies.mean()), max(acceptance, 0.2))
+    return Hashed(embedding.hasher(plain), embedding, guess, tail)
