@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +42,14 @@ class Builder:
         if node is None:
             node = self._made[key] = kind(args, lo, hi, real, *fields)
         return node
+
+    def like(self, node: Node, args: tuple[Node, ...]) -> Node:
+        """`node` on other arguments, which differ from its own only by a renaming of variables."""
+        kind: Any = type(node)
+        fields = [getattr(node, name) for name in kind.__slots__]
+        if kind is n.Lookup or kind is n.LogDet:
+            return cast(Node, kind(args, node.lo, node.hi, node.real, *fields))
+        return self._make(kind, args, node.lo, node.hi, node.real, *fields)
 
     def const(self, value: Number) -> Node:
         value = _plain(value)

@@ -38,6 +38,8 @@ class Shape:
         """The number of a cell, or None if it does not exist."""
         if self.sparse is not None:
             return self._sparse_positions.get(cell)
+        if len(cell) == 1:
+            return self.places[0].get(cell[0])
         position = 0
         for key, length, places in zip(cell, self.lengths, self.places, strict=True):
             place = places.get(key)

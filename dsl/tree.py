@@ -186,6 +186,9 @@ class FactorStatement(Statement):
     loop: Loop | None
 
 
+Rule = ConstraintStatement | FactorStatement
+
+
 @dataclass(frozen=True, slots=True)
 class OutputDeclaration(Statement):
     name: Name

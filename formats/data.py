@@ -17,10 +17,10 @@ from xcd.compiler.shapes import Key, Kind, Shape
 from xcd.dsl.errors import DataError, UsageError
 from xcd.dsl.text import PathLike, read_text
 from xcd.formats.json_text import parse_json
-from xcd.formats.layout import Layout
+from xcd.formats.layout import Layout, array_shape
 from xcd.formats.table_data import table_cells, table_members, table_tuples
 from xcd.formats.tables import Table, frame_table, has_own_index, is_frame, parse_table
-from xcd.formats.values import Misfit, Text, as_cells, describe, find_key, is_integer_text, not_among
+from xcd.formats.values import Misfit, Text, array_cells, as_cells, describe, find_key, is_integer_text, not_among
 
 _MOST_MEMBERS = 10_000_000
 
@@ -150,6 +150,8 @@ class Inputs:
         if kind != "label" and isinstance(value, numbers.Number | np.bool_ | Text):
             one = as_cells([value], kind, lambda _: f"{place}: `{name}`")
             return Cells(one.values.repeat(shape.size), one.given.repeat(shape.size))
+        if isinstance(value, np.ndarray) and value.shape == array_shape(shape) and (quick := array_cells(value, kind)):
+            return quick
         layout = Layout(name, shape)
         try:
             return as_cells(layout.flatten(value), kind, lambda at: f"{place}: `{layout.cell_name(at)}`")

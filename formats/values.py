@@ -11,6 +11,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from xcd.compiler.domain import integer_dtype
 from xcd.compiler.ground.data import Cells
@@ -131,6 +132,14 @@ def as_cells(values: Sequence[Any], kind: Kind, place: Callable[[int], str]) -> 
     filled = [_FILLERS[kind] if value is None else value for value in converted]
     dtype = integer_dtype(min(filled, default=0), max(filled, default=0)) if kind == "int" else _DTYPES[kind]
     return Cells(np.array(filled, dtype=dtype), np.array([value is not None for value in converted], dtype=bool))
+
+
+def array_cells(array: NDArray[Any], kind: Kind) -> Cells | None:
+    """An array's cells, if its type shows that each of them fits."""
+    if kind == "label" or array.dtype != _DTYPES[kind] or type(array) is not np.ndarray:
+        return None
+    fits = ((array > -(2**62)) & (array < 2**62) if kind == "int" else np.isfinite(array)).all()
+    return Cells(array.flatten(), np.ones(array.size, dtype=bool)) if fits else None
 
 
 def _as_cells_at_once(values: Sequence[Any], kind: Kind) -> Cells | None:

@@ -49,6 +49,9 @@ def signed_sum(context: Context, terms: Sequence[tuple[int, Value]]) -> Value:
         return _checked(total)
     builder = context.builder
     fixed = builder.linear((sign, v.fixed if type(v) is Weighted else context.number(v)) for sign, v in terms)
+    limits.check(
+        sum(len(v.weights) for _, v in terms if type(v) is Weighted), limits.PARAM_USES, "uses of params in one sum"
+    )
     weights = [
         weight if sign > 0 else Weight(weight.keys, weight.slot, builder.scaled(-1, weight.scale))
         for sign, value in terms

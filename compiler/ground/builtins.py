@@ -33,6 +33,7 @@ from xcd.compiler.ground.values import (
     spelt,
 )
 from xcd.compiler.nodes import Node
+from xcd.compiler.shapes import Shape
 
 # Asymmetry or negative curvature below this share of a kernel's scale is rounding in the data.
 _KERNEL_TOLERANCE = 1e-8
@@ -112,6 +113,13 @@ def _indices(_: Context, value: Value, which: Value) -> FiniteSet:
     return FiniteSet((axes[which - 1],))
 
 
+def _square(rows: Value) -> Array:
+    """A list of rows as an array with two indices."""
+    if not isinstance(rows, list) or not all(isinstance(row, list) and len(row) == len(rows) for row in rows):
+        return as_array(rows)
+    return Array("in this list", Shape((range(1, len(rows) + 1),) * 2), [cell for row in rows for cell in row])
+
+
 def _kernel(matrix: Array) -> NDArray[np.float64]:
     lengths, cells = matrix.shape.lengths, matrix.cells
     if len(lengths) != 2 or lengths[0] != lengths[1] or matrix.shape.sparse is not None:
@@ -155,7 +163,7 @@ def _picks(context: Context, picks: Value, keys: Sequence[Any]) -> list[Node]:
 
 
 def _log_determinant(context: Context, matrix: Value, picks: Value) -> Value:
-    array = as_array(matrix)
+    array = _square(matrix)
     if "kernel" not in array.memo:
         array.memo["kernel"] = _kernel(array)
     return Sym(

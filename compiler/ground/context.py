@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from fractions import Fraction
 
 from xcd.compiler.build import Builder
 from xcd.compiler.ground import limits
 from xcd.compiler.ground.faults import Fault
 from xcd.compiler.ground.reach import can_hold
 from xcd.compiler.ground.values import Sym, Value, Weighted, kind_of, noun, spelt
-from xcd.compiler.nodes import Node
+from xcd.compiler.nodes import Node, Sum
 from xcd.compiler.shapes import Kind
 
 PARAM_MISPLACED = "a param may only be added to the score, scaled by something that holds no param"
@@ -79,6 +80,12 @@ class Context:
         """A node as a value of the language."""
         if not node.real and node.hi.bit_length() + node.lo.bit_length() > limits.INTEGER_BITS:
             limits.check(max(node.hi.bit_length(), node.lo.bit_length()), limits.INTEGER_BITS, "bits in one integer")
+        if isinstance(node, Sum) and node.real and len(node.args) == 1:  # The shape that a repeated product takes.
+            self.value(node.args[0], kind)
+            if type(scale := node.coefficients[0]) is Fraction:
+                limits.check(
+                    max(map(int.bit_length, scale.as_integer_ratio())), limits.INTEGER_BITS, "bits in one integer"
+                )
         return Sym(node, kind, labels)
 
 

@@ -50,6 +50,7 @@ def keyed_set(interpreter: Interpreter, expr: tree.Expr, scope: Scope, relations
 def shape_of(interpreter: Interpreter, loop: tree.Loop | None, scope: Scope, limit: int, what: str) -> Shape:
     if loop is None:
         return Shape()
+    limits.check(len(loop.binders), limits.INDICES, "indices")
     sets = [
         None if reads_names(binder.over, loop.binders[:at]) else keyed_set(interpreter, binder.over, scope, True)
         for at, binder in enumerate(loop.binders)
@@ -72,6 +73,7 @@ def shape_of(interpreter: Interpreter, loop: tree.Loop | None, scope: Scope, lim
         else:
             columns = list(zip(*(step[at] for step in steps), strict=True)) or [()] * max(1, len(binder.names))
             axes += [_axis(column, binder) for column in columns]
+    limits.check(len(axes), limits.INDICES, "indices")
     cells = tuple(sum(step, ()) for step in steps)
     if len(set(cells)) < len(cells):
         raise Fault("these indices name a cell twice")

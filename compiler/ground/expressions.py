@@ -12,11 +12,22 @@ from xcd.compiler.ground.comparisons import compare, negated
 from xcd.compiler.ground.context import Context
 from xcd.compiler.ground.faults import Fault, located
 from xcd.compiler.ground.indexing import index
-from xcd.compiler.ground.library import always_in_scope, in_library, standard_library
+from xcd.compiler.ground.library import always_in_scope, in_library, library_names
 from xcd.compiler.ground.sets import range_between, set_of
-from xcd.compiler.ground.values import Builtin, FiniteSet, Function, Sym, Value, items_of, known, noun, spelt
+from xcd.compiler.ground.values import (
+    Builtin,
+    FiniteSet,
+    Function,
+    Sym,
+    Value,
+    bounded,
+    items_of,
+    known,
+    noun,
+    spelt,
+)
 from xcd.dsl import tree
-from xcd.dsl.errors import ModelError, did_you_mean
+from xcd.dsl.errors import ModelError, Span, did_you_mean
 
 Scope = dict[str, Value]
 
@@ -66,6 +77,7 @@ class Interpreter:
         if loop is None:
             body(scope, [])
             return
+        limits.check(len(loop.binders), limits.INDICES, "parts in one loop")
         inner, repeats = dict(scope), self._repeats
         items: list[Value] = []
         try:
@@ -87,7 +99,7 @@ class Interpreter:
             limits.check(repeats * len(members), limits.LOOP_STEPS, "steps of loops")
         for member in members:
             self._repeats = repeats if last and loop.where else repeats * len(members)
-            self._count_step(binder)
+            self._count_step(binder.span)
             _bind(binder, member, scope)
             items.append(member)
             if not last:
@@ -96,11 +108,11 @@ class Interpreter:
                 yield
             items.pop()
 
-    def _count_step(self, binder: tree.Binder) -> None:
+    def _count_step(self, span: Span) -> None:
         self._steps += 1
         if self._steps % _STEPS_BETWEEN_CHECKS == 0:
             self.budget.check_time()
-            with located(binder.span):
+            with located(span):
                 limits.check(self._steps, limits.LOOP_STEPS, "steps of loops")
                 limits.check(len(self.context.builder), limits.NODES, "operations on variables")
 
@@ -112,6 +124,16 @@ class Interpreter:
         return bool(verdict)
 
     def _name(self, expr: tree.Name, scope: Scope) -> Value:
+        value = scope[expr.name] if expr.name in scope else self._named(expr, scope)
+        # Were functions values, a `def` could be handed itself and so recurse.
+        if type(value) is Function or type(value) is Builtin:
+            hint = f"call it, as in `{expr.name}(...)`"
+            if expr.name in self.declared_later and expr.name not in scope:
+                hint = f"to mean the model's own `{expr.name}`, declare it first"
+            raise Fault(f"`{expr.name}` is a function, not a value", hint)
+        return value
+
+    def _named(self, expr: tree.Name, scope: Scope) -> Value:
         if expr.name in scope:
             return scope[expr.name]
         found = always_in_scope(expr.name)
@@ -119,7 +141,7 @@ class Interpreter:
             return found
         if expr.name in self.declared_later:
             raise Fault(f"`{expr.name}` is used before it is declared", "declare it first; a `def` cannot call itself")
-        hint = _FOREIGN_NAMES.get(expr.name) or did_you_mean(expr.name, [*BUILTINS, *standard_library(), *scope])
+        hint = _FOREIGN_NAMES.get(expr.name) or did_you_mean(expr.name, [*BUILTINS, *library_names(), *scope])
         if hint is None and expr.name in self.context.labels:
             hint = f'a label is written in quotes: "{expr.name}"'
         raise Fault(f"`{expr.name}` is not declared", hint)
@@ -157,6 +179,8 @@ class Interpreter:
     def _arithmetic(self, expr: tree.Arithmetic, scope: Scope) -> Value:
         values = [self.evaluate(operand, scope) for operand in expr.operands]
         if expr.ops[0] not in _PRODUCTS:
+            if len(values) == 2 and type(a := values[0]) is int and type(b := values[1]) is int and -1e18 < b < 1e18:
+                return a + b if expr.ops[0] == "+" else a - b
             signs = [1, *(1 if op == "+" else -1 for op in expr.ops)]
             return arithmetic.signed_sum(self.context, list(zip(signs, values, strict=True)))
         result = values[0]
@@ -194,7 +218,10 @@ class Interpreter:
         return index(self.context, self.evaluate(expr.array, scope), keys)
 
     def _call(self, expr: tree.Call, scope: Scope) -> Value:
-        function, name = self.evaluate(expr.function, scope), expr.function.name
+        try:
+            function, name = self._named(expr.function, scope), expr.function.name
+        except Fault as fault:
+            raise fault.at(expr.function.span) from None
         arguments = [self.evaluate(argument, scope) for argument in expr.arguments]
         if isinstance(function, Builtin):
             _check_arity(name, len(arguments), function.least, function.most)
@@ -213,6 +240,7 @@ class Interpreter:
     def _unfold(self, call: tree.Call, function: Function, arguments: Sequence[Value]) -> Value:
         definition = function.definition
         limits.check(self._call_depth + 1, limits.CALL_DEPTH, "nested calls")
+        self._count_step(call.span)
         scope = function.scope | {
             p.name: argument for p, argument in zip(definition.parameters, arguments, strict=True)
         }
@@ -252,14 +280,16 @@ _RULES: dict[type, Callable[[Interpreter, Any, Scope], Value]] = {
     tree.If: Interpreter._if,
     tree.Index: Interpreter._index,
     tree.Call: Interpreter._call,
-    tree.ListOf: Interpreter._items,
+    tree.ListOf: lambda self, expr, scope: bounded(self._items(expr, scope), limits.CELLS),
     tree.SetOf: lambda self, expr, scope: set_of(self._items(expr, scope)),
-    tree.TupleOf: lambda self, expr, scope: tuple(self.evaluate(item, scope) for item in expr.items),
+    tree.TupleOf: lambda self, expr, scope: bounded(tuple([self.evaluate(x, scope) for x in expr.items]), limits.TUPLE),
 }
 
 
 def loop_values(loop: tree.Loop | None, items: Sequence[Value]) -> tuple[tuple[str, object], ...]:
     """The names that a loop has bound so far, with their values as a message shows them."""
+    if loop and len(items) == 1 and type(items[0]) is int and len(names := loop.binders[0].names) == 1:
+        return ((names[0].name, items[0]),)
     bound: list[tuple[str, object]] = []
     for binder, item in zip(loop.binders if loop else (), items, strict=False):
         for name, value in zip(binder.names, item if len(binder.names) > 1 else [item], strict=False):

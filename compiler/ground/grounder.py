@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import math
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,8 +23,9 @@ from xcd.compiler.ground.faults import Fault, located
 from xcd.compiler.ground.indexing import as_array
 from xcd.compiler.ground.library import Importer, define
 from xcd.compiler.ground.rationals import as_ratio
+from xcd.compiler.ground.stencil import Grounded, Stencil
 from xcd.compiler.ground.terms import Factor
-from xcd.compiler.ground.values import Array, Sym, TypeName, Value, Weighted, kind_of
+from xcd.compiler.ground.values import Array, Sym, TypeName, Value, Weighted
 from xcd.compiler.model import Block, Constraint, GroundModel, Origin, Param, Term
 from xcd.compiler.nodes import Node, Var, walk
 from xcd.compiler.shapes import Kind, Shape
@@ -64,7 +64,7 @@ class Grounder:
         self._declared: dict[str, Block] = {}
         self._outputs: dict[str, Block] = {}
         self._params: dict[str, Param] = {}
-        self._start: list[float] = []
+        self._start = np.zeros(0)
         with _building():
             for statement in statements:
                 with located(statement.span):
@@ -77,7 +77,7 @@ class Grounder:
             self._declared,
             self._outputs,
             self._params,
-            np.array(self._start, dtype=np.float64),
+            self._start,
             self._context.labels,
         )
 
@@ -107,7 +107,7 @@ class Grounder:
                 scope |= {k: f for k, f in self._importer.functions(statement).items() if k not in self._own}
                 return
             case tree.ConstraintStatement() | tree.FactorStatement():
-                interpreter.each(statement.loop, scope, lambda inner, items: self._rule(statement, inner, items))
+                self._rule(statement)
                 return
             case tree.SetDeclaration():
                 value: Value = declarations.set_value(interpreter, statement, scope, self._data)
@@ -163,14 +163,14 @@ class Grounder:
         interpreter, name, loop = self._interpreter, statement.name.name, statement.indices
         shape = declarations.shape_of(interpreter, loop, self._scope, limits.CELLS, "params")
         offset = len(self._start)
-        if statement.start is None:
-            self._start += [0.0] * shape.size
-        else:
-            self._start += map(
-                to_float, declarations.known_cells(interpreter, loop, shape, statement.start, self._scope, "real")
-            )
-            if not all(map(math.isfinite, self._start[offset:])):
+        limits.check(offset + shape.size, limits.CELLS, "params")
+        start = np.zeros(shape.size)
+        if statement.start is not None:
+            cells = declarations.known_cells(interpreter, loop, shape, statement.start, self._scope, "real")
+            start[:] = to_float(cells[0]) if cells and cells.count(cells[0]) == len(cells) else [*map(to_float, cells)]
+            if not np.isfinite(start).all():
                 raise ModelError(statement.start.span, "a param's start value must be finite")
+        self._start = np.concatenate([self._start, start])
         self._params[name] = Param(name, shape, offset)
         array = Array(f"`{name}`", shape, np.arange(offset, offset + shape.size), is_param=True)
         return array if loop else array.at(0)
@@ -191,28 +191,39 @@ class Grounder:
     def _reported(self, value: Value) -> Node:
         """A rational is reported as one division, so that equal values print alike however they were summed."""
         node = self._context.node(value)
-        ratio = as_ratio(self._context.builder, node) if kind_of(value) == "real" and isinstance(node, n.Sum) else None
-        if ratio and node.real and all(part.lo > -(2**53) and part.hi < 2**53 for part in ratio):
+        try:
+            ratio = as_ratio(self._context.builder, node) if node.real and isinstance(node, n.Sum) else None
+        except Fault:  # Too many digits to be exact, which an output need not be.
+            return node
+        if ratio and all(part.lo > -(2**53) and part.hi < 2**53 for part in ratio):
             return n.Quotient(ratio, node.lo, node.hi, True)
         return node
 
-    def _rule(
-        self, statement: tree.ConstraintStatement | tree.FactorStatement, scope: Scope, items: list[Value]
-    ) -> None:
+    def _rule(self, statement: tree.Rule) -> None:
         name = statement.name.name if statement.name else None
-        origin = Origin(name, statement.span, loop_values(statement.loop, items))
-        if isinstance(statement, tree.ConstraintStatement):
-            self._constraints += self._required(statement.body, scope, origin)
-            return
+        plain = self._factor if isinstance(statement, tree.FactorStatement) else self._constraint
+        stencil = Stencil(self._interpreter, statement, plain)
+
+        def step(scope: Scope, items: list[Value]) -> None:
+            constraints, terms = stencil.ground(scope, Origin(name, statement.span, loop_values(statement.loop, items)))
+            self._constraints += constraints
+            self._terms += terms
+            limits.check(len(self._constraints) + len(self._terms), limits.RULES, "constraints and terms")
+
+        self._interpreter.each(statement.loop, self._scope, step)
+
+    def _constraint(self, body: tree.Expr, scope: Scope, origin: Origin) -> Grounded:
+        return self._required(body, scope, origin), []
+
+    def _factor(self, body: tree.Expr, scope: Scope, origin: Origin) -> Grounded:
         factor = Factor(self._context, origin)
-        value = self._interpreter.evaluate(statement.body, scope)
+        value = self._interpreter.evaluate(body, scope)
         try:
             factor.add(value)
         except Fault as fault:
-            raise fault.at(statement.body.span) from None
-        self._terms += factor.terms
+            raise fault.at(body.span) from None
         allowed = (self._context.builder.negation(event) for event in factor.forbidden)
-        self._constraints += [Constraint(node, origin) for node in allowed if node is not TRUE]
+        return [Constraint(node, origin) for node in allowed if node is not TRUE], factor.terms
 
     def _required(self, expr: tree.Expr, scope: Scope, origin: Origin) -> list[Constraint]:
         node = self._context.node(self._interpreter.truth(expr, scope))
@@ -240,8 +251,7 @@ def _array(name: str, shape: Shape, cells: list[Value]) -> Value:
 
 
 def _declared_name(statement: tree.Statement) -> tree.Name | None:
-    rule = isinstance(statement, tree.ConstraintStatement | tree.FactorStatement)
-    return None if rule else getattr(statement, "name", None)
+    return None if isinstance(statement, tree.Rule) else getattr(statement, "name", None)
 
 
 def _check_data_names(statements: Sequence[tree.Statement], data: Data) -> None:

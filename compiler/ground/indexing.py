@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +13,13 @@ from xcd.compiler.ground import limits
 from xcd.compiler.ground.arithmetic import selected
 from xcd.compiler.ground.context import Context, common_kind, labels_of
 from xcd.compiler.ground.faults import Fault
+from xcd.compiler.ground.rationals import compact_table, exact
 from xcd.compiler.ground.values import Array, Sym, Value, kind_of, known, noun, param_value, spelt, spelt_set
-from xcd.compiler.nodes import Node, domain_of
+from xcd.compiler.nodes import Const, Lookup, Node, domain_of
 from xcd.compiler.shapes import Key, Shape, cell_name
 from xcd.dsl.errors import did_you_mean
 
+_KEY_TYPES = frozenset({int, str})
 _GUARD_HINT = "narrow the domain, or guard it with `if`, `->` or `and`; other constraints do not count"
 
 
@@ -32,6 +34,10 @@ def as_array(value: Value) -> Array:
 def index(context: Context, subject: Value, indices: Sequence[Value | None]) -> Value:
     """`subject[indices]`, where None leaves an axis open."""
     array = as_array(subject)
+    if len(indices) == len(array.shape.axes) and _KEY_TYPES.issuperset(map(type, indices)):
+        position = array.shape.position(cast("tuple[Key, ...]", tuple(indices)))
+        if position is not None:
+            return array.at(position)
     indices = [part for key in indices for part in (key if type(key) is tuple else (key,))]
     rank = len(array.shape.axes)
     if len(indices) > rank == 1 and not isinstance(subject, Array) and indices[0] is not None:
@@ -39,10 +45,6 @@ def index(context: Context, subject: Value, indices: Sequence[Value | None]) -> 
     if len(indices) != rank:
         hint = "write `:` for an index that stays open" if len(indices) < rank else None
         raise Fault(f"{array.name} has {rank} {'index' if rank == 1 else 'indices'}, but {len(indices)} given", hint)
-    if all(type(key) is int or type(key) is str for key in indices):
-        position = array.shape.position(tuple(indices))
-        if position is not None:
-            return array.at(position)
     for axis, key in enumerate(indices):
         if key is not None:
             _check_key(array, axis, key)
@@ -125,6 +127,9 @@ def _axis_key(context: Context, array: Array, axis: int, index: Sym) -> tuple[No
         codes = {context.code(member): place for place, member in enumerate(array.shape.axes[axis])}
         array.memo["codes", axis] = codes, Domain.of(codes)
     places, inside = array.memo["codes", axis]
+    memo_key = ("along", axis, domain_of(node), index.labels)
+    if memo_key in array.memo:
+        return node, array.memo[memo_key]
     strays = Domain.of(map(context.code, index.labels)) - inside if index.labels else domain_of(node) - inside
     if strays and context.can(builder.within(node, strays)):
         raise Fault(f"the index can fall outside {_axis_name(array, axis)}", _GUARD_HINT)
@@ -135,7 +140,10 @@ def _axis_key(context: Context, array: Array, axis: int, index: Sym) -> tuple[No
         node = builder.linear((place, builder.equals(index.node, code)) for code, place in places.items())
         return builder.clamped(node, 0, len(places) - 1), tuple(range(min(node.width, len(places))))
     spare = next((place for code, place in places.items() if node.lo <= code <= node.hi), 0)
-    return node, tuple([places.get(code, spare) for code in range(node.lo, node.hi + 1)])
+    along = tuple([places.get(code, spare) for code in range(node.lo, node.hi + 1)])
+    if not strays and node is index.node:
+        array.memo[memo_key] = along
+    return node, along
 
 
 def _by_variables(context: Context, array: Array, indices: Sequence[Value]) -> Value:
@@ -158,20 +166,41 @@ def _by_variables(context: Context, array: Array, indices: Sequence[Value]) -> V
         if positions.max() < 0 or context.can(builder.lookup(positions < 0, keys, origins)):
             raise Fault(f"the index can reach a cell that the declaration of {array.name} leaves out", _GUARD_HINT)
         positions = np.where(positions < 0, positions.max(), positions)
+    # Every use that covers the same cells shares one table.
+    earlier = array.memo.get(("chosen", memo_key))
     if array.is_param:
-        return param_value(tuple(keys), np.asarray(array.cells[positions]))
-    if isinstance(array.cells, np.ndarray) and array.cells.dtype != object:
-        return Sym(builder.lookup(np.asarray(array.cells[positions]), keys, origins), kind_of(array.at(0)) or "real")
-    return _chosen(context, array, keys, positions)
+        slots = array.memo["chosen", memo_key] = np.asarray(array.cells[positions]) if earlier is None else earlier
+        return param_value(tuple(keys), slots)
+    if earlier is not None:
+        return Sym(builder.like(earlier.node, tuple(keys)), earlier.kind, earlier.labels)
+    value = _chosen(context, array, keys, positions)
+    if _is_table(array) and type(value) is Sym and isinstance(value.node, Lookup) and value.node.args == tuple(keys):
+        array.memo["chosen", memo_key] = value
+    return value
+
+
+def _is_table(array: Array) -> bool:
+    """Whether the data settles every cell."""
+    if "known" not in array.memo:
+        array.memo["known"] = isinstance(array.cells, np.ndarray) or all(map(known, array.cells))
+    return bool(array.memo["known"])
+
+
+def _lookup(context: Context, table: NDArray[Any], keys: Sequence[Node]) -> Node:
+    node = context.builder.lookup(table, keys, [key.lo for key in keys])
+    # A table of one value folds to a constant, which must go on as the decimal that was written.
+    return context.builder.const(exact(node.value)) if isinstance(node, Const) and type(node.value) is float else node
 
 
 def _chosen(context: Context, array: Array, keys: Sequence[Node], positions: NDArray[np.intp]) -> Value:
+    if isinstance(array.cells, np.ndarray) and array.cells.dtype != object:
+        return Sym(_lookup(context, np.asarray(array.cells[positions]), keys), kind_of(array.at(0)) or "real")
     options = [array.at(position) for position in positions.ravel().tolist()]
     if all(known(option) and kind_of(option) for option in options):
         kind = common_kind(options, "the values that a variable chooses between")
         cells = [option if kind_of(option) == "real" else int(context.code(option)) for option in options]
-        table = np.array(cells, dtype=object).reshape(positions.shape)
-        return Sym(context.builder.lookup(table, keys, [key.lo for key in keys]), kind, labels_of(options))
+        table = compact_table(cells).reshape(positions.shape)
+        return Sym(_lookup(context, table, keys), kind, labels_of(options))
     for key in reversed(keys):
         options = [selected(context, key, options[at : at + key.width]) for at in range(0, len(options), key.width)]
     return options[0]

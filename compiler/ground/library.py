@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import re
 from collections.abc import Iterator
-from importlib import resources
 from pathlib import Path
 
+from xcd import stdlib
 from xcd.compiler.ground import limits
 from xcd.compiler.ground.builtins import BUILTINS
 from xcd.compiler.ground.faults import Fault, located
@@ -15,8 +16,6 @@ from xcd.compiler.ground.values import Function, Value
 from xcd.dsl import tree
 from xcd.dsl.errors import DataError, Source, Span
 from xcd.dsl.parser import parse, read_source
-
-_LIBRARY_PREFIX = "stdlib/"
 
 
 def subtrees(root: object) -> Iterator[object]:
@@ -43,24 +42,32 @@ def define(definition: tree.Definition, scope: dict[str, Value]) -> Function:
     return Function(definition, dict(scope), calls)
 
 
-def library_sources() -> list[Source]:
-    files = sorted(resources.files("xcd.stdlib").iterdir(), key=lambda file: file.name)
-    return [Source(_LIBRARY_PREFIX + f.name, f.read_text(encoding="utf-8")) for f in files if f.name.endswith(".xcd")]
+@functools.cache
+def _library() -> dict[str, Source]:
+    """The file of each function of the standard library. A file is parsed only once a model reaches into it."""
+    files = sorted(Path(stdlib.__file__).parent.glob("*.xcd"))
+    sources = [Source(f"stdlib/{file.name}", file.read_text(encoding="utf-8")) for file in files]
+    return {name: source for source in sources for name in re.findall(r"^def\s+(\w+)", source.text, re.MULTILINE)}
 
 
 @functools.cache
-def standard_library() -> dict[str, Value]:
-    """Every library file's functions. They reach each other as a model does, through `always_in_scope`."""
-    definitions = (statement for source in library_sources() for statement in parse(source))
-    return {d.name.name: define(d, {}) for d in definitions if isinstance(d, tree.Definition)}
+def _functions_of(source: Source) -> dict[str, Value]:
+    """They reach each other as a model does, through `always_in_scope`."""
+    return {d.name.name: define(d, {}) for d in parse(source) if isinstance(d, tree.Definition)}
+
+
+def library_names() -> list[str]:
+    return [name for name in _library() if not name.startswith("_")]
 
 
 def always_in_scope(name: str) -> Value | None:
-    return BUILTINS.get(name) or standard_library().get(name)
+    if name in BUILTINS or name not in _library():
+        return BUILTINS.get(name)
+    return _functions_of(_library()[name])[name]
 
 
 def in_library(span: Span) -> bool:
-    return span.source.name.startswith(_LIBRARY_PREFIX) and span.source in library_sources()
+    return span.source in _library().values()
 
 
 class Importer:

@@ -9,7 +9,12 @@ from xcd.compiler.ground.faults import Fault
 VARIABLES = 5_000_000
 CELLS = 50_000_000
 LOOP_STEPS = 100_000_000
-NODES = 20_000_000
+NODES = 10_000_000
+RULES = 10_000_000
+INDICES = 32
+TUPLE = 10_000
+NESTED_CHOICES = 100_000
+PARAM_USES = 1_000_000
 CALLS = 1_000_000
 CALL_DEPTH = 100
 IMPORT_DEPTH = 32
@@ -21,4 +26,4 @@ EXPONENTS = 4096
 def check(amount: int, limit: int, what: str) -> None:
     if amount > limit:
         shown = f"{amount:,}" if amount < 10**18 else f"about 10**{round(math.log10(amount))}"
-        raise Fault(f"this needs {shown} {what}; the limit is {limit:,}")
+        raise Fault(f"this needs at least {shown} {what}; the limit is {limit:,}")

@@ -15,12 +15,13 @@ def range_between(context: Context, lo: Value, hi: Value) -> Value:
 
 
 def set_of(items: Sequence[Value]) -> Value:
-    """The set of these members; a set among them is spliced in."""
+    """The set of these members; a set among them is spliced in, once however often it stands there."""
     for item in items:
         if not (kind_of(item) or isinstance(item, tuple | FiniteSet | OpenRange | OpenSet)):
             raise Fault(f"a set cannot hold {noun(item)}", "`{v for v in a}` is the set of an array's values")
     if not all(isinstance(item, FiniteSet) or known(item) for item in items):
-        return OpenSet(tuple(item if isinstance(item, FiniteSet | OpenRange | OpenSet) else [item] for item in items))
+        parts = [part for item in items for part in _parts(item)]
+        return OpenSet(tuple({id(part): part for part in parts}.values()))
     runs: list[Sequence[Value]] = []
     for item in items:
         if isinstance(item, FiniteSet):
@@ -29,9 +30,13 @@ def set_of(items: Sequence[Value]) -> Value:
             runs[-1].append(item)
         else:
             runs.append([item])
-    result = FiniteSet(tuple(tuple(run) if isinstance(run, list) else run for run in runs))
+    result = FiniteSet(tuple({id(run): tuple(run) if isinstance(run, list) else run for run in runs}.values()))
     _check_alike([member for run in result.runs for member in (run[:1] if isinstance(run, range) else run)])
     return result
+
+
+def _parts(item: Value) -> Sequence[Value]:
+    return item.parts if isinstance(item, OpenSet) else [item if isinstance(item, FiniteSet | OpenRange) else [item]]
 
 
 def _check_alike(members: Sequence[Value]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,8 +15,10 @@ from xcd.compiler.bounds import to_float
 from xcd.compiler.build import FALSE, TRUE
 from xcd.compiler.domain import Domain
 from xcd.compiler.evaluate import positions, tabulate
+from xcd.compiler.ground import limits
 from xcd.compiler.ground.context import Context
 from xcd.compiler.ground.faults import Fault
+from xcd.compiler.ground.rationals import SameTable
 from xcd.compiler.ground.values import Value, Weight, Weighted
 from xcd.compiler.model import Origin, Term
 from xcd.compiler.nodes import Node, support, walk
@@ -35,43 +38,53 @@ class Factor:
 
     def add(self, value: Value) -> None:
         fixed = value.fixed if isinstance(value, Weighted) else self.context.number(value)
-        for scale, gate, rest in self._addends(1.0, TRUE, fixed):
+        for scale, gate, rest in self._addends(fixed):
             self._add_term(None, scale, gate, rest)
         for weight in value.weights if isinstance(value, Weighted) else ():
-            for scale, gate, rest in self._addends(1.0, TRUE, weight.scale):
+            for scale, gate, rest in self._addends(weight.scale):
                 self._add_term(weight, scale, gate, rest)
 
     def _rounded(self, node: Node) -> bool:
         """Whether a node's value comes from floating point."""
         return node.real or (self.context.compared_reals and any(part.real for part in walk([node])))
 
-    def _addends(self, scale: float, gate: Node, node: Node) -> Iterator[tuple[float, Node, Node]]:
-        """`scale * gate * node` as a sum of: a number, times an exact integer node, times a table or a real node."""
-        builder = self.context.builder
-        if not scale or gate is FALSE or node is FALSE:
-            return
-        if isinstance(node, n.Const):
-            yield scale * to_float(node.value), gate, TRUE
-        elif isinstance(node, n.Sum):
-            for coefficient, arg in zip(node.coefficients, node.args, strict=True):
-                yield from self._addends(scale * to_float(coefficient), gate, arg)
-            yield from self._addends(scale, gate, builder.const(node.constant))
-        elif not self._rounded(node) and not isinstance(node, n.Lookup):
-            yield scale, builder.product(gate, node), TRUE
-        elif isinstance(node, n.Product) and not all(map(self._rounded, node.args)):
-            exact, other = sorted(node.args, key=self._rounded)
-            yield from self._addends(scale, builder.product(gate, exact), other)
-        elif isinstance(node, n.Select) and not self._rounded(key := node.args[0]):
-            for at, option in enumerate(node.args[1:]):
-                yield from self._addends(scale, builder.product(gate, builder.equals(key, key.lo + at)), option)
-        else:
-            yield scale, gate, node
+    def _addends(self, root: Node) -> Iterator[tuple[float, Node, Node]]:
+        """A node as a sum of: a number, times an exact integer node, times a table or a real node."""
+        builder, choices = self.context.builder, 0
+        pending: list[tuple[float, Node, Node]] = [(1.0, TRUE, root)]
+        while pending:
+            scale, gate, node = pending.pop()
+            parts = []
+            if not scale or gate is FALSE or node is FALSE:
+                continue
+            if isinstance(node, n.Const):
+                yield scale * to_float(node.value), gate, TRUE
+            elif isinstance(node, n.Sum):
+                parts = [(scale * to_float(c), gate, arg) for c, arg in zip(node.coefficients, node.args, strict=True)]
+                parts.append((scale, gate, builder.const(node.constant)))
+            elif not self._rounded(node) and not isinstance(node, n.Lookup):
+                yield scale, builder.product(gate, node), TRUE
+            elif isinstance(node, n.Product) and not all(map(self._rounded, node.args)):
+                exact, other = sorted(node.args, key=self._rounded)
+                parts = [(scale, builder.product(gate, exact), other)]
+            elif isinstance(node, n.Select) and not self._rounded(key := node.args[0]):
+                # Choices within choices multiply, as each is spelt out under every gate that leads to it.
+                choices += gate is not TRUE
+                limits.check(choices, limits.NESTED_CHOICES, "nested choices between real values in one factor")
+                options = enumerate(node.args[1:], key.lo)
+                parts = [(scale, builder.product(gate, builder.equals(key, at)), option) for at, option in options]
+            else:
+                yield scale, gate, node
+            pending += reversed(parts)
 
     def _add_term(self, weight: Weight | None, scale: float, gate: Node, rest: Node) -> None:
         keys, slot = (weight.keys, weight.slot) if weight else ((), None)
+        if not keys and rest is TRUE and math.isfinite(scale):
+            self.terms += [Term((), np.array(scale), slot, gate, self.origin)] if scale else []
+            return
         table = np.array(scale)
         if isinstance(rest, n.Lookup) and keys in ((), rest.args) and not any(map(self._rounded, rest.args)):
-            keys, table, rest = rest.args, _scaled(scale, rest.table.astype(np.float64, copy=False)), TRUE
+            keys, table, rest = rest.args, _scaled_table(scale, SameTable(rest.table)), TRUE
             slot = None if slot is None else np.broadcast_to(slot, table.shape)
         leaves = self._leaves(keys, rest)
         if leaves is not None:
@@ -130,6 +143,12 @@ class Factor:
 def _scaled(scale: float | NDArray[np.float64], table: NDArray[np.float64]) -> NDArray[np.float64]:
     with np.errstate(all="ignore"):
         return np.asarray(np.where((table == 0) | (scale == 0), 0.0, scale * table))
+
+
+@functools.lru_cache(maxsize=8)
+def _scaled_table(scale: float, key: SameTable) -> NDArray[np.float64]:
+    """The legs of a route, and the like, all share one table of coefficients."""
+    return _scaled(scale, key.table.astype(np.float64, copy=False))
 
 
 def _size(keys: Sequence[Node]) -> int:

@@ -217,6 +217,25 @@ def items_of(value: Value) -> Sequence[Value]:
     raise Fault(f"expected a set, a list or an array, but this is {noun(value)}")
 
 
+def bounded(values: Sequence[Value], limit: int) -> Value:
+    """A list or a tuple, unless it is too large once flattened: one list may stand in another many times over."""
+    measured: dict[int, tuple[int, int]] = {}
+
+    def measure(value: Value) -> tuple[int, int]:
+        if type(value) not in (list, tuple):
+            return value.shape.size if type(value) is Array else 1, 0
+        if id(value) not in measured:
+            sizes, depths = zip((0, 0), *map(measure, value), strict=True)
+            measured[id(value)] = max(1, sum(sizes)), 1 + max(depths)
+        return measured[id(value)]
+
+    if not {list, tuple, Array}.isdisjoint(map(type, values)):
+        size, depth = measure(values)
+        limits.check(depth, limits.INDICES, "levels of lists in lists")
+        limits.check(size, limit, f"values in one {type(values).__name__}")
+    return values
+
+
 def flattened(values: Sequence[Value]) -> Iterator[Value]:
     for value in values:
         if isinstance(value, list | Array):
