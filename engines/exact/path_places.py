@@ -141,7 +141,7 @@ class _Tables:
         return self._by_kind[key]
 
     def _steps(self, node: Node, first: int) -> Any:
-        """For blocks of pairs of places: the node's values, the residues skipped, and the parities' part of the kind."""
+        """For blocks of pairs of places: the node's values, the residues skipped, and the kind if none were."""
         after, size = self._places, max(1, _PAIRS_AT_ONCE // len(self._places))
         for start in range(0, len(after), size):
             self._budget.check_time()
@@ -172,7 +172,7 @@ class _Tables:
         for own in reversed(read) if read[-1] - read[0] <= 1 else ():
             if keyed - {own}:
                 continue
-            values, kinds = np.ones(1), _EVERY_KIND
+            values, kinds = np.ones(len(self._places)), _EVERY_KIND
             for part in parts:
                 if self.reads(part) in ([], [own]):
                     column = self.by_place(part)
@@ -182,7 +182,7 @@ class _Tables:
                 else:
                     break
             else:
-                return read[-1], int(own == read[-1]), kinds, np.broadcast_to(values, self._places.shape)
+                return read[-1], int(own == read[-1]), kinds, values
         raise Unsupported(f"{what} reads more than one place and the kind of step next to it")
 
 

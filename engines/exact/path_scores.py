@@ -25,11 +25,11 @@ class Entries:
     def add(self, events: NDArray[Any], term: Term, keys: Sequence[Column], values: Any) -> None:
         """`term` as it stands in each of `events`, where its keys and its value are these."""
         at = positions(term.keys, keys)
-        amounts = term.coefficient[at] * np.broadcast_to(values, events.shape)
-        slots = self._params if term.slot is None else term.slot[at]
-        used = np.flatnonzero(amounts)
-        columns = slots[used].astype(np.int32) if np.ndim(slots) else np.full(len(used), slots, dtype=np.int32)  # type: ignore[index]
-        self._parts.append((amounts[used], events[used].astype(np.int32), columns))
+        amounts, slots = np.empty(len(events)), np.empty(len(events), dtype=np.int32)
+        amounts[:] = term.coefficient[at] * values
+        slots[:] = self._params if term.slot is None else term.slot[at]
+        (used,) = amounts.nonzero()
+        self._parts.append((amounts[used], events[used].astype(np.int32), slots[used]))
 
     def matrix(self, events: int) -> Any:
         from scipy.sparse import csr_array
