@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -61,9 +62,9 @@ class Cases:
         """One of the models, for the params that they share."""
         return self.parts[0].model
 
-    @property
+    @cached_property
     def complete(self) -> bool:
-        """Whether each case is one assignment, which makes the likelihood concave."""
+        """Whether each case is one assignment, which makes the likelihood concave. Row k is then case k."""
         return len(self.owner) == len(self.context) and bool((self.clamped < 0).all())
 
     def log_likelihoods(self, theta: Theta, log_z: Floats) -> Floats:
@@ -84,6 +85,8 @@ class Cases:
         """A sparse row of features for each case, averaged over what is missing."""
         from scipy.sparse import csr_array
 
+        if self.complete:
+            return self.features
         open_ = np.flatnonzero(self.clamped >= 0)
         listed = sum_rows(self.features, self._posterior(theta), self.owner, len(self.context))
         return listed + sum_rows(csr_array(means[self.clamped[open_]]), np.ones(len(open_)), open_, len(self.context))

@@ -135,5 +135,6 @@ def _report(source: Expectations, tracker: Tracker, ending: Ending, warnings: Se
         method = f"a convex program through CVXPY, then {method}"
     if not source.asked:
         return Report(source.engines[0].name, guarantee, method, details, tuple(warnings))
+    details["xors"] = source.report.details.get("xors", 0)
     details["expectations"] = {"method": source.report.method, **source.report.details}
     return Report(source.report.engine, guarantee, method, details, (*source.report.warnings, *warnings))

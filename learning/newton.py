@@ -24,7 +24,7 @@ _SAMPLES_PER_EXAMPLE = 20
 _STEPS_PER_ROUND = 25
 # Samples serve while this share of their effective size is left...
 _SIZE_LEFT = 0.5
-# ...and no param has changed a score by more than this, for the size cannot see what the samples lack.
+# ...and no example's score has risen by this much more than any sample's, for the size cannot see what they lack.
 _REACH = 2.0
 _LEAST_DAMPING = 1e-6
 
@@ -35,6 +35,7 @@ class _Estimate:
 
     theta: Theta
     weights: Floats
+    log_z: Floats
     means: Floats
     slope: Floats
     size: float
@@ -49,16 +50,16 @@ class Newton:
         self._pool = Pool(self._cases.parts)
         self._damping = float(tracker.memory.get("damping", 1.0))
         self._samples = float(tracker.memory.get("samples_a_round", problem.plan.samples or _FIRST_SAMPLES))
-        # The largest value of one feature's unit: 1 for an indicator or a count.
-        self._grain = _grain(problem)
-        self._best_means = np.zeros(0)
+        self._stride = float(tracker.memory.get("stride", 2 * _REACH))
+        self._best_means = self._origin = np.zeros(0)
 
     def run(self) -> Ending:
         tracker, rounds = self._tracker, self._problem.plan.steps or _ROUNDS
         here = self._draw(tracker.theta)
         self._best_means = here.means
+        self._set_origin(here)
         if not tracker.history:
-            self._record(here, here)
+            self._record(here)
         converged, noise = False, math.nan
         while not converged and len(tracker.history) <= rounds and not tracker.out_of_patience:
             start = here
@@ -75,7 +76,7 @@ class Newton:
                         self._samples if enough else max(1.5 * self._samples, min(start.size, 4 * self._samples))
                     )
                 here = self._draw(here.theta) if leap is None else self._leap(here, leap)
-            self._record(self._estimate(start.theta), here)
+            self._record(here)
         details = {"effective_samples": round(here.size), "sampling_loss": noise}
         return Ending(converged, self._best_means, details)
 
@@ -88,8 +89,7 @@ class Newton:
             if self._promise(here, step) < self._tolerance / 100 and self._damping < 0.01:
                 break
             there = self._estimate(here.theta + step)
-            reach = abs((there.theta - start.theta) * self._grain).max()
-            if there.size < _SIZE_LEFT * start.size or reach > _REACH:
+            if there.size < _SIZE_LEFT * start.size or self._reach(start, there.theta - start.theta) > _REACH:
                 return here, step
             if self._judge(here, there):
                 here = there
@@ -97,11 +97,22 @@ class Newton:
 
     def _leap(self, here: _Estimate, step: Floats) -> _Estimate:
         """Takes a step that only new samples can judge."""
-        there = self._draw(here.theta + step)
-        back = self._estimate(here.theta)
+        reach = self._reach(here, step)
+        there = self._draw(here.theta + step * self._stride / max(reach, self._stride))
         if self._judge(here, there):
+            self._stride *= 2 if reach > self._stride else 1
             return there
+        self._stride = max(min(reach, self._stride) / 2, _REACH / 2)
+        back = self._estimate(here.theta)
         return back if back.size >= _SIZE_LEFT * here.size else self._draw(here.theta)
+
+    def _reach(self, here: _Estimate, step: Floats) -> float:
+        """By how much a step favours some example over every sample."""
+        cases, expected = self._cases, here.means @ step
+        examples = cases.observed(here.theta, here.means) @ step - expected[cases.context]
+        samples = self._pool.features @ step - expected[self._pool.part]
+        live = here.weights > 1e-3 / len(samples)
+        return float(examples[self._problem.train > 0].max() - samples[live].max())
 
     def _judge(self, here: _Estimate, there: _Estimate) -> bool:
         """Adapts the damping to the slope at the end of a step, and says whether the step gained."""
@@ -126,11 +137,11 @@ class Newton:
         return self._estimate(theta)
 
     def _estimate(self, theta: Theta) -> _Estimate:
-        weights = self._pool.weights(theta)
+        weights, log_z = self._pool.reweigh(theta)
         means = self._pool.means(weights)
         slope = self._cases.gradient(theta, means, self._problem.train) - self._l2 * theta
         size = 1 / max(float(((self._shares[self._pool.part] * weights) ** 2).sum()), 1e-300)
-        return _Estimate(theta, weights, means, slope, size)
+        return _Estimate(theta, weights, log_z, means, slope, size)
 
     def _variances(self, here: _Estimate) -> Floats:
         shares, pool = np.maximum(self._shares, 0), self._pool
@@ -140,7 +151,7 @@ class Newton:
     def _metric(self, here: _Estimate) -> Floats:
         """Each feature's spread in the samples and in the examples: what the damping is measured in."""
         spread = self._variances(here) + self._cases.scatter(here.theta, here.means, self._problem.train)
-        return np.asarray(spread + self._grain**2 / here.size + 1e-12)
+        return np.asarray(spread + 1e-12)
 
     def _solve(self, here: _Estimate, ridge: Floats, vector: Floats) -> Floats:
         """Divides by the features' covariance plus the penalty's curvature and a ridge."""
@@ -172,28 +183,22 @@ class Newton:
         error = signed @ pool.features
         return float(error @ self._solve(here, metric / 1000, error)) / 2
 
-    def _record(self, start: _Estimate, here: _Estimate) -> None:
-        """The log-likelihood's gain is the integral of its gradient along the path, by the trapezoid rule."""
-        tracker, problem, step = self._tracker, self._problem, here.theta - start.theta
+    def _likelihoods(self, here: _Estimate) -> Floats:
+        """Of the training and the held-out examples, up to constants."""
+        each, held_out = self._cases.log_likelihoods(here.theta, here.log_z), self._problem.held_out
+        return np.array([self._problem.train @ each, 0.0 if held_out is None else held_out @ each])
 
-        def gained(weights: Floats, before: float | None) -> float:
-            slopes = (self._cases.gradient(end.theta, end.means, weights) for end in (start, here))
-            return (before or 0.0) + sum(float(slope @ step) for slope in slopes) / 2
+    def _set_origin(self, here: _Estimate) -> None:
+        """Gains count from the start, which a resumed run has left behind."""
+        self._origin = self._likelihoods(here)
+        for last in self._tracker.history[-1:]:
+            self._origin -= [last.log_likelihood or 0.0, last.validation or 0.0]
 
-        last = tracker.history[-1] if tracker.history else None
-        train = gained(problem.train, last.log_likelihood if last else None)
-        held_out = None if problem.held_out is None else gained(problem.held_out, last.validation if last else None)
-        memory = {"damping": self._damping, "samples_a_round": self._samples}
+    def _record(self, here: _Estimate) -> None:
+        tracker = self._tracker
+        train, held_out = (self._likelihoods(here) - self._origin).tolist()
+        held_out = None if self._problem.held_out is None else held_out
+        memory = {"damping": self._damping, "samples_a_round": self._samples, "stride": self._stride}
         tracker.record(here.theta, train, held_out, here.slope, self._source.drawn, **memory)
         if tracker.best_step is tracker.history[-1]:
             self._best_means = here.means
-
-
-def _grain(problem: Problem) -> Floats:
-    """For each param, the largest coefficient that a term gives it."""
-    grain = np.zeros(len(problem.start))
-    for part in problem.cases.parts:
-        for term in part.model.terms:
-            if term.slot is not None:
-                np.maximum.at(grain, term.slot, abs(term.coefficient))
-    return grain

@@ -71,9 +71,9 @@ class Pool:
         self.first_half = np.concatenate([kept.first_half for kept in self._rounds])
         self._mix()
 
-    def weights(self, theta: Theta) -> Floats:
-        """Each sample's share of its part."""
-        return shares_within(self._log_base + self.features @ theta, self.part, len(self._parts))[0]
+    def reweigh(self, theta: Theta) -> tuple[Floats, Floats]:
+        """Each sample's share of its part, and each part's log Z less what it was in the first round."""
+        return shares_within(self._log_base + self.features @ theta, self.part, len(self._parts))
 
     def means(self, weights: Floats) -> Floats:
         if len(self._parts) == 1:
@@ -100,5 +100,8 @@ class Pool:
             self._log_base = log_mass - top - np.log(np.exp(terms - top).sum(axis=0))
             before = self._log_z
             self._log_z = np.array([shares_within(self._log_base + score, self.part, count)[1] for score in scores])
+            # The equations leave a constant free, and the oldest round keeps it.
+            drift = self._log_z[0] - before[0]
+            self._log_z, self._log_base = self._log_z - drift, self._log_base - drift[self.part]
             if abs(self._log_z - before).max() < 1e-3:
                 break
