@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 from dataclasses import replace
@@ -45,6 +46,8 @@ def _lark() -> Lark:
     # The cached tables are a pickle. They live beside the bytecode, which is trusted as much, and not in Lark's
     # default, the temporary folder that every user can write to.
     cache = GRAMMAR.parent / "__pycache__" / f"grammar.{sys.implementation.cache_tag}.tables"
+    with contextlib.suppress(OSError):
+        cache.parent.mkdir(exist_ok=True)
     return Lark(GRAMMAR.read_text(encoding="utf-8"), propagate_positions=True, cache=str(cache), **OPTIONS)
 
 

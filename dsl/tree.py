@@ -8,24 +8,24 @@ from fractions import Fraction
 from xcd.dsl.errors import Span
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Expr:
     span: Span
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Literal(Expr):
     """A truth value, an integer, a decimal (kept exact) or a label."""
 
     value: bool | int | Fraction | str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Name(Expr):
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Unary(Expr):
     """`not` or `-`."""
 
@@ -33,7 +33,7 @@ class Unary(Expr):
     operand: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Binary(Expr):
     """`<->`, `->`, `..` or `**`."""
 
@@ -42,7 +42,7 @@ class Binary(Expr):
     right: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Logic(Expr):
     """Two or more operands joined by one of `and`, `or` and `xor`."""
 
@@ -50,7 +50,7 @@ class Logic(Expr):
     operands: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Arithmetic(Expr):
     """A run of `+ -`, or of `* / // %`, read left to right. It is flat, so a long sum is not a deep tree."""
 
@@ -58,7 +58,7 @@ class Arithmetic(Expr):
     operands: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Expr):
     """A chain of `== < <= > >=`, or a single `!=`, `in` or `not in`."""
 
@@ -66,14 +66,14 @@ class Comparison(Expr):
     operands: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class If(Expr):
     condition: Expr
     then: Expr
     otherwise: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Index(Expr):
     """`array[i, :]`; None stands for `:`."""
 
@@ -81,7 +81,7 @@ class Index(Expr):
     indices: tuple[Expr | None, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Call(Expr):
     """`f(x, y)`. In `f(e for ...)` the one argument is a `ListOf` with a loop."""
 
@@ -89,7 +89,7 @@ class Call(Expr):
     arguments: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Binder:
     """`i in S`, or `(a, b) in R`. `names` is empty for a bare set among a declaration's indices."""
 
@@ -98,7 +98,7 @@ class Binder:
     over: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Loop:
     """What follows `for`, or stands in a declaration's brackets."""
 
@@ -106,7 +106,7 @@ class Loop:
     where: Expr | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ListOf(Expr):
     """`[a, b]`, or `[e for ...]` with one item."""
 
@@ -114,7 +114,7 @@ class ListOf(Expr):
     loop: Loop | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class SetOf(Expr):
     """`{a, b}`, or `{e for ...}` with one item."""
 
@@ -122,17 +122,17 @@ class SetOf(Expr):
     loop: Loop | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class TupleOf(Expr):
     items: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Statement:
     span: Span
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class SetDeclaration(Statement):
     """`columns` are a relation's sets."""
 
@@ -141,7 +141,7 @@ class SetDeclaration(Statement):
     value: Expr | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class DataDeclaration(Statement):
     """The types `int`, `real` and `bool` arrive as plain names."""
 
@@ -151,35 +151,35 @@ class DataDeclaration(Statement):
     default: Expr | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class VarDeclaration(Statement):
     name: Name
     indices: Loop | None
     domain: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ParamDeclaration(Statement):
     name: Name
     indices: Loop | None
     start: Expr | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Definition(Statement):
     name: Name
     parameters: tuple[Name, ...]
     body: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ConstraintStatement(Statement):
     name: Name | None
     body: Expr
     loop: Loop | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class FactorStatement(Statement):
     name: Name | None
     body: Expr
@@ -189,13 +189,13 @@ class FactorStatement(Statement):
 Rule = ConstraintStatement | FactorStatement
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class OutputDeclaration(Statement):
     name: Name
     indices: Loop | None
     body: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Import(Statement):
     path: str
