@@ -34,11 +34,9 @@ class DiagramEngine(Engine):
         super().__init__(model, settings)
         if any(isinstance(node, LogDet) for node in walk(term.value for term in model.terms if term.value.real)):
             raise Unsupported("a layered diagram cannot merge states under a logdet factor")
-        self._compile(Problem(model, settings.budget), math.inf if max_edges is None else max_edges)
-
-    def _compile(self, problem: Problem, max_edges: float) -> None:
-        self._problem = problem
-        self._diagram = None if problem.rules.impossible else build(problem, max_edges)
+        self._problem = problem = Problem(model, settings.budget)
+        limit = math.inf if max_edges is None else max_edges
+        self._diagram = None if problem.rules.impossible else build(problem, limit)
         self._layers = self._diagram.layers if self._diagram else []
         self._order = self._diagram.program.order if self._diagram else []
         self._latest: tuple[Theta, Weighted] | None = None

@@ -94,9 +94,7 @@ class Total(_Linear):
 class Residue(_Linear):
     """`((constant + sum) % modulus) >> shift`."""
 
-    def __init__(
-        self, node: Node, form: tuple[Addends, int, int, int], local: Local, when: Mapping[Any, int]
-    ) -> None:
+    def __init__(self, node: Node, form: tuple[Addends, int, int, int], local: Local, when: Mapping[Any, int]) -> None:
         addends, constant, self._modulus, self._shift = form
         super().__init__(node, [(scale % self._modulus, arg) for scale, arg in addends], local, when)
         self.size = self._modulus
@@ -133,6 +131,18 @@ class Test(_Linear):
             self._frames[step] = before, first - 2, least - lo, most - hi
             self.size = max(self.size, last - first + 3)
             before = first - 2
+        self.bounds = (allowed.lo, allowed.hi) if allowed else (least, most)
+
+    @property
+    def offsets(self) -> list[int]:
+        """After each step, what to add to an unsettled running value to get the sum so far."""
+        return [frame[1] for frame in self._frames.values()]
+
+    def local_parts(self) -> dict[int, Column] | None:
+        """What each step adds for each of its values, if that is all there is and it fits a machine word."""
+        if self._dtype is object or any(self.reads.values()):
+            return None
+        return {step: part.table for step, part in self._parts.items() if part.table is not None}
 
     def advance(self, step: int, before: Column | None, columns: Columns, places: Column) -> Column:
         old_offset, offset, least, most = self._frames[step]

@@ -31,6 +31,13 @@ def place_masses(weighted: Weighted, program: Program) -> list[Reals]:
     return [np.asarray(np.bincount(layer.labels.places, mass, len(step.values)), float) for layer, mass, step in found]
 
 
+def beyond_single_variables(problem: Problem, nodes: Sequence[Node]) -> list[Node]:
+    local, images = problem.rules.local, problem.recoded.image(nodes)
+    local.add(images)
+    pairs = zip(nodes, images, strict=True)
+    return [node for node, image in pairs if image not in local.variable and not isinstance(image, n.Const)]
+
+
 def of_single_variables(
     problem: Problem, order: Sequence[int], masses: Sequence[Reals], nodes: Sequence[Node]
 ) -> dict[Node, Distribution]:

@@ -33,7 +33,9 @@ class _Scope:
         if not self.values:
             return self.bits
         taken = min(taken, self.values)
-        return (math.lgamma(self.values + 1) - math.lgamma(taken + 1) - math.lgamma(self.values - taken + 1)) / math.log(2)
+        return (
+            math.lgamma(self.values + 1) - math.lgamma(taken + 1) - math.lgamma(self.values - taken + 1)
+        ) / math.log(2)
 
 
 def orders(rules: Rules, terms: Sequence[Term], significance: Mapping[int, int], budget: Budget) -> list[list[int]]:

@@ -11,15 +11,22 @@ from xcd.compiler.budget import Budget
 from xcd.compiler.evaluate import Assignments, Column
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node
+from xcd.dsl.errors import Unsupported
 from xcd.engines.diagram.order import orders
 from xcd.engines.diagram.program import Program
 from xcd.engines.diagram.recode import Recoded
 from xcd.engines.diagram.rules import Rules
 
 
+def require_no_projection(model: GroundModel) -> None:
+    if model.projection is not None and len(set(model.projection)) < len(model.variables):
+        raise Unsupported("a layered diagram cannot count the projections of solutions")
+
+
 class Problem:
     def __init__(self, model: GroundModel, budget: Budget) -> None:
-        self.model, self.budget = model, budget
+        require_no_projection(model)
+        self.budget = budget
         self.recoded = Recoded(model)
         self.rules = Rules(self.recoded.variables, self.recoded.constraints, budget)
 

@@ -35,7 +35,7 @@ class Program:
         self._local, self._budget = rules.local, budget
         self.steps = [Step(-1, np.zeros(1, dtype=np.int64)), *(Step(i, self._local.values[i]) for i in order)]
         # The step that settles each node, and each variable by its index.
-        self._when: dict[Any, int] = {index: at for at, index in enumerate(order, 1)}
+        self.when: dict[Any, int] = {index: at for at, index in enumerate(order, 1)}
         self._readers: dict[Node, set[int]] = {}
         self._folds: dict[Node, Fold] = {}
         self._lives: list[tuple[Register, int, int]] = []
@@ -45,13 +45,13 @@ class Program:
         nodes = walk(roots)
         for node in nodes:
             inputs = [node.index] if isinstance(node, n.Var) else node.args
-            self._when[node] = max([self._when[key] for key in inputs], default=0)
-        checks = [self._check(row) for row in rules.rows]
+            self.when[node] = max([self.when[key] for key in inputs], default=0)
+        self.checks = [self._check(row) for row in rules.rows]
         for term in terms:
             self._read_together(term.nodes).terms.append(term)
         for node in dict.fromkeys(watched):
             self._read_together([node]).watched.append(node)
-        for fold in checks:
+        for fold in self.checks:
             self._read_by(fold)
         for node in reversed(nodes):
             if node in self._readers and node not in self._local.variable:
@@ -59,7 +59,7 @@ class Program:
         for node in nodes:
             if node in self._readers:
                 self._schedule(node)
-        for fold in checks:
+        for fold in self.checks:
             self._schedule_fold(fold)
         self._lay_out(rules.flags)
 
@@ -67,7 +67,7 @@ class Program:
         return Frontier(np.zeros((self.words, 1), dtype=np.uint64))
 
     def _read_together(self, nodes: Sequence[Node]) -> Step:
-        at = max(self._when[node] for node in nodes)
+        at = max(self.when[node] for node in nodes)
         self._read(nodes, at)
         return self.steps[at]
 
@@ -82,22 +82,26 @@ class Program:
     def _check(self, row: Row) -> Fold:
         self._budget.check_time()
         scale, node = row.addends[0]
-        if isinstance(node, n.Connected) and self._when[node] and (len(row.addends), scale, row.allowed) == (1, 1, _HOLDS):
-            return Joined(node, True, self._when)
-        return Test(None, row.addends, row.allowed, self._local, self._when)
+        if (
+            isinstance(node, n.Connected)
+            and self.when[node]
+            and (len(row.addends), scale, row.allowed) == (1, 1, _HOLDS)
+        ):
+            return Joined(node, True, self.when)
+        return Test(None, row.addends, row.allowed, self._local, self.when)
 
     def _plan(self, node: Node) -> None:
         self._budget.check_time()
         fold = self._fold(node)
         if fold is None:
-            self._read(node.args, self._when[node])
+            self._read(node.args, self.when[node])
         else:
             self._folds[node] = fold
             self._read_by(fold)
 
     def _fold(self, node: Node) -> Fold | None:
         """None where the arguments are better kept until the last is known. Reals are, so that they round alike."""
-        local, when = self._local, self._when
+        local, when = self._local, self.when
         inner = node.args[0] if isinstance(node, n.Within | n.Mod | n.Bit) else node
         if node.real or sum(0 < when[arg] < when[node] for arg in inner.args) < 2:
             return None
@@ -121,7 +125,7 @@ class Program:
         return None
 
     def _schedule(self, node: Node) -> None:
-        at = self._when[node]
+        at = self.when[node]
         if isinstance(node, n.Const):
             for reader in self._readers[node]:
                 self.steps[reader].local[node] = compute(node, (), len(self.steps[reader].values))
@@ -154,7 +158,7 @@ class Program:
         """Give each value its bits, which pass to another once it has been read for the last time."""
         touched: list[list[tuple[Flag, Register, bool, bool]]] = [[] for _ in self.steps]
         for flag in flags:
-            times = [self._when[index] for index in flag.hits]
+            times = [self.when[index] for index in flag.hits]
             register, first, last = Register(flag, 1, 0, np.int64), min(times), max(times)
             if first < last:
                 self._lives.append((register, first, last))
@@ -162,6 +166,8 @@ class Program:
                 touched[at].append((flag, register, at == first, at == last))
         born: list[list[Register]] = [[] for _ in self.steps]
         dying: list[list[Register]] = [[] for _ in self.steps]
+        self.registers = {register.key: register for register, _, _ in self._lives}
+        self.last_read = {register: last for register, _, last in self._lives}
         for register, first, last in self._lives:
             born[first].append(register)
             dying[last].append(register)
@@ -180,7 +186,9 @@ class Program:
             self._budget.check_time()
             self._finish(step, flags_here, ending)
 
-    def _finish(self, step: Step, flags: Sequence[tuple[Flag, Register, bool, bool]], dying: Sequence[Register]) -> None:
+    def _finish(
+        self, step: Step, flags: Sequence[tuple[Flag, Register, bool, bool]], dying: Sequence[Register]
+    ) -> None:
         count = len(step.values)
         put, unset, hit = [0] * count, [0] * count, [0] * count
         due = 0

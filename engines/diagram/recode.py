@@ -15,7 +15,6 @@ from xcd.compiler.model import GroundModel, Term
 from xcd.compiler.nodes import Node, Var, walk
 from xcd.compiler.passes.onehot import gather_terms, one_hot_groups
 from xcd.compiler.rewrite import substitute, substitute_term
-from xcd.dsl.errors import Unsupported
 
 _MOST_VALUES = 128
 # Bits gain nothing for a variable whose whole value is read at once.
@@ -26,8 +25,6 @@ class Recoded:
     """`variables`, `constraints` and `terms` have the same solutions and scores as the model, one for one."""
 
     def __init__(self, model: GroundModel) -> None:
-        if model.projection is not None and len(set(model.projection)) < len(model.variables):
-            raise Unsupported("a layered diagram cannot count the projections of solutions")
         self.variables: list[Var] = []
         # Which power of two a variable stands for, if it is a bit of a wide integer.
         self.significance: dict[int, int] = {}

@@ -32,8 +32,11 @@ class Register:
     def mask(self) -> int:
         return ((1 << self.bits) - 1) << self.offset
 
+    def codes(self, words: Words) -> Column:
+        return np.asarray(words[self.offset >> 6].view(np.int64) >> (self.offset & 63) & (1 << self.bits) - 1)
+
     def read(self, words: Words, palettes: dict[Register, Column]) -> Column:
-        codes = words[self.offset >> 6].view(np.int64) >> (self.offset & 63) & (1 << self.bits) - 1
+        codes = self.codes(words)
         if self.origin is None:
             return np.asarray(palettes[self][codes])
         codes = codes.astype(self.dtype, copy=False)

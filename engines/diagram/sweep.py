@@ -1,0 +1,156 @@
+"""One pass through a diagram that keeps at most `width` states a layer, without bias (Fearnhead and Clifford)."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from xcd.compiler.budget import Budget
+from xcd.compiler.evaluate import Column
+from xcd.compiler.model import Theta
+from xcd.dsl.errors import OutOfBudget
+from xcd.engines.diagram.labels import Labels, Reals
+from xcd.engines.diagram.lookahead import LookAhead
+from xcd.engines.diagram.marginals import place_masses
+from xcd.engines.diagram.passes import Weighted, best_path, count_paths, flow
+from xcd.engines.diagram.program import Program
+from xcd.engines.diagram.states import Frontier, Indices
+from xcd.engines.diagram.step import Layer
+
+# The part of the width that goes by the weight so far alone, in case the look-ahead is badly wrong.
+_CAUTION = 0.15
+_BYTES_AN_EDGE = 160
+
+
+@dataclass(frozen=True)
+class Errand:
+    """What to bring back from a sweep, besides its estimate of Z."""
+
+    width: int
+    seed: SeedSequence
+    masses: bool = False
+    paths: int = 0
+    best: bool = False
+
+
+@dataclass
+class Findings:
+    """If `whole`, the cap never bound and all is exact. `work` is in units of about one edge."""
+
+    errand: Errand
+    log_z: float = -math.inf
+    whole: bool = True
+    work: float = 0.0
+    peak_bytes: int = 0
+    solutions: int | None = None
+    # Each step's values end to end, with their probabilities.
+    masses: Reals | None = None
+    # A row for each step and a column for each path.
+    paths: Column | None = None
+    best_score: float = -math.inf
+
+
+@dataclass(frozen=True)
+class Sweeper:
+    """Every score is multiplied by `coldness`."""
+
+    program: Program
+    theta: Theta
+    look_ahead: LookAhead
+    budget: Budget
+    coldness: float = 1.0
+
+    def __call__(self, errand: Errand) -> Findings:
+        rng, found = np.random.default_rng(errand.seed), Findings(errand)
+        weighted = self._sweep(found, rng, keep=errand.masses or errand.best or errand.paths > 0)
+        if weighted is None:
+            return found
+        found.log_z = weighted.log_z
+        if found.whole:
+            found.solutions = count_paths(weighted.layers, self.budget)
+        if errand.masses:
+            found.masses = np.concatenate(place_masses(weighted, self.program))
+        dtype = np.min_scalar_type(max(len(step.values) for step in self.program.steps))
+        if errand.best:
+            places, found.best_score = best_path(weighted.layers, self.theta, self.budget)
+            found.paths = np.array(places, dtype=dtype)
+        elif errand.paths:
+            found.paths = np.array(weighted.walks(errand.paths, rng), dtype=dtype)
+        return found
+
+    def _sweep(self, found: Findings, rng: np.random.Generator, keep: bool) -> Weighted | None:
+        layers: list[Layer] = []
+        shares: list[Reals] = []
+        held = 0
+
+        def guard(edges: int, nbytes: int) -> None:
+            self.budget.check_time()
+            found.work += nbytes / _BYTES_AN_EDGE + edges * self.look_ahead.cost
+            found.peak_bytes = max(found.peak_bytes, held + nbytes)
+            if held + nbytes > self.budget.memory:
+                raise OutOfBudget("a sweep does not fit the memory limit")
+
+        frontier, weights = self.program.start(), np.zeros(1)
+        for at, (step, outlook) in enumerate(zip(self.program.steps, self.look_ahead.cursor(), strict=True)):
+            grown = step.expand(at, frontier, guard)
+            if grown is None:
+                return None
+            layer, frontier = grown
+            scores = layer.labels.scores(self.theta)
+            weights, share = flow(layer, weights, scores * self.coldness)
+            if weights.max() == -np.inf:
+                return None
+            if layer.size > found.errand.width:
+                found.whole = False
+                found.work += layer.size * len(outlook.guesses) / 16
+                priority = _CAUTION * _normalised(weights) + (1 - _CAUTION) * _normalised(weights + outlook(frontier))
+                kept, chances = thin(priority, found.errand.width, rng)
+                frontier = Frontier(frontier.words.take(kept, axis=1), frontier.palettes)
+                weights = weights.take(kept) - np.log(chances)
+                if keep:
+                    layer, share = _restricted(layer, share, scores, kept)
+            if keep or found.whole:
+                layers.append(layer)
+                shares.append(share)
+                held += layer.nbytes + share.nbytes
+        return Weighted(layers, shares, float(weights[0]), self.budget)
+
+
+def _normalised(logs: Reals) -> Reals:
+    # The floor leaves every state a chance.
+    weights = np.exp(np.maximum(logs - logs.max(), -200.0))
+    return np.asarray(weights / weights.sum())
+
+
+def thin(priority: Reals, width: int, rng: np.random.Generator) -> tuple[Indices, Reals]:
+    """About `width` places, and the chance that each had: 1 if it is heavy, else in proportion to its priority."""
+    light, slots = priority, width
+    while True:
+        threshold = light.sum() / slots
+        heavy = light > threshold
+        count = int(np.count_nonzero(heavy))
+        # Stopping early only leaves a few slots unused.
+        if count * 50 < slots or count >= slots:
+            break
+        light, slots = light.compress(~heavy), slots - count
+    chances = np.minimum(priority / threshold, 1.0)
+    # Systematic resampling: a place is kept when the running total passes a whole number.
+    passed = (chances.cumsum() + rng.random()).astype(np.int64)
+    kept = np.diff(passed, prepend=0).nonzero()[0]
+    return kept, chances.take(kept)
+
+
+def _restricted(layer: Layer, share: Reals, scores: Reals, kept: Indices) -> tuple[Layer, Reals]:
+    """The edges into the states that are kept. Where most labels would go unused, each edge gets its own."""
+    numbers = np.full(layer.size, -1, dtype=np.int32)
+    numbers[kept] = np.arange(len(kept))
+    target = numbers.take(layer.target)
+    edges = (target >= 0).nonzero()[0]
+    label, labels = layer.label.take(edges), layer.labels
+    if len(labels.places) > len(edges):
+        labels = Labels(labels.places.take(label), scores.take(label), None, {})
+        label = np.arange(len(edges), dtype=np.int32)
+    return Layer(layer.source.take(edges), target.take(edges), label, labels, len(kept)), share.take(edges)
