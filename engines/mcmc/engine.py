@@ -1,0 +1,168 @@
+"""Markov chains as an engine."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from xcd.compiler.evaluate import Assignments
+from xcd.compiler.model import GroundModel, Theta
+from xcd.compiler.nodes import Node, Sum, walk
+from xcd.dsl.errors import OutOfBudget, Unsupported
+from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Report, Settings
+from xcd.engines.tally import tally
+
+if TYPE_CHECKING:
+    from xcd.engines.mcmc.ensemble import Ensemble
+    from xcd.engines.mcmc.plan import Plan
+
+# The chains hold values as doubles, in which integers up to here, and their differences, are exact.
+_WIDEST = 2**52
+_MARGINAL_ROWS = 16384
+_MARGINAL_WORK = 1e9
+_LEARNING_WORK = 3e7
+_SEARCH_WORK = 3e8
+_WIDE_INTERVAL = 0.75
+
+
+def _magnitude(node: Node) -> int:
+    """The largest integer that computing a node can meet."""
+    if isinstance(node, Sum):
+        return int(
+            abs(node.constant)
+            + sum(abs(c) * max(-a.lo, a.hi) for c, a in zip(node.coefficients, node.args, strict=True))
+        )
+    return int(max(-node.lo, node.hi))
+
+
+class McmcEngine(Engine):
+    """Numba is imported with the first question, so that asking whether a model fits costs nothing."""
+
+    name = "mcmc"
+
+    def __init__(self, model: GroundModel, settings: Settings) -> None:
+        super().__init__(model, settings)
+        if model.projection is not None and len(model.projection) < len(model.variables):
+            raise Unsupported("the mcmc engine cannot take a projection: it would weigh a solution by its extensions")
+        roots = [*model.variables, *(rule.node for rule in model.constraints)]
+        nodes = walk([*roots, *(node for term in model.terms for node in term.nodes)])
+        if any(not node.real and _magnitude(node) > _WIDEST for node in nodes):
+            raise Unsupported("the mcmc engine takes integers of up to 52 bits, and this model has wider ones")
+        self._persistent: Ensemble | None = None
+
+    @cached_property
+    def plan(self) -> Plan:
+        from xcd.engines.mcmc.plan import Plan
+
+        return Plan(self.model)
+
+    def _start(self, theta: Theta, seed: SeedSequence) -> Ensemble:
+        from xcd.engines.mcmc.ensemble import Ensemble
+
+        return Ensemble(self.plan, theta, self.settings, np.random.default_rng(seed))
+
+    def _checked(self, rows: Assignments) -> Assignments:
+        if not self.model.valid(rows).all():
+            raise AssertionError("a chain left the solutions")
+        return rows.astype(self.model.dtype)
+
+    def _report(self, method: str, details: dict[str, Any], warnings: Sequence[str] = ()) -> Report:
+        return Report(self.name, "estimate", method, details, tuple(warnings))
+
+    def _mixed(self, theta: Theta, count: int, seed: SeedSequence, independent: bool) -> Iterator[Draws]:
+        from xcd.engines.mcmc.bounds import mixing_bound
+        from xcd.engines.mcmc.watch import Watch
+
+        chains, watch, done = self._start(theta, seed), Watch(self.plan), 0
+        bound = mixing_bound(self.plan, theta, chains.rows.astype(np.int64))
+        chains.tune(watch)
+        if not independent:
+            count = int(np.clip(chains.affordable(_MARGINAL_WORK, 1) / chains.thin, count // 8, count))
+        for rows in chains.batches(count, watch):
+            done += len(rows)
+            details = chains.details(done) | {"mixing_bound": bound}
+            measures = f"R-hat {chains.diagnosis.r_hat:.3f}, PSRF {chains.diagnosis.psrf:.3f}"
+            method = f"{len(chains.rows)} chains of {self.plan.description}; {measures}"
+            method += f", effective size {details['effective_size']:,.0f}"
+            yield Draws(rows, self._report(method, details, chains.warnings))
+
+    def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
+        for draws in self._mixed(theta, count, seed, independent=True):
+            yield Draws(self._checked(draws.rows), draws.report)
+
+    def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
+        batches: list[Draws] = []
+        reserve = self.settings.budget.seconds_left / 4
+        try:
+            for draws in self._mixed(theta, _MARGINAL_ROWS, seed, independent=False):
+                batches.append(draws)
+                if self.settings.budget.seconds_left < reserve:
+                    break
+        except OutOfBudget:
+            if not batches:
+                raise
+        rows = np.asfortranarray(np.concatenate([batch.rows for batch in batches]))
+        return Marginals(tally(nodes, rows, np.full(len(rows), 1 / len(rows))), batches[-1].report)
+
+    def weighted_sample(self, theta: Theta, count: int, seed: SeedSequence) -> Draws:
+        """Persistent chains: each call goes on from where the last one stopped, for a bounded time and undiagnosed."""
+        chains = self._persistent
+        if chains is None or not chains.reweigh(theta, self.settings, np.random.default_rng(seed)):
+            chains = self._persistent = self._start(theta, seed)
+        draws = max(2, -(-count // len(chains.rows)))
+        chains.thin = min(chains.thin, max(len(self.plan.problem.free), chains.affordable(_LEARNING_WORK, count)))
+        batch = chains.advance(draws + 1 + draws // 4)[:, -draws:]
+        # Independent draws differ from their predecessors as often as from another chain's.
+        moved, apart = (
+            (batch[:, 1:] != batch[:, :-1]).sum() / (draws - 1),
+            (batch != np.roll(batch, 1, 0)).sum() / draws,
+        )
+        details = {"chains": len(batch), "thinning": math.ceil(chains.thin)}
+        if moved < 0.8 * apart:
+            chains.thin *= 2
+        elif moved > 0.95 * apart:
+            chains.thin = max(len(self.plan.problem.free), 1.0, chains.thin * 0.8)
+        rows = self._checked(batch.transpose(1, 0, 2).reshape(draws * len(batch), -1)[:count])
+        return Draws(rows, self._report(f"{len(batch)} persistent chains of {self.plan.description}", details))
+
+    def count(self, theta: Theta, seed: SeedSequence) -> Count:
+        from xcd.engines.mcmc.anneal import RUNS, anneal
+
+        # Finding starts proves that there is a solution, or that there is none.
+        weights, rng = self._start(theta, seed).walker.weights, np.random.default_rng(seed.spawn(1)[0])
+        found = anneal(self.plan, weights, self.settings.budget, self.settings.executor, rng)
+        if found.margin == math.inf:
+            raise Unsupported("the mcmc engine cannot count this model: annealing did not lead to its solutions")
+        margin = found.margin + 1e-9 * (1 + abs(found.log_z))
+        count = max(1, round(math.exp(found.log_z))) if self.model.unweighted(theta) and found.log_z < 700 else None
+        details = {"runs": RUNS, "particles": found.particles, "stages": found.stages}
+        warnings = ["the annealing runs disagree widely, so log Z may lie above the interval"] * (
+            margin > _WIDE_INTERVAL
+        )
+        report = self._report(f"annealing by {self.plan.description}", details, warnings)
+        return Count(found.log_z, count, (found.log_z - margin, found.log_z + margin), report)
+
+    def best(self, theta: Theta, seed: SeedSequence) -> Best:
+        from xcd.engines.mcmc.walker import measured
+
+        chains, budget = self._start(theta, seed), self.settings.budget
+        best, scores = chains.rows[0], measured(self.plan.whole, chains.walker.weights, chains.rows, budget)[0]
+        top, free = scores[0], max(1, len(self.plan.problem.free))
+        # The starts' scores differ by about the root of the number of variables times what one move changes.
+        betas = np.geomspace(0.3, 300, 48) * math.sqrt(free) / (scores.std() or math.sqrt(free))
+        try:
+            for beta in betas.tolist():
+                chains.thin = min(8.0 * free**2, chains.affordable(_SEARCH_WORK, len(betas) * 8 * len(chains.rows)))
+                rows = np.concatenate(chains.advance(8, beta))
+                scores = measured(self.plan.whole, chains.walker.weights, rows, budget)[0]
+                if scores.max() > top:
+                    best, top = rows[scores.argmax()], scores.max()
+        except OutOfBudget:
+            pass  # The best so far is as much an answer as the last would have been.
+        report = self._report(f"simulated annealing by {self.plan.description}", {"steps": chains.steps})
+        return Best(self._checked(best[None, :].astype(np.int64))[0], False, report)

@@ -1,0 +1,195 @@
+"""Several chains under one set of weights, with burn-in and thinning chosen from their diagnostics."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from xcd.compiler.evaluate import Assignments
+from xcd.compiler.model import Theta
+from xcd.engines.base import Settings
+from xcd.engines.mcmc.diagnostics import Diagnosis, Series, against_shuffled, diagnose, rough_delay
+from xcd.engines.mcmc.plan import Plan
+from xcd.engines.mcmc.problem import Rows
+from xcd.engines.mcmc.starts import starting_rows, unseen_solution
+from xcd.engines.mcmc.walker import Leg, Walker, measured, new_seed
+from xcd.engines.mcmc.watch import Watch
+
+WANTED_EFFICIENCY = 0.8
+# A round of tuning has this many rows, and is trusted when it spans many autocorrelation times.
+_ROUND = 2048
+_LONGEST_DELAY = 8
+_FEWEST_TO_JUDGE = 512
+_CELLS = 1 << 22
+_BATCH_WORK = 2e8
+# What tuning may spend before it gives up, unless a time limit says how long the user will wait.
+_PATIENCE = 3e9
+_PATIENCE_A_VARIABLE = 4e7
+# Thinning aims at this correlation between a chain's consecutive samples.
+_CORRELATION = 0.06
+
+
+class Ensemble:
+    """`thin` counts steps between draws, and `steps` those that each chain has taken."""
+
+    def __init__(self, plan: Plan, theta: Theta, settings: Settings, rng: np.random.Generator) -> None:
+        self.plan, self._settings, self._rng = plan, settings, rng
+        # More starts find more islands.
+        self.rows: Rows = starting_rows(plan, theta, settings, 8 if plan.connected else 16, rng)
+        self.walker = Walker(plan.moves, plan.problem.tables.weights(theta), settings.budget)
+        self.thin = max(4.0, len(plan.problem.free))
+        self.steps = self.burn_in = self.work = 0
+        self.diagnosis, self.efficiency = Diagnosis(), 1.0
+        self.warnings: list[str] = []
+        self._shares = np.ones(len(plan.moves))
+        self._step_work = 1.0
+        self._patience = min(_PATIENCE, _PATIENCE_A_VARIABLE * len(plan.problem.free))
+        bounds = [bound for variable in plan.problem.model.variables for bound in (variable.lo, variable.hi)]
+        self._dtype = np.min_scalar_type(-1 - max(map(abs, bounds), default=0))
+        self._most_draws = max(32, _CELLS // max(1, self.rows.size))
+        self._share_steps()
+
+    def reweigh(self, theta: Theta, settings: Settings, rng: np.random.Generator) -> bool:
+        """Go on under other params, if the rows keep some weight under them."""
+        self._settings, self._rng, weights = settings, rng, self.plan.problem.tables.weights(theta)
+        self.walker = Walker(self.plan.moves, weights, settings.budget)
+        finite = not any(term.value.real for term in self.plan.problem.model.terms)
+        return finite or not measured(self.plan.whole, weights, self.rows, settings.budget)[1].any()
+
+    def _share_steps(self) -> None:
+        """Give each move work in proportion to its variables."""
+        if self.plan.moves:
+            sizes = np.array([len(move.variables) for move in self.plan.moves])
+            costs = self.walker(Leg(self.rows[:1], new_seed(self._rng), (32 * sizes).tolist())).work / (32 * sizes)
+            self._shares = sizes / costs / (sizes / costs).sum()
+            self._step_work = float(self._shares @ costs)
+
+    def affordable(self, work: float, rows: int) -> float:
+        """The thinning at which `rows` draws cost `work`."""
+        return max(1.0, work / (rows * self._step_work))
+
+    def advance(self, draws: int, beta: float = 1.0) -> Assignments:
+        """The next draws, by chain."""
+        steps = np.ceil(self.thin * self._shares).astype(int).tolist()
+        legs = [Leg(row[None, :], new_seed(self._rng), steps, draws, beta) for row in self.rows]
+        # A short leg is done before its circuit could be sent anywhere.
+        brief = self.thin < self.affordable(2e7, draws * len(legs))
+        result, work = np.empty((len(legs), draws, self.rows.shape[1]), dtype=self._dtype), 0
+        for chain, trace in enumerate((map if brief else self._settings.executor.map)(self.walker, legs)):
+            result[chain], work = trace.draws[0], work + int(trace.work.sum())
+        self.rows = result[:, -1].astype(np.float64)
+        self.work, self.steps = self.work + work, self.steps + sum(steps) * draws
+        self._step_work = max(1.0, work / (self.thin * draws * len(legs)))
+        return result
+
+    def _series(self, watch: Watch, draws: Assignments) -> Series:
+        return watch.series(draws, self.walker.weights, self._settings.budget)
+
+    def tune(self, watch: Watch) -> None:
+        """Run ever thinner rounds until one shows the chains mixed, then set `thin` for nearly independent draws."""
+        budget, draws = self._settings.budget, min(_ROUND // len(self.rows), self._most_draws)
+        allowed = budget.seconds_left
+        self.advance(draws // 4)
+        while True:
+            began, before = budget.seconds_left, self.work
+            series = self._series(watch, self.advance(draws))
+            delay = rough_delay(series, budget)
+            if judged := delay <= _LONGEST_DELAY:
+                self.diagnosis = diagnose(series, budget)
+                delay = 1 / self.diagnosis.efficiency
+                if delay <= _LONGEST_DELAY and self.diagnosis.agreed:
+                    break
+            frozen = delay > 1e6
+            room = (self._patience / (16 if frozen else 1) - self.work) / (self.work - before)
+            if allowed < math.inf:
+                by_clock = (budget.seconds_left - allowed / 2) / max(1e-3, began - budget.seconds_left)
+                room = min(room, by_clock) if frozen else by_clock
+            if room < 1.5:
+                self.diagnosis = self.diagnosis if judged else diagnose(series, budget)
+                self.efficiency, self.burn_in = self.diagnosis.efficiency, self.steps
+                self.warnings.append(self._complaint(watch))
+                return
+            self.thin *= min(max(2.0, delay / 4), 8.0, room)
+        correlation = max((delay - 1) / (delay + 1), _CORRELATION)
+        self.thin *= math.log(_CORRELATION) / math.log(correlation)
+        self.efficiency, self.burn_in = (1 - _CORRELATION) / (1 + _CORRELATION), self.steps
+        if not self.plan.connected:
+            self._look_for_islands(watch, series)
+
+    def _complaint(self, watch: Watch) -> str:
+        name, r_hat = watch.name(self.diagnosis.worst), max(self.diagnosis.r_hat, self.diagnosis.psrf)
+        if self.diagnosis.agreed:
+            sign = f"the draws of {name} are worth only {self.efficiency:.0%} as many independent ones"
+        else:
+            sign = f"they disagree on {name} (R-hat {r_hat:.3g})"
+        cause = "allow longer with a time limit" if self.plan.connected else "the moves may not connect the solutions"
+        return (
+            f"the chains have not mixed after {self.steps:,} steps each: {sign}, so the answer may be biased; {cause}"
+        )
+
+    def _look_for_islands(self, watch: Watch, series: Series) -> None:
+        """Send a scout from a solution unlike any drawn. It has its own randomness, and changes only the warnings."""
+        budget, seed = self._settings.budget, new_seed(self._rng)
+        start = unseen_solution(self.plan, self._settings, watch.seen(series))
+        if start is None or measured(self.plan.whole, self.walker.weights, start[None, :], budget)[1][0]:
+            return
+        steps = np.ceil(self.thin * self._shares).astype(int).tolist()
+        draws = self.walker(Leg(start[None, :], seed, steps, 128)).draws[:, 64:].astype(self._dtype)
+        scout = self._series(watch, draws)[:, 0]
+        # The median, since a rare value that only the scout happened to draw is no sign of an island.
+        gap = np.abs(np.median(scout, axis=1) - np.median(series, axis=(1, 2)))
+        shift = np.abs(scout.mean(axis=1) - series.mean(axis=(1, 2))) - series.std(axis=(1, 2))
+        apart = np.flatnonzero((gap > 1e-9) & (shift > 1e-9))
+        if len(apart):
+            self.warnings.append(
+                f"the moves do not connect the solutions: a chain started from one with another {watch.name(apart[-1])}"
+                " never joined the rest, so the answer leaves such solutions out"
+            )
+
+    def batches(self, count: int, watch: Watch | None) -> Iterator[Assignments]:
+        """`count` rows, the chains taking turns. With a `watch`, the first batch is thinned until it is efficient."""
+        chains, budget = len(self.rows), self._settings.budget
+        if self.warnings:
+            self.thin = min(self.thin, self.affordable(self._patience / 4, count))
+        while count:
+            brisk = int(self.affordable(_BATCH_WORK, chains) / self.thin)
+            draws = min(-(-count // chains), self._most_draws, max(_ROUND // chains if watch else 1, brisk))
+            batch = self.advance(draws)
+            if watch and not self.warnings and draws * chains >= _FEWEST_TO_JUDGE:
+                for retries in 3, 2, 1, 0:
+                    series = self._series(watch, batch)
+                    diagnosis = diagnose(series, budget)
+                    self.efficiency = diagnosis.efficiency
+                    if self.efficiency < WANTED_EFFICIENCY:
+                        self.efficiency = against_shuffled(series, diagnosis, self._rng, budget)
+                    if self.efficiency >= WANTED_EFFICIENCY or not retries:
+                        break
+                    self.thin, self.burn_in = 2 * self.thin, self.steps
+                    batch = self.advance(draws)
+                # R-hat is noisy on short chains, and a short batch is no evidence against a longer round.
+                self.diagnosis = diagnosis if draws * chains >= _ROUND else self.diagnosis
+                if self.efficiency < WANTED_EFFICIENCY:
+                    self.diagnosis = diagnosis
+                    self.warnings.append(self._complaint(watch))
+            watch = None
+            rows = batch.transpose(1, 0, 2).reshape(draws * chains, -1)[:count]
+            count -= len(rows)
+            yield rows
+
+    def details(self, rows: int) -> dict[str, Any]:
+        def plain(value: float) -> float | None:
+            return round(value, 4) if math.isfinite(value) else None
+
+        return {
+            "chains": len(self.rows),
+            "burn_in": self.burn_in,
+            "thinning": math.ceil(self.thin),
+            "steps": self.steps * len(self.rows),
+            "r_hat": plain(self.diagnosis.r_hat),
+            "psrf": plain(self.diagnosis.psrf),
+            "effective_size": round(self.efficiency * rows, 1),
+            "known_connected": self.plan.connected,
+        }
