@@ -46,11 +46,15 @@ class Report:
 
 @dataclass(frozen=True)
 class Draws:
-    """Valid assignments. With `log_weights` they follow the model only once weighted by those."""
+    """Valid assignments. With `log_weights` they follow the model only once weighted by those.
+
+    `whole` says that they are no sample, but every solution of any weight to speak of.
+    """
 
     rows: Assignments
     report: Report
     log_weights: NDArray[np.float64] | None = None
+    whole: bool = False
 
 
 @dataclass(frozen=True)

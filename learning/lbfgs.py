@@ -55,7 +55,7 @@ def fit_by_lbfgs(problem: Problem, source: Expectations, tracker: Tracker) -> En
 
     start = tracker.theta / scale
     steps = (plan.steps or _STEPS) - (len(tracker.history) - 1)
-    tolerance = _TOLERANCE if plan.tolerance is None else plan.tolerance
+    tolerance = plan.tolerance or _TOLERANCE
     converged = False
     if steps > 0:
         result = minimize(

@@ -62,6 +62,7 @@ def learn(tracker: Tracker, engine: str, settings: Settings, resume: bool = Fals
     _check_options(problem, tracker.rule)
     if resume:
         tracker.resume()
+        source.drawn = tracker.history[-1].samples
     try:
         ending = _run(problem, source, tracker)
     except (OutOfBudget, KeyboardInterrupt) as stop:

@@ -9,7 +9,7 @@ import numpy as np
 
 from xcd.compiler.model import Theta
 from xcd.learning.expectations import Expectations, substream
-from xcd.learning.pool import Pool
+from xcd.learning.pool import BLOCKS, Pool
 from xcd.learning.problem import Problem
 from xcd.learning.segments import Floats
 from xcd.learning.tracker import Ending, Tracker
@@ -18,7 +18,7 @@ _ROUNDS = 100
 _FIRST_SAMPLES = 100
 _LEAST_PER_PART = 8
 # Sampling noise may cost the objective this many nats.
-_TOLERANCE = 0.02
+_TOLERANCE, _TOLERANCE_FOR_TARGETS = 0.02, 0.0003
 # Beyond this many samples for each example, their noise is small beside the examples' own.
 _SAMPLES_PER_EXAMPLE = 20
 _STEPS_PER_ROUND = 25
@@ -45,7 +45,8 @@ class Newton:
     def __init__(self, problem: Problem, source: Expectations, tracker: Tracker) -> None:
         self._problem, self._source, self._tracker = problem, source, tracker
         self._cases, self._l2 = problem.cases, problem.plan.l2
-        self._tolerance = _TOLERANCE if problem.plan.tolerance is None else problem.plan.tolerance
+        self._tolerance = problem.plan.tolerance or (_TOLERANCE if problem.size < math.inf else _TOLERANCE_FOR_TARGETS)
+        self._ample = math.inf if problem.plan.tolerance else _SAMPLES_PER_EXAMPLE * max(problem.size, 100)
         self._shares = self._cases.part_shares(problem.train)
         self._pool = Pool(self._cases.parts)
         self._damping = float(tracker.memory.get("damping", 1.0))
@@ -67,7 +68,7 @@ class Newton:
             noise = self._noise(start, metric)
             here, leap = self._climb(start, metric)
             gain = float((start.slope + here.slope) @ (here.theta - start.theta)) / 2
-            enough = noise <= self._tolerance or start.size >= _SAMPLES_PER_EXAMPLE * max(self._problem.size, 100)
+            enough = noise <= self._tolerance or max(start.size, self._samples) >= self._ample
             converged = leap is None and enough and gain <= 2 * max(noise, self._tolerance)
             if not converged:
                 if leap is None or self._promise(here, leap) + gain < 4 * noise:
@@ -133,7 +134,7 @@ class Newton:
             shares = np.maximum(shares, abs(self._cases.part_shares(self._problem.held_out)))
         counts = [max(_LEAST_PER_PART, math.ceil(self._samples * share)) for share in shares]
         seed = substream(self._problem.seed, len(self._tracker.history), self._source.drawn)
-        self._pool.add(theta, [batch for batch in self._source.draw(theta, counts, seed) if batch])
+        self._pool.add(theta, [batch for batch in self._source.draw(theta, counts, seed) if batch], counts)
         return self._estimate(theta)
 
     def _estimate(self, theta: Theta) -> _Estimate:
@@ -175,13 +176,13 @@ class Newton:
         return np.asarray(cg(curvature, vector, rtol=0.01, maxiter=60, M=rough)[0])
 
     def _noise(self, here: _Estimate, metric: Floats) -> float:
-        """The nats that sampling noise costs, judged by how the gradients of the pool's two halves differ."""
-        pool = self._pool
-        signed = (
-            self._shares[pool.part] * here.weights * pool.centred(np.where(pool.first_half, 1.0, -1.0), here.weights)
-        )
-        error = signed @ pool.features
-        return float(error @ self._solve(here, metric / 1000, error)) / 2
+        """The nats that sampling noise costs, judged by how the gradients of halves of the pool differ."""
+        pool, costs = self._pool, []
+        for pattern in range(1, BLOCKS):
+            sides = np.where(pool.block < BLOCKS, 1.0 - 2 * (np.bitwise_count(pool.block & pattern) % 2), 0.0)
+            error = (self._shares[pool.part] * here.weights * pool.centred(sides, here.weights)) @ pool.features
+            costs.append(error @ self._solve(here, metric / 1000, error) / 2)
+        return float(np.mean(costs))
 
     def _likelihoods(self, here: _Estimate) -> Floats:
         """Of the training and the held-out examples, up to constants."""

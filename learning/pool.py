@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from xcd.compiler.model import Theta
 from xcd.engines.base import Draws
@@ -15,19 +14,24 @@ from xcd.engines.tally import effective_size, normalised
 from xcd.learning.cases import Part
 from xcd.learning.segments import Floats, Indices, shares_within, sum_rows
 
+BLOCKS = 8
 _MOST_ROUNDS = 8
 _NORMALISER_SWEEPS = 30
 
 
 @dataclass(frozen=True)
 class _Round:
-    """`log_mass` sums to the round's effective size within each part."""
+    """`log_mass` sums to the round's effective size within each part.
+
+    Noise is judged between `block`s: runs of rows, since neighbours may share a cell or a chain. Rows that list a
+    whole distribution have none, and are in block `BLOCKS`.
+    """
 
     theta: Theta
     features: Any
     part: Indices
     log_mass: Floats
-    first_half: NDArray[np.bool_]
+    block: Indices
 
 
 def weights_of(draws: Draws) -> Floats:
@@ -39,7 +43,7 @@ class Pool:
 
     features: Any
     part: Indices
-    first_half: NDArray[np.bool_]
+    block: Indices
 
     def __init__(self, parts: Sequence[Part]) -> None:
         self._parts = parts
@@ -47,17 +51,19 @@ class Pool:
         self._log_z = np.zeros((0, len(parts)))
         self._log_base = np.zeros(0)
 
-    def add(self, theta: Theta, batches: Sequence[Draws]) -> None:
+    def add(self, theta: Theta, batches: Sequence[Draws], counts: Sequence[int]) -> None:
         from scipy.sparse import vstack
 
-        masses = [weights * effective_size(weights) for weights in map(weights_of, batches)]
+        masses, blocks = [], []
+        for batch, count in zip(batches, counts, strict=True):
+            weights, whole = weights_of(batch), batch.whole
+            masses.append(weights * max(effective_size(weights), count if whole else 0))
+            blocks.append(np.full(len(weights), BLOCKS) if whole else np.arange(len(weights)) * BLOCKS // len(weights))
         features = [part.model.features(batch.rows) for part, batch in zip(self._parts, batches, strict=True)]
         sizes = [len(mass) for mass in masses]
-        # Halves are runs of rows, since neighbours may share a cell or a chain.
-        halves = np.concatenate([np.arange(size) < size / 2 for size in sizes])
         log_mass = np.log(np.maximum(np.concatenate(masses), 1e-300))
         part = np.repeat(np.arange(len(sizes)), sizes)
-        fresh = _Round(theta, vstack(features, format="csr"), part, log_mass, halves)
+        fresh = _Round(theta, vstack(features, format="csr"), part, log_mass, np.concatenate(blocks))
 
         guess = np.zeros(len(self._parts))
         if self._rounds:
@@ -68,7 +74,7 @@ class Pool:
         self._log_z = np.vstack([self._log_z, guess])[-_MOST_ROUNDS:]
         self.features = vstack([kept.features for kept in self._rounds], format="csr")
         self.part = np.concatenate([kept.part for kept in self._rounds])
-        self.first_half = np.concatenate([kept.first_half for kept in self._rounds])
+        self.block = np.concatenate([kept.block for kept in self._rounds])
         self._mix()
 
     def reweigh(self, theta: Theta) -> tuple[Floats, Floats]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -38,10 +39,12 @@ class Plan:
             if value is not None and value not in known:
                 hint = did_you_mean(str(value), known) or f"choose from {', '.join(known)}"
                 raise UsageError(f"there is no {name} `{value}`; {hint}")
-        for name in ("l2", "l1", "tolerance"):
+        for name in ("l2", "l1"):
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, int | float) and 0 <= value < math.inf):
+            if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
                 raise UsageError(f"{name} must be a number from 0 up, not {value!r}")
+        if self.tolerance is not None and not (isinstance(self.tolerance, Real) and 0 < self.tolerance < math.inf):
+            raise UsageError(f"tolerance must be a number above 0, not {self.tolerance!r}")
         for name in ("steps", "samples", "batch", "patience"):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int | np.integer) and value > 0):
@@ -83,7 +86,8 @@ def weigh(
     """From a weight for each example."""
 
     def by_case(by_example: Floats) -> Floats:
-        return np.bincount(cases.of_example, by_example / by_example.sum(), len(cases.context)).astype(np.float64)
+        totals = np.bincount(cases.of_example, by_example, len(cases.context))
+        return np.asarray(totals / totals.sum())
 
     size = 1 / float(((weights / weights.sum()) ** 2).sum())
     return Problem(cases, by_case(weights), None if held_out is None else by_case(held_out), size, start, plan, seed)

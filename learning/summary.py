@@ -56,12 +56,12 @@ def undetermined(problem: Problem, theta: Theta, means: Floats, features: Featur
             which = some if param.shape.size > 1 else f"`{first}`"
             yield f"no example shows {which}; {held} such a weight finite"
     if tangled := _tangled(problem, theta, means, np.flatnonzero(~unseen & ~inert)):
-        listed = " and ".join(f"`{name}`" for name in tangled)
-        yield f"the examples cannot tell {listed} apart: their features are linearly dependent"
+        listed = " or ".join(f"`{name}`" for name in tangled)
+        yield f"the examples cannot determine {listed}: other params' features already add up to the same"
 
 
 def _tangled(problem: Problem, theta: Theta, means: Floats, active: np.ndarray) -> list[str]:
-    """The params whose features repeat something that the other params' features already say."""
+    """The params whose features are all linear in the other params' features."""
     cases, used = problem.cases, np.flatnonzero(problem.train)
     params = cases.model.params
     if len(params) < 2 or not 1 < len(active) <= _MOST_COMPARED or len(used) * len(active) > _MOST_CELLS:
@@ -74,4 +74,4 @@ def _tangled(problem: Problem, theta: Theta, means: Floats, active: np.ndarray) 
 
     whole = rank(np.ones(len(active), dtype=bool))
     owns = {name: (active >= p.offset) & (active < p.offset + p.shape.size) for name, p in params.items()}
-    return [name for name, own in owns.items() if rank(own) + rank(~own) > whole]
+    return [name for name, own in owns.items() if own.any() and rank(~own) == whole]

@@ -112,6 +112,8 @@ class Tracker:
             self.theta, self.best = (np.array(state[key], dtype=float).reshape(shape) for key in ("theta", "best"))
             self.memory = {name: np.array(value, dtype=float) for name, value in state["memory"].items()}
             self.history = [Step(**step) for step in state["history"]]
+            if [step.step for step in self.history] != list(range(max(len(self.history), 1))):
+                raise ValueError
         except (KeyError, TypeError, ValueError, AttributeError):
             raise DataError(f"{place}: this is not a checkpoint of `xcd learn`") from None
 

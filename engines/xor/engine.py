@@ -80,7 +80,7 @@ class XorEngine(Engine):
         rng, progress = np.random.default_rng(seed), Progress()
         space = self._inhabited(theta, rng, progress)
         if isinstance(space, Whole):
-            return Draws(space.rows, self._listed_report(space, progress), space.scores)
+            return Draws(space.rows, self._listed_report(space, progress), space.scores, whole=True)
         cells: list[tuple[int, Assignments, NDArray[np.float64]]] = []
         try:
             for cell in weighted_cells(space, count, self.settings, rng, progress):
