@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import functools
 import math
+import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +20,10 @@ from xcd.compiler.milp.linear import Row
 from xcd.compiler.milp.text import lp_declarations, lp_sum, sides
 from xcd.dsl.errors import Unsupported
 
-# Preprocessing is off throughout: it gives false proofs on rows with carries and parities.
-_ALWAYS = "-log 0 -preprocess off"
+# Preprocessing is off throughout: cut short by the time limit, it calls a feasible problem infeasible.
+_ALWAYS = "-preprocess off -ratioGap 0 -allowableGap 0 -increment 1e-7 -timeMode elapsed"
 _HASHED = "-presolve off -cuts off -heuristics off -strong 0"
-_OPTIMISING = "-ratioGap 0 -allowableGap 0 -increment 1e-7"
+_SHORT = "-cuts off -heuristics off -strong 0 -maxNodes 2000"
 # How long after its own time limit CBC is killed.
 _GRACE_SECONDS = 0.7
 
@@ -47,28 +49,21 @@ class Cbc:
         self._written: list[tuple[Row, str]] = []
 
     def __call__(self, problem: Problem) -> Outcome:
-        options = [_ALWAYS, _HASHED if problem.hashed else "", "" if problem.objective is None else _OPTIMISING]
-        limited = math.isfinite(problem.seconds)
-        if limited:
-            options.append(f"-timeMode elapsed -seconds {problem.seconds}")
-        # Relative paths, because CBC cannot read a path with a space in it.
-        command = [executable(), "problem.lp", *" ".join(options).split(), "-solve", "-solution", "point"]
-        with tempfile.TemporaryDirectory(prefix="xcd-") as folder:
-            Path(folder, "problem.lp").write_text(self._text(problem), encoding="ascii")
-            try:
-                subprocess.run(
-                    command,
-                    cwd=folder,
-                    stdin=subprocess.DEVNULL,
-                    capture_output=True,
-                    check=True,
-                    timeout=problem.seconds + _GRACE_SECONDS if limited else None,
-                )
-                return _read(Path(folder, "point").read_text(encoding="ascii"), len(problem.program.columns))
-            except subprocess.TimeoutExpired:
-                return Outcome("stopped")
-            except (OSError, subprocess.CalledProcessError) as error:
-                raise Unsupported(f"CBC failed on this model ({error}); try `--backend highs`") from None
+        deadline = time.monotonic() + problem.seconds
+        with tempfile.TemporaryDirectory(prefix="xcd-") as name:
+            Path(name, "problem.lp").write_text(self._text(problem), encoding="ascii")
+            attempt = functools.partial(_attempt, Path(name), len(problem.program.columns), deadline)
+            if problem.hashed:
+                return attempt(_HASHED)
+            # Tight encodings mostly fall to a short plain search, in which cuts and heuristics only cost time.
+            first = attempt(_SHORT, problem.seconds / 3)
+            if first.status != "stopped":
+                return first
+            second = attempt("")
+        points, objective = [*first.points, *second.points], problem.objective
+        if second.status == "stopped" and objective is not None:
+            return Outcome("stopped", sorted(points, key=lambda point: float(objective @ point))[-1:])
+        return second
 
     def _text(self, problem: Problem) -> str:
         columns, rows = problem.program.columns, problem.program.rows
@@ -81,6 +76,28 @@ class Cbc:
         costs = [0] * len(columns) if problem.objective is None else (-problem.objective).tolist()
         head = ["Minimize", f" cost: {lp_sum(enumerate(costs), names)}", "Subject To", " x0 = 1"]
         return "\n".join([*head, *(text for _, text in self._written), *lp_declarations(columns, names), ""])
+
+
+def _attempt(folder: Path, columns: int, deadline: float, options: str, at_most: float = math.inf) -> Outcome:
+    start = time.monotonic()
+    seconds = min(deadline - start, at_most)
+    if seconds <= 0:
+        return Outcome("stopped")
+    limit, timeout = (f"-seconds {seconds}", seconds + _GRACE_SECONDS) if math.isfinite(seconds) else ("", None)
+    # Relative paths, because CBC cannot read a path with a space in it.
+    command = [executable(), *f"problem.lp {_ALWAYS} {options} {limit} -solve".split()]
+    run = functools.partial(subprocess.run, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout)
+    try:
+        status = run([*command, "-solution", "point"]).returncode
+        if status == 0 and (folder / "point").exists():
+            outcome = _read((folder / "point").read_text(encoding="ascii"), columns)
+            return outcome if time.monotonic() - start < 0.95 * seconds else Outcome("stopped", outcome.points)
+        # When the bounds alone refute a problem, CBC crashes on writing the solution, and its log is lost.
+        if status == -signal.SIGSEGV and b"Problem is infeasible - tighten" in run(command).stdout:
+            return Outcome("exhausted")
+    except subprocess.TimeoutExpired:
+        return Outcome("stopped")
+    raise Unsupported(f"CBC failed on this model, with status {status}; try `--backend highs`")
 
 
 def _read(solution: str, columns: int) -> Outcome:

@@ -86,7 +86,9 @@ class Isolated:
 
 
 def _serve(folder: str) -> None:
-    os.environ["TMPDIR"] = folder
+    # A relative path, because a space in it would break the solvers that PuLP runs as commands.
+    os.chdir(folder)
+    os.environ["TMPDIR"] = os.environ["TMP"] = "."
     # Solvers print, so the replies get a descriptor of their own.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)

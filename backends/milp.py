@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xcd.backends.protocol import Answer, Cell, Parities
+from xcd.backends.relatives import Relatives
 from xcd.backends.solver import Outcome, Problem, Solver
 from xcd.compiler.budget import Budget
 from xcd.compiler.domain import Domain
@@ -48,16 +50,18 @@ class MilpOracle:
             milp = self._lower("cells", budget)
             program = milp.program.copy()
             add_parities(program, milp.bits, parities.matrix, parities.odd)
-            status = "solved"
+            status, relatives = "solved", Relatives(self._model)
             while status == "solved" and len(found) <= limit:
                 outcome = self._call(Problem(program, None, 0, limit + 1 - len(found), len(parities.odd) > 0), budget)
                 status = outcome.status
                 for point, row in _decoded(milp, outcome):
-                    bits = self._bits_in_cell(row, parities)
-                    if bits is None:
+                    members = self._in_cell(row[None, :], parities)
+                    if not members:
                         _exclude(program, milp, point)
-                    elif bits not in found:
-                        found[bits] = row
+                    elif len(outcome.points) == 1:
+                        members |= self._in_cell(relatives.of(row), parities)
+                    for bits in itertools.islice((bits for bits in members if bits not in found), limit + 1):
+                        found[bits] = members[bits]
                         program.at_least(total(1 - b if on else b for b, on in zip(milp.bits, bits, strict=True)), 1)
         except OutOfBudget:
             status = "stopped"
@@ -66,12 +70,12 @@ class MilpOracle:
             return Cell(rows[: limit + 1], "overflow")
         return Cell(rows, "complete" if status == "exhausted" else "unknown")
 
-    def _bits_in_cell(self, row: Assignments, parities: Parities) -> tuple[int, ...] | None:
-        """None if the row is not a solution in the cell."""
-        if not self._model.valid(row[None, :])[0]:
-            return None
-        bits = tuple(int(column[0]) for column in self._evaluate_bits(row[None, :]))
-        return bits if (parities.matrix @ np.array(bits, dtype=np.int64) % 2 == parities.odd).all() else None
+    def _in_cell(self, rows: Assignments, parities: Parities) -> dict[tuple[int, ...], Assignments]:
+        """The rows that are solutions in the cell, by their bits."""
+        rows = rows[self._model.valid(rows)]
+        bits = np.array(self._evaluate_bits(rows), dtype=np.int64).reshape(len(self._bits), len(rows)).T
+        inside = (bits @ parities.matrix.T % 2 == parities.odd).all(axis=1)
+        return dict(zip(map(tuple, bits[inside].tolist()), rows[inside], strict=True))
 
     def _answer(self, theta: Theta | None, budget: Budget) -> Answer:
         try:

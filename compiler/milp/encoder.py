@@ -44,6 +44,7 @@ class Encoder:
         self._values: dict[Node, Linear] = {}
         self.choices: dict[Node, Choice] = {}
         self._joints: dict[tuple[Node, ...], Joint] = {}
+        self._overlaps = tables.Overlaps(self.program)
         self._products: dict[tuple[Group, Group], dict[tuple[Node, Node], Linear]] = {}
         self._digits: dict[Node, gates.Digits] = {}
         self._divisions: dict[tuple[Node, ...], tuple[Linear, Linear]] = {}
@@ -108,6 +109,7 @@ class Encoder:
                 tables.check_size(math.prod(map(len, axes)), self.program.label)
                 cells = [(a, b) for a in axes[0] for b in axes[1] if a + keys[0].lo != b + keys[1].lo]
             self._joints[shared] = tables.joint(self.program, axes, cells)
+            self._overlaps.add(shared, self._joints[shared])
         found = self._joints[shared]
         return found if shared == tuple(keys) else {cell[::-1]: indicator for cell, indicator in found.items()}
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from xcd.compiler.milp.linear import Linear, total
 from xcd.compiler.milp.program import Program
+from xcd.compiler.nodes import Node
 from xcd.dsl.errors import Unsupported
 
 # The indicator of each position that an axis can take; exactly one holds.
@@ -43,6 +44,32 @@ def joint(program: Program, axes: Sequence[Choice], cells: Sequence[tuple[int, .
         for position in list(axis)[1 if at else 0 :]:
             program.equal(total(slices[position]), axis[position])
     return indicators
+
+
+class Overlaps:
+    """Makes tables that share two or more keys agree on those keys' joint values, which tightens the relaxation."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._latest: dict[frozenset[Node], tuple[Sequence[Node], Joint]] = {}
+
+    def add(self, keys: Sequence[Node], cells: Joint) -> None:
+        pairs = [frozenset(pair) for pair in itertools.combinations(dict.fromkeys(keys), 2)]
+        neighbours = {id(table): table for pair in pairs if (table := self._latest.get(pair))}
+        for other_keys, other_cells in neighbours.values():
+            shared = [key for key in keys if key in other_keys]
+            mine, theirs = _slices(keys, cells, shared), _slices(other_keys, other_cells, shared)
+            for position in mine | theirs:
+                self._program.equal(total(mine.get(position, ())), total(theirs.get(position, ())))
+        self._latest |= dict.fromkeys(pairs, (keys, cells))
+
+
+def _slices(keys: Sequence[Node], cells: Joint, shared: Sequence[Node]) -> dict[tuple[int, ...], list[Linear]]:
+    axes = [keys.index(key) for key in shared]
+    slices: dict[tuple[int, ...], list[Linear]] = {}
+    for cell, indicator in cells.items():
+        slices.setdefault(tuple(cell[axis] for axis in axes), []).append(indicator)
+    return slices
 
 
 def require_allowed(program: Program, axes: Sequence[Choice], allowed: NDArray[np.bool_]) -> None:

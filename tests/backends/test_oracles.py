@@ -1,0 +1,149 @@
+"""One suite for every oracle."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from support import MODELS, ground, solutions
+
+from xcd.backends.protocol import Parities
+from xcd.backends.registry import open_oracle
+from xcd.compiler.budget import Budget
+from xcd.compiler.build import Builder
+from xcd.compiler.evaluate import evaluate
+from xcd.dsl.errors import Unsupported
+
+BACKENDS = ["cbc", "cms", "highs", "cpsat", "cvxpy:HIGHS", "pulp:PULP_CBC_CMD"]
+ORDERS = """
+var x[1..3]: 1..4
+var free: bool
+constraint alldifferent(x)
+param w[1..4, 1..4]
+factor w[x[i], x[i + 1]] for i in 1..2
+factor 0.25 * free
+"""
+# Splitting a market: each row is hard to meet, and together they are beyond every solver here.
+WEIGHTS = np.random.default_rng(0).integers(0, 100, (7, 60)).tolist()
+HARD = f"""
+data w[1..7, 1..60]: int = {WEIGHTS}
+var x[1..60]: bool
+constraint sum(w[r, i] * x[i] for i in 1..60) == sum(w[r, :]) // 2 for r in 1..7
+factor sum(x)
+"""
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request):
+    if request.param == "cms":
+        pytest.importorskip("pycryptosat")
+    return request.param
+
+
+def bits_of(variables):
+    builder = Builder()
+    offsets = [builder.linear([(1, variable)], -variable.lo) for variable in variables]
+    return [builder.bit(offset, at) for offset in offsets for at in range(offset.hi.bit_length())]
+
+
+def no_parities(bits):
+    return Parities(np.zeros((0, len(bits)), dtype=bool), np.zeros(0, dtype=bool))
+
+
+def test_optimises_under_new_params(backend):
+    model = ground(ORDERS)
+    oracle = open_oracle(backend, model, purpose="optimise")
+    for theta in np.random.default_rng(1).normal(size=(2, 16)).round(3):
+        answer = oracle.optimise(theta, Budget())
+        assert answer.verdict == "yes"
+        assert model.score(answer.row[None], theta)[0] == pytest.approx(model.score(solutions(model), theta).max())
+    assert oracle.calls >= 2
+
+
+def test_a_load_just_over_the_limit_is_not_taken(backend):
+    model = ground((MODELS / "knapsack.xcd").read_text())
+    row = open_oracle(backend, model, purpose="optimise").optimise(model.start, Budget()).row
+    assert model.score(row[None], model.start)[0] == pytest.approx(5.83)
+
+
+def test_proves_that_there_is_no_solution(backend):
+    model = ground((MODELS / "conflict.xcd").read_text())
+    bits = bits_of(model.variables)
+    oracle = open_oracle(backend, model, bits)
+    cell = oracle.list_cell(no_parities(bits), 5, Budget())
+    assert (oracle.solve(Budget()).verdict, cell.status, cell.rows.shape) == ("no", "complete", (0, 4))
+
+
+def test_wide_integers_are_exact(backend):
+    model = ground("var x: 0..2**60\nvar y: 0..7\nconstraint x + y == 123456789012345678 and y == 3")
+    assert open_oracle(backend, model).solve(Budget()).row.tolist() == [123456789012345675, 3]
+
+
+def test_lists_a_cell_and_knows_when_it_overflows(backend):
+    model = ground(ORDERS)
+    bits, rows, rng = bits_of(model.variables), solutions(model), np.random.default_rng(2)
+    parities = Parities(rng.random((3, len(bits))) < 0.5, rng.random(3) < 0.5)
+    wanted = rows[(np.transpose(parities.matrix @ np.array(evaluate(bits, rows))) % 2 == parities.odd).all(axis=1)]
+    oracle = open_oracle(backend, model, bits, "cells")
+    crowded, whole = (oracle.list_cell(parities, limit, Budget()) for limit in (len(wanted) - 1, len(wanted)))
+    assert (crowded.status, len(crowded.rows), whole.status) == ("overflow", len(wanted), "complete")
+    assert sorted(whole.rows.tolist()) == wanted.tolist()
+
+
+def test_solutions_are_told_apart_by_the_bits_alone(backend):
+    model = ground("var a: 0..2\nvar b: 0..50\nconstraint a + b > 1")
+    bits = bits_of(model.variables[:1])
+    cell = open_oracle(backend, model, bits, "cells").list_cell(no_parities(bits), 4, Budget())
+    assert (cell.status, sorted(cell.rows[:, 0])) == ("complete", [0, 1, 2])
+
+
+def test_a_time_out_is_unknown(backend):
+    model = ground(HARD)
+    bits = bits_of(model.variables)
+    oracle = open_oracle(backend, model, bits)
+    assert oracle.solve(Budget(time.time() - 1)).verdict == "unknown"
+    assert oracle.optimise(model.start, Budget(time.time() + 0.15)).verdict == "unknown"
+    assert oracle.list_cell(no_parities(bits), 3, Budget(time.time() + 0.15)).status == "unknown"
+
+
+INTERRUPTED = """
+import sys
+from support import ground
+from xcd.backends.registry import open_oracle
+from xcd.compiler.budget import Budget
+open_oracle(sys.argv[1], ground("var x: 1..3")).solve(Budget())
+oracle = open_oracle(sys.argv[1], ground(sys.argv[2]))
+try:
+    print("solving", flush=True)
+    oracle.solve(Budget())
+except KeyboardInterrupt:
+    print("interrupted", flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_ctrl_c_gets_through_and_leaves_nothing(backend, tmp_path):
+    scratch = tmp_path / "with a space"
+    scratch.mkdir()
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1]), "TMPDIR": str(scratch)}
+    command = [sys.executable, "-c", INTERRUPTED, backend, HARD]
+    with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+        assert child.stdout.readline() == "solving\n"
+        time.sleep(0.4)
+        solvers = psutil.Process(child.pid).children(recursive=True)
+        child.send_signal(signal.SIGINT)
+        assert child.stdout.readline() == "interrupted\n"
+        running = psutil.wait_procs(solvers, timeout=0.2)[1]
+        assert [solver for solver in running if solver.status() != psutil.STATUS_ZOMBIE] == []
+        assert [path for path in scratch.iterdir() if path.name.startswith("xcd-")] == []
+
+
+def test_a_logdet_is_refused_with_the_reason(backend):
+    model = ground("data L[1..2, 1..2]: real = [[2, 1], [1, 2]]\nvar s[1..2]: bool\nfactor logdet(L, s)")
+    with pytest.raises(Unsupported, match="logdet"):
+        open_oracle(backend, model, purpose="optimise").optimise(model.start, Budget())

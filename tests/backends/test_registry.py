@@ -1,0 +1,60 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import MODELS, ground
+
+from xcd.backends.milp import MilpOracle
+from xcd.backends.registry import installed, open_oracle, resolve
+from xcd.backends.solver import Outcome
+from xcd.compiler.budget import Budget
+from xcd.dsl.errors import Unsupported, UsageError
+
+PAGE = Path(__file__).parents[2] / "docs" / "backends.md"
+KNAPSACK = ground((MODELS / "knapsack.xcd").read_text())
+
+
+def test_auto_picks_by_purpose():
+    pytest.importorskip("pycryptosat")
+    assert [resolve("auto", KNAPSACK, purpose) for purpose in ("cells", "optimise")] == ["cms", "cbc"]
+
+
+def test_a_wrong_name_is_refused_with_the_choices():
+    with pytest.raises(UsageError, match="did you mean `highs`"):
+        resolve("hihgs", KNAPSACK, "solve")
+    with pytest.raises(Unsupported, match="pulp:PULP_CBC_CMD"):
+        resolve("pulp:nothing", KNAPSACK, "solve")
+
+
+@pytest.mark.parametrize("name", ["cvxpy:scipy", "pulp:HiGHS"])
+def test_other_solvers_of_cvxpy_and_pulp(name):
+    answer = open_oracle(name, KNAPSACK, purpose="optimise").optimise(KNAPSACK.start, Budget())
+    assert (answer.verdict, answer.row.tolist()) == ("yes", [8, 2])
+
+
+def test_a_false_point_is_excluded_and_the_search_goes_on():
+    from xcd.backends.cbc import Cbc
+
+    def careless(problem):
+        return Outcome("solved", [np.array([1.0, 5.0, 3.0])]) if oracle.calls == 1 else Cbc()(problem)
+
+    oracle = MilpOracle(careless, KNAPSACK)
+    assert (oracle.optimise(KNAPSACK.start, Budget()).row.tolist(), oracle.calls) == ([8, 2], 2)
+
+
+def test_the_plug_in_of_the_manual_installs_and_answers(tmp_path, monkeypatch):
+    code, project = re.findall(
+        r"```\w+\n(.*?)```", PAGE.read_text().partition("## A backend of your own")[2], re.DOTALL
+    )
+    source, site = tmp_path / "source", tmp_path / "site"
+    source.mkdir()
+    (source / "xcd_scipy.py").write_text(code)
+    (source / "pyproject.toml").write_text(project)
+    install = ["-m", "pip", "install", "--quiet", "--no-index", "--no-build-isolation", "--target", site, source]
+    subprocess.run([sys.executable, *install], check=True)
+    monkeypatch.syspath_prepend(site)
+    assert ("scipy", True, "a plug-in") in installed()
+    assert open_oracle("scipy", KNAPSACK).optimise(KNAPSACK.start, Budget()).row.tolist() == [8, 2]

@@ -1,0 +1,49 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from random_models import random_models
+from support import ground, solutions
+
+from xcd.dsl.errors import NoSolution
+from xcd.engines.base import Settings
+from xcd.engines.oracle import OracleEngine
+from xcd.engines.top import k_best, within_gap
+
+
+def best_by_cbc(theta):
+    return lambda model: OracleEngine(model, Settings(backend="cbc")).best(theta, np.random.SeedSequence(0))
+
+
+@pytest.mark.parametrize("k", [4, 20])
+def test_the_k_best_come_in_order_without_repeats(k):
+    model = ground("var x[1..3]: 1..3\nconstraint alldifferent(x)\nfactor x[1] - x[3] / 2")
+    rows = np.array([best.row for best in k_best(model, model.start, k, best_by_cbc(model.start))])
+    assert model.score(rows, model.start).tolist() == sorted(model.score(solutions(model), model.start))[::-1][:k]
+    assert len(np.unique(rows, axis=0)) == min(k, 6)
+
+
+def test_no_best_of_nothing():
+    model = ground("var x[1..3]: 1..2\nconstraint alldifferent(x)")
+    with pytest.raises(NoSolution):
+        next(k_best(model, model.start, 2, best_by_cbc(model.start)))
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(random_models(logdet=True))
+def test_a_gap_keeps_the_solutions_near_the_best(case):
+    rows = solutions(case.model)
+    scores = case.model.score(rows, case.theta)
+    for gap in (0, 0.5) if len(rows) else ():
+        kept = within_gap(case.model, case.theta, scores.max(), gap).valid(rows)
+        assert kept.tolist() == (scores >= scores.max() - gap - 1e-9).tolist()
+
+
+def test_ties_survive_rounding_and_near_ties_do_not():
+    model = ground("""
+        var s[1..4]: bool
+        constraint s[1] == s[2] and s[2] + s[3] + s[4] == 1
+        factor log(2) * s[1] + log(3) * s[2] + log(6) * s[3] + (log(6) - 1e-7) * s[4]
+    """)
+    assert solutions(within_gap(model, model.start, math.log(6), 0)).tolist() == [[0, 0, 1, 0], [1, 1, 0, 0]]
