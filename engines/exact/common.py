@@ -4,11 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from xcd.compiler import nodes as n
 from xcd.compiler.domain import Domain
+from xcd.compiler.evaluate import Assignments, Column, Evaluator
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, Var, support
 from xcd.dsl.errors import Unsupported
+from xcd.engines.base import Distribution
+from xcd.engines.tally import distribution
 
 NO_SOLUTION = "no assignment satisfies the constraints"
 _TRUTH = Domain.between(1, 1)
@@ -49,3 +55,15 @@ def batch_sizes(count: int, model: GroundModel) -> Iterator[int]:
 def require_projected(model: GroundModel, nodes: Sequence[Node]) -> None:
     if model.projection is not None and not {variable.index for variable in support(nodes)} <= set(model.projection):
         raise Unsupported("a variable outside the projection has no distribution")
+
+
+def tally_parts(nodes: Sequence[Node], parts: Iterable[tuple[Assignments, NDArray[np.float64]]]) -> list[Distribution]:
+    """Each node's distribution over rows that come in parts, with weights that sum to 1 over all the parts."""
+    found: dict[Node, list[tuple[Column, Column]]] = {node: [] for node in nodes}
+    evaluator = Evaluator(nodes)
+    for rows, weights in parts:
+        for node, column in evaluator.stream(rows):
+            if node in found:
+                values, which = np.unique(column, return_inverse=True)
+                found[node].append((values, np.bincount(which, weights)))
+    return [distribution(*map(np.concatenate, zip(*found[node], strict=True))) for node in nodes]

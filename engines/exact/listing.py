@@ -19,10 +19,12 @@ from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node, walk
 from xcd.dsl.errors import NoSolution, OutOfBudget
 from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Moments, Report, Settings
-from xcd.engines.exact.common import NO_SOLUTION, batch_sizes, conjuncts, require_projected
-from xcd.engines.tally import distribution, normalised, tally
+from xcd.engines.exact.common import NO_SOLUTION, batch_sizes, conjuncts, require_projected, tally_parts
+from xcd.engines.tally import normalised
 
 MOST_ROWS = 1 << 22
+# For each row allowed, how many cells of candidate rows may be looked at in all.
+_CELLS_A_ROW = 800
 _ROWS_AT_ONCE = 1 << 15
 # A long row or `alldifferent` is checked at this many points on its way, so that the checks stay linear in its length.
 _MOST_PARTIAL_CHECKS = 48
@@ -53,14 +55,9 @@ class ListingEngine(Engine):
     def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
         require_projected(self.model, nodes)
         weights = normalised(self._live_scores(theta))
-        if len(self.rows) <= _ROWS_AT_ONCE:
-            return Marginals(tally(nodes, self.rows, weights), self.report)
-        distributions = []
-        for node in nodes:
-            evaluator = Evaluator([node])
-            values = np.concatenate([evaluator(part)[0] for part in self._parts()])
-            distributions.append(distribution(values, weights))
-        return Marginals(distributions, self.report)
+        ends = range(_ROWS_AT_ONCE, len(weights), _ROWS_AT_ONCE)
+        parts = zip(self._parts(), np.split(weights, ends), strict=True)
+        return Marginals(tally_parts(nodes, parts), self.report)
 
     def best(self, theta: Theta, seed: SeedSequence) -> Best:
         return Best(self.rows[self._live_scores(theta).argmax()].astype(self.model.dtype), True, self.report)
@@ -111,14 +108,16 @@ def _solutions(model: GroundModel, settings: Settings, most_rows: int) -> Assign
     dtype = _narrowest(model)
     row_bytes = max(1, len(model.variables)) * (64 if dtype is object else np.dtype(dtype).itemsize)
     most_rows = min(most_rows, settings.budget.memory // (4 * row_bytes + 64))
-    checks = _checks(model)
+    too_many = OutOfBudget(f"there are too many assignments to list (over {most_rows:,})")
+    checks, cells = _checks(model), 0
     rows: Assignments = _passing(np.zeros((1, 0), dtype=dtype), Evaluator(checks[-1]))
     for variable in model.variables:
         if not len(rows):
             return np.zeros((0, len(model.variables)), dtype=dtype)
         size = variable.domain.size
-        if size > most_rows or len(rows) * size > 16 * most_rows:
-            raise OutOfBudget(f"there are too many assignments to list (over {most_rows:,})")
+        cells += len(rows) * size * (variable.index + 8)
+        if size > most_rows or cells > _CELLS_A_ROW * most_rows:
+            raise too_many
         values, evaluator = variable.domain.values().astype(dtype), Evaluator(checks[variable.index])
         kept, total = [], 0
         for start in range(0, len(rows) * size, _ROWS_AT_ONCE):
@@ -127,7 +126,7 @@ def _solutions(model: GroundModel, settings: Settings, most_rows: int) -> Assign
             kept.append(_passing(np.column_stack([rows[old], values[new]]), evaluator))
             total += len(kept[-1])
             if total > most_rows:
-                raise OutOfBudget(f"there are too many assignments to list (over {most_rows:,})")
+                raise too_many
         rows = np.concatenate(kept)
     return rows
 

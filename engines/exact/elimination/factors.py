@@ -124,9 +124,11 @@ class FactorGraph:
             amounts, slots = np.empty(cells.shape), np.full(cells.shape, -1)
             places: dict[tuple[int, ...], tuple[Column, ...]] = {}
             for row, term in enumerate(terms):
-                origins = tuple([key.lo for key in term.keys])
+                origins = tuple([end for key in term.keys for end in (key.lo, key.hi)])
                 if origins not in places:
-                    places[origins] = positions(term.keys, [column[used] for column in keys])
+                    # Helpers that disagree with each other can put a key out of bounds, in cells that are forbidden.
+                    inside = [np.clip(at[used], key.lo, key.hi) for key, at in zip(term.keys, keys, strict=True)]
+                    places[origins] = positions(term.keys, inside)
                 amounts[row] = term.coefficient[places[origins]]
                 if term.slot is not None:
                     slots[row] = term.slot[places[origins]]

@@ -49,7 +49,9 @@ class Operand:
 
     def flattened(self, aligned: Table) -> Table:
         ordered = aligned.reshape(-1, *[self.own[at] for at in self._sorting])
-        return ordered.transpose(0, *[1 + self._sorting.index(at) for at in range(len(self.axes))]).reshape(-1, self.size)
+        return ordered.transpose(0, *[1 + self._sorting.index(at) for at in range(len(self.axes))]).reshape(
+            -1, self.size
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,169 @@
+"""The clause engine: a model is reduced to few clauses, which are then eliminated or compiled to a circuit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import SeedSequence
+
+from xcd.compiler.build import Builder
+from xcd.compiler.model import GroundModel, Theta
+from xcd.compiler.nodes import Node, Var, domain_of
+from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
+from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings
+from xcd.engines.exact.clauses.circuit import Circuit, Reals
+from xcd.engines.exact.clauses.reduction import Reduction
+from xcd.engines.exact.clauses.search import Search
+from xcd.engines.exact.common import NO_SOLUTION, batch_sizes, require_projected
+from xcd.engines.exact.effort import Effort
+from xcd.engines.exact.elimination.engine import EliminationEngine, Layout
+from xcd.engines.exact.elimination.orders import Order, OrderSearch
+
+# Below this cost a tree decomposition is a better guide to the search than counts of occurrences.
+_NARROW_CELLS = 3e7
+_CHEAP_CELLS = 2e6
+_MOST_EVENTS_A_NODE = 64
+
+
+class ClauseEngine(Engine):
+    """`asked` are the nodes whose marginals are wanted; others cost a second compilation."""
+
+    name = "exact"
+
+    def __init__(
+        self, model: GroundModel, settings: Settings, effort: Effort = Effort(), asked: Sequence[Node] = ()
+    ) -> None:
+        super().__init__(model, settings)
+        self._effort, builder = effort, Builder()
+        asked = list(filter(_has_few_values, asked))
+        self._events = {node: {value: builder.equals(node, value) for value in domain_of(node)} for node in asked}
+        events = [event for by_value in self._events.values() for event in by_value.values()]
+        self._reduction = Reduction(model, settings.budget, events)
+        self._inner = _solver(self._reduction, settings, effort)
+        self.report = self._inner.report
+
+    def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
+        for batch in self._inner.sample(theta, count, seed):
+            start = 0
+            for size in batch_sizes(len(batch.rows), self.model):
+                yield replace(batch, rows=self._reduction.rows(batch.rows[start : start + size].T != 0))
+                start += size
+
+    def count(self, theta: Theta, seed: SeedSequence) -> Count:
+        found = self._inner.count(theta, seed)
+        return found if not found.count or self.model.unweighted(theta) else replace(found, count=None)
+
+    def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
+        if not all(node in self._events for node in nodes):
+            require_projected(self.model, nodes)
+            if not all(map(_has_few_values, nodes)):
+                raise Unsupported("clauses give no distribution over so many values")
+            return ClauseEngine(self.model, self.settings, self._effort, nodes).marginals(theta, nodes, seed)
+        inner = self._inner.marginals(theta, self._inner.model.variables, seed).distributions
+        distributions: list[Distribution] = []
+        for node in nodes:
+            literals = {value: self._reduction.event_literals[event] for value, event in self._events[node].items()}
+            shares = {value: inner[abs(literal) - 1].get(literal > 0, 0.0) for value, literal in literals.items()}
+            distributions.append({value: share for value, share in shares.items() if share > 0})
+        return Marginals(distributions, self.report)
+
+    def best(self, theta: Theta, seed: SeedSequence) -> Best:
+        found = self._inner.best(theta, seed)
+        return replace(found, row=self._reduction.rows(found.row[:, None] != 0)[0])
+
+    def moments(self, theta: Theta) -> Moments:
+        return self._inner.moments(theta)
+
+
+class CircuitEngine(Engine):
+    """Answers about a reduction's Boolean model, projected on its counted variables. `order` is least urgent first."""
+
+    name = "exact"
+
+    def __init__(self, reduction: Reduction, settings: Settings, order: Sequence[int], narrow: bool, steps: float):
+        super().__init__(reduction.boolean_model, settings)
+        self._reduction, self._rank = reduction, np.argsort(np.array(order, dtype=np.intp))
+        rank = [0, *self._rank.tolist()]
+        clauses = [[2 * rank[abs(literal)] + (literal > 0) for literal in clause] for clause in reduction.clauses]
+        counted = sum([1 << rank[number] for number in reduction.counted])
+        search = Search(clauses, reduction.size, counted, narrow, steps, settings.budget)
+        self._circuit = Circuit(search.decisions, reduction.size, settings.budget)
+        self._weighted = self._rank[abs(reduction.weight_literals) - 1]
+        self._positive = reduction.weight_literals > 0
+        method = f"a decision-DNNF circuit of {len(self._circuit):,} decisions"
+        self.report = Report("exact", "exact", method, {"method": "circuit", "decisions": len(self._circuit)})
+
+    def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
+        gains, random = self._live_gains(theta)[0], np.random.default_rng(seed)
+        chances = self._circuit.weigh(gains)[1]
+        for size in batch_sizes(count, self.model):
+            yield Draws(self._circuit.draw(gains, chances, size, random)[self._rank].T.astype(np.int8), self.report)
+
+    def count(self, theta: Theta, seed: SeedSequence) -> Count:
+        if not self._circuit or self.model.unweighted(theta):
+            count = self._circuit.count()
+            return Count(math.log(count) if count else -math.inf, count, None, self.report)
+        gains, base = self._live_gains(theta)
+        return Count(base + self._circuit.weigh(gains)[0], None, None, self.report)
+
+    def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
+        gains = self._live_gains(theta)[0]
+        true, false = self._circuit.marginals(gains, self._circuit.weigh(gains)[1])
+        places = [self._rank[node.index] for node in nodes if isinstance(node, Var)]
+        return Marginals([{0: float(false[at]), 1: float(true[at])} for at in places], self.report)
+
+    def best(self, theta: Theta, seed: SeedSequence) -> Best:
+        return Best(self._circuit.best(self._live_gains(theta)[0])[self._rank, 0].astype(np.int8), True, self.report)
+
+    def moments(self, theta: Theta) -> Moments:
+        gains, base = self._live_gains(theta)
+        log_z, chances = self._circuit.weigh(gains)
+        true, false = self._circuit.marginals(gains, chances)
+        expected = self._reduction.amounts * np.where(self._positive, true[self._weighted], false[self._weighted])
+        features = np.bincount(self._reduction.slots + 1, expected, len(theta) + 1)[1:].astype(np.float64)
+        return Moments(base + log_z, features, self.report)
+
+    def _live_gains(self, theta: Theta) -> tuple[Reals, float]:
+        """What each variable adds to the score by being true, and the score when all are false."""
+        if not self._circuit:
+            raise NoSolution(NO_SOLUTION)
+        weights = self._reduction.amounts * np.append(theta, 1.0)[self._reduction.slots]
+        gains = np.bincount(self._weighted, np.where(self._positive, weights, -weights), self._reduction.size)
+        return gains.astype(np.float64), float(weights[~self._positive].sum())
+
+
+def _has_few_values(node: Node) -> bool:
+    return not node.real and domain_of(node).size <= _MOST_EVENTS_A_NODE
+
+
+def _solver(reduction: Reduction, settings: Settings, effort: Effort) -> EliminationEngine | CircuitEngine:
+    """Tables cost what was foreseen and a search may cost much less, so a search gets a fraction of their time first."""
+    model = reduction.boolean_model
+    layout = Layout(model, settings, effort.cells) if len(reduction.counted) == reduction.size else None
+    if layout and layout.cells <= _CHEAP_CELLS:
+        with suppress(OutOfBudget):
+            return EliminationEngine(model, settings, layout)
+    order = _decomposition(reduction, settings)
+    narrow = order.cells < _NARROW_CELLS
+
+    def circuit(narrow: bool, steps: float) -> CircuitEngine:
+        return CircuitEngine(reduction, settings, order.variables, narrow, steps)
+
+    if layout:
+        with suppress(OutOfBudget):
+            return circuit(False, min(Effort.of_cells(layout.cells).steps / 4, effort.steps / 8))
+        with suppress(OutOfBudget):
+            return EliminationEngine(model, settings, layout)
+    with suppress(OutOfBudget):
+        return circuit(not narrow, effort.steps / 50 if narrow else effort.steps / 4)
+    return circuit(narrow, effort.steps)
+
+
+def _decomposition(reduction: Reduction, settings: Settings) -> Order:
+    scopes = [[abs(literal) - 1 for literal in clause][:32] for clause in reduction.clauses]
+    order = OrderSearch(scopes, [2] * reduction.size, 2.0**50, settings.budget).best
+    return order if order.cells < math.inf else Order(list(range(reduction.size)), math.inf)
