@@ -18,7 +18,18 @@ from xcd.dsl.errors import Unsupported
 # The solver's limit is on processor time, so a wall-clock deadline is kept in slices.
 _SLICE_SECONDS = 0.3
 _INTERRUPT_MARK = b"c \n"
-_OPTIONS = {"maxmatrixrows": "10000", "maxmatrixcols": "10000", "minmatrixrows": "1", "autodisablegauss": "0"}
+_OPTIONS = {
+    # Gaussian elimination stays on at any size: without it, long XORs are hopeless.
+    "maxmatrixrows": "10000",
+    "maxmatrixcols": "10000",
+    "minmatrixrows": "1",
+    "autodisablegauss": "0",
+    # These run before each of a cell's many short searches, and know nothing of XORs.
+    "sls": "0",
+    "lucky": "0",
+    "rephase": "0",
+    "branchstr": "vsids",
+}
 
 # Whether there is a model (None if unknown), and its truths by variable number.
 Outcome = tuple[bool | None, Any]

@@ -27,16 +27,9 @@ class Addend:
     table: NDArray[np.float64]
     value: Node | None = None
 
-    @property
-    def spread(self) -> float:
-        """How far apart its largest and smallest values can be."""
-        ends = (1,) if self.value is None else (float(self.value.lo), float(self.value.hi))
-        corners = [float(entry) * end for entry in (self.table.min(), self.table.max()) for end in ends]
-        return max(corners) - min(corners)
-
 
 def addends(model: GroundModel, theta: Theta) -> tuple[list[Addend], float]:
-    """The score as few addends, since each is rounded by itself, and a constant. Every plain table peaks at 0."""
+    """The score as few addends, since each is rounded by itself, and a constant. Every plain table starts at 0."""
     tables: list[tuple[tuple[Node, ...], NDArray[np.float64]]] = []
     wide: list[Addend] = []
     for term in model.terms:
@@ -54,8 +47,8 @@ def addends(model: GroundModel, theta: Theta) -> tuple[list[Addend], float]:
         else:
             wide.append(Addend(term.keys, weights, value))
     merged = _merged(tables)
-    constant = math.fsum(float(table.max()) for _, table in merged)
-    return [Addend(keys, table - table.max()) for keys, table in merged if np.ptp(table)] + wide, constant
+    constant = math.fsum(float(table.flat[0]) for _, table in merged)
+    return [Addend(keys, table - table.flat[0]) for keys, table in merged if np.ptp(table)] + wide, constant
 
 
 def _merged(

@@ -18,7 +18,7 @@ from xcd.dsl.errors import XcdError
 from xcd.engines.xor.cells import Hasher
 
 LN2 = math.log(2)
-_STEPS_PER_ADDEND = 1.4
+_STEPS_PER_ADDEND = 0.7
 
 
 class Ceiling:

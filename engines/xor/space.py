@@ -56,9 +56,9 @@ class Spaces:
 
     def __init__(self, model: GroundModel, settings: Settings) -> None:
         self.model, self._settings = tighten(model), settings
-        self._bits = identifying_bits(self.model)
         self._plain_model = replace(self.model, terms=())
         self.backend = resolve(settings.backend, self._plain_model, "cells")
+        self._bits = identifying_bits(self.model, compact=self.backend == "cms")
         self._first: Listed | None = None
         self._survey: tuple[Guess, Assignments] | None = None
 

@@ -10,45 +10,82 @@ from xcd.compiler.budget import Budget
 from xcd.compiler.build import Builder
 from xcd.compiler.cnf.codes import code_bits
 from xcd.compiler.cnf.lower import lower
-from xcd.compiler.domain import Domain
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, Var, domain_of
+from xcd.compiler.passes.onehot import one_hot_groups
 
 _CONFLICTS = 300
+_MOST_RANKED = 40
 
 
-def identifying_bits(model: GroundModel) -> list[Node]:
-    """The binary codes of the projection's variables, less those that one constraint fixes from the others."""
+def identifying_bits(model: GroundModel, compact: bool) -> list[Node]:
+    """The binary codes of the projection's variables, less those that one constraint fixes from the others.
+
+    `compact` codes are shorter but not linear in the variables, which suits a SAT solver and not a MILP solver.
+    """
     shown = range(len(model.variables)) if model.projection is None else model.projection
-    free = {model.variables[index]: None for index in shown}
-    sources: dict[Var, Sequence[Var]] = {}
-    for group in _determining_groups(model):
-        if all(member in free for member in group):
+    coded = {model.variables[index]: None for index in shown}
+    required, builder = list(_required(model)), Builder()
+    choices = [group for group in one_hot_groups(model) if compact and all(member in coded for member in group)]
+    # Members of a choice count as defined, from nothing.
+    sources: dict[Var, Sequence[Var]] = {member: () for group in choices for member in group}
+    for group in map(_determining_group, required):
+        if group and all(member in coded for member in group):
             _define_one(group, sources)
-    builder = Builder()
-    return [bit for variable in free if variable not in sources for bit in code_bits(builder, variable)]
+    bits = [
+        builder.disjunction(member for at, member in enumerate(group) if at >> place & 1)
+        for group in choices
+        for place in range((len(group) - 1).bit_length())
+    ]
+    rivalries: dict[Node, list[Sequence[Node]]] = {}
+    for node in required:
+        for arg in node.args if isinstance(node, n.AllDifferent) else ():
+            rivalries.setdefault(arg, []).append(node.args)
+    earlier: set[Node] = set()
+    for variable in coded:
+        if variable not in sources:
+            rivals = [
+                [arg for arg in args if arg in earlier or arg.lo == arg.hi] for args in rivalries.get(variable, ())
+            ]
+            bits += _code(builder, variable, rivals, compact)
+            earlier.add(variable)
+    return bits
 
 
-def _determining_groups(model: GroundModel) -> Iterator[list[Var]]:
-    """Sets of variables in which each is a function of the rest."""
-    pending = [constraint.node for constraint in reversed(model.constraints)]
-    while pending:
-        node = pending.pop()
-        members: Sequence[Node] = ()
-        if isinstance(node, n.And):
-            pending.extend(reversed(node.args))
-        elif isinstance(node, n.Xor):
-            members = node.args
-        elif isinstance(node, n.Not) and isinstance(node.args[0], n.Xor):
-            members = node.args[0].args
-        elif isinstance(node, n.Within) and node.allowed.size == 1 and isinstance(node.args[0], n.Sum):
-            members = node.args[0].args
-        elif isinstance(node, n.AllDifferent):
-            values = Domain.union(span for arg in node.args for span in domain_of(arg).intervals)
-            members = [arg for arg in node.args if arg.lo != arg.hi] if values.size == len(node.args) else ()
-        group = [member for member in members if isinstance(member, Var)]
-        if group and len(group) == len(members):
-            yield group
+def _code(builder: Builder, variable: Var, rivals: Sequence[Sequence[Node]], compact: bool) -> list[Node]:
+    """Where earlier variables must differ from it, a variable is told by its rank among the values that they left."""
+    plain = code_bits(builder, variable)
+    taken = max((sum(not domain_of(arg) - variable.domain for arg in group) for group in rivals), default=0)
+    length = max(variable.domain.size - taken - 1, 0).bit_length()
+    if not length:
+        return []
+    if not compact or length >= len(plain) or variable.domain.size > _MOST_RANKED:
+        return plain
+    rank = builder.total(
+        builder.conjunction(
+            [builder.at_least(variable, value + 1)]
+            + [builder.negation(builder.equals(arg, value)) for group in rivals for arg in group]
+        )
+        for value in variable.domain
+    )
+    return [builder.bit(rank, place) for place in range(length)]
+
+
+def _required(model: GroundModel) -> Iterator[Node]:
+    for constraint in model.constraints:
+        yield from constraint.node.args if isinstance(constraint.node, n.And) else (constraint.node,)
+
+
+def _determining_group(node: Node) -> list[Var]:
+    """The variables of an equation or a parity, each of which is a function of the rest; none for other nodes."""
+    if isinstance(node, n.Not) and isinstance(node.args[0], n.Xor):
+        node = node.args[0]
+    elif isinstance(node, n.Within) and node.allowed.size == 1 and isinstance(node.args[0], n.Sum):
+        node = node.args[0]
+    elif not isinstance(node, n.Xor):
+        return []
+    group = [member for member in node.args if isinstance(member, Var)]
+    return group if len(group) == len(node.args) else []
 
 
 def _define_one(group: Sequence[Var], sources: dict[Var, Sequence[Var]]) -> None:
