@@ -34,3 +34,6 @@ class Effort:
     @property
     def rows(self) -> int:
         return int(self.seconds * _ROWS)
+
+
+USUAL = Effort()

@@ -13,7 +13,7 @@ from xcd.compiler.nodes import Node, Var, support
 from xcd.dsl.errors import OutOfBudget, Unsupported
 from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings
 from xcd.engines.exact.common import require_projected, tally_parts
-from xcd.engines.exact.effort import Effort
+from xcd.engines.exact.effort import USUAL, Effort
 from xcd.engines.exact.methods import Attempt, Methods
 
 _MOST_ASKED_SINGLY = 8
@@ -29,7 +29,7 @@ class ExactEngine(Engine):
         self,
         model: GroundModel,
         settings: Settings,
-        effort: Effort = Effort(),
+        effort: Effort = USUAL,
         asked: Sequence[Node] = (),
         may_split: bool = True,
     ) -> None:

@@ -14,7 +14,7 @@ _MOST_CANDIDATES = 4000
 
 
 def determined(clauses: Sequence[Sequence[int]], variables: int, given: Set[int], budget: Budget) -> set[int]:
-    """`given`, and those of `1..variables` on which any two models that agree on `given` are proven to agree (Padoa)."""
+    """`given`, and those of `1..variables` proven equal in any two models that agree on `given` (Padoa)."""
     known = set(given)
     if not 0 < variables - len(known) <= _MOST_CANDIDATES or not find_spec("pycryptosat"):
         return known

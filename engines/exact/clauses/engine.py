@@ -19,7 +19,7 @@ from xcd.engines.exact.clauses.circuit import Circuit, Reals
 from xcd.engines.exact.clauses.reduction import Reduction
 from xcd.engines.exact.clauses.search import Search
 from xcd.engines.exact.common import NO_SOLUTION, batch_sizes, require_projected
-from xcd.engines.exact.effort import Effort
+from xcd.engines.exact.effort import USUAL, Effort
 from xcd.engines.exact.elimination.engine import EliminationEngine, Layout
 from xcd.engines.exact.elimination.orders import Order, OrderSearch
 
@@ -35,7 +35,7 @@ class ClauseEngine(Engine):
     name = "exact"
 
     def __init__(
-        self, model: GroundModel, settings: Settings, effort: Effort = Effort(), asked: Sequence[Node] = ()
+        self, model: GroundModel, settings: Settings, effort: Effort = USUAL, asked: Sequence[Node] = ()
     ) -> None:
         super().__init__(model, settings)
         self._effort, builder = effort, Builder()
@@ -141,7 +141,7 @@ def _has_few_values(node: Node) -> bool:
 
 
 def _solver(reduction: Reduction, settings: Settings, effort: Effort) -> EliminationEngine | CircuitEngine:
-    """Tables cost what was foreseen and a search may cost much less, so a search gets a fraction of their time first."""
+    """Tables cost what was foreseen and a search may cost far less, so a search gets part of their time first."""
     model = reduction.boolean_model
     layout = Layout(model, settings, effort.cells) if len(reduction.counted) == reduction.size else None
     if layout and layout.cells <= _CHEAP_CELLS:

@@ -38,7 +38,8 @@ class Simplifier:
 
     def __init__(self, clauses: Iterable[Iterable[int]], counted: Set[int], kept: Set[int], budget: Budget) -> None:
         self._budget = budget
-        self.counted = set(counted | kept)
+        self.counted, self._kept = set(counted | kept), set(kept)
+        self._aliases: list[list[int]] = []
         self._fresh: list[Clause] = []
         self._holding: defaultdict[int, set[Clause]] = defaultdict(set)
         self._units: list[int] = []
@@ -54,14 +55,16 @@ class Simplifier:
         while self._feasible and (self._fresh or self._touched):
             while self._fresh:
                 self._subsume(self._fresh.pop())
-            candidates, self._touched = self._touched - kept, set()
+            candidates, self._touched = self._touched, set()
             for variable in sorted(candidates, key=lambda variable: (self._pairs(variable), variable)):
-                if variable not in self.counted or self._is_gate(variable) or self._is_gate(-variable):
+                if variable in self._kept:
+                    self._alias(variable)
+                elif variable not in self.counted or self._is_gate(variable) or self._is_gate(-variable):
                     self._resolve(variable)
-        self.counted -= set(map(abs, self._fixed)) - kept
+        self.counted -= set(map(abs, self._fixed)) - self._kept
         left = sorted(map(sorted, set[Clause]().union(*self._holding.values())))
-        units = [[literal] for literal in sorted(self._fixed) if abs(literal) in kept]
-        self.clauses: list[list[int]] = units + left if self._feasible else [[]]
+        units = [[literal] for literal in sorted(self._fixed) if abs(literal) in self._kept]
+        self.clauses: list[list[int]] = units + left + self._aliases if self._feasible else [[]]
 
     def restore(self, truths: NDArray[np.bool_]) -> None:
         """`truths[v]` holds variable v in each sample, and is false for those that `clauses` do not mention."""
@@ -125,6 +128,22 @@ class Simplifier:
         implied = {literal for clause in self._holding[-output] if len(clause) == 2 for literal in clause}
         inputs = {-literal for literal in implied if abs(literal) in self.counted}
         return any(clause <= inputs for clause in self._holding[output])
+
+    def _alias(self, variable: int) -> None:
+        """If a literal equals this kept variable, put it in the variable's place, and keep only their equality."""
+        implied = [min(clause - {-variable}) for clause in self._holding[-variable] if len(clause) == 2]
+        twin = next((other for other in implied if frozenset([variable, -other]) in self._holding[variable]), 0)
+        if not twin:
+            return
+        self._aliases += [[-variable, twin], [variable, -twin]]
+        self._kept.add(abs(twin))
+        self.counted.add(abs(twin))
+        for old, new in (variable, twin), (-variable, -twin):
+            for clause in list(self._holding[old]):
+                self._drop(clause)
+                if -new not in clause:
+                    self._add(clause - {old} | {new})
+        self._propagate()
 
     def _resolve(self, variable: int) -> None:
         """Replace the variable's clauses by their resolvents, if those are no more."""

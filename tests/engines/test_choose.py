@@ -1,0 +1,124 @@
+"""What `auto` takes, and that a named engine is never swapped."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from exact_checks import SEED
+from support import MODELS, ground
+
+from xcd.compiler.budget import Budget
+from xcd.dsl.errors import OutOfBudget, Source, Unsupported, UsageError
+from xcd.engines import choose as chooser
+from xcd.engines.base import Count, Engine, Report, Settings
+from xcd.engines.choose import choose, survey
+from xcd.engines.ranking import beyond_exact
+from xcd.formats.dimacs import parse_dimacs
+
+TIGHT = Settings(budget=Budget(memory=1 << 24))
+
+
+def latin(n):
+    return ground((MODELS / "latin.xcd").read_text(), n=n)
+
+
+def counted(model, settings, name="auto"):
+    return choose(name, model, settings, "count", model.start).count(model.start, SEED)
+
+
+def test_auto_is_exact_where_that_fits():
+    count = counted(latin(5), TIGHT)
+    assert (count.count, count.report.engine, count.report.guarantee) == (161280, "exact", "exact")
+
+
+def test_named_exact_refuses_what_does_not_fit():
+    with pytest.raises(OutOfBudget, match="too large for an exact answer"):
+        counted(latin(7), TIGHT, "exact")
+
+
+def test_learning_keeps_the_factors_whose_weights_start_at_zero():
+    model = latin(3)
+    features = choose("auto", model, Settings(), "learn", model.start).moments(model.start).features
+    assert features.sum() == pytest.approx(9 + 6 + 6)
+
+
+@pytest.mark.parametrize(("question", "name"), [("map", "oracle"), ("count", "xor"), ("sample", "xor")])
+def test_a_named_backend_is_used(question, name):
+    model = latin(3)
+    assert choose("auto", model, Settings(backend="cbc"), question, model.start).name == name
+
+
+def test_an_unknown_engine_gets_a_hint():
+    with pytest.raises(UsageError, match="did you mean `exact`"):
+        counted(latin(3), Settings(), "exakt")
+
+
+def test_the_next_engine_suits_the_model():
+    def first(model, question):
+        return beyond_exact(model, question, model.start, 100)[0]
+
+    clauses = parse_dimacs(Source("f.cnf", "p cnf 3 1\n1 2 3 0\n"))
+    route = ground((MODELS / "route.xcd").read_text(), n=30)
+    dpp = ground("data L[1..2, 1..2]: real\nvar s[1..2]: bool\nfactor logdet(L, s)", L=np.eye(2))
+    assert first(clauses, "count") == "xor"
+    assert first(latin(7), "count") == "smc"
+    assert first(route, "sample") == first(dpp, "sample") == "mcmc"
+    assert first(route, "map") == "oracle"
+
+
+def stand_ins(monkeypatch, **outcomes):
+    """Engines that raise their outcome, or count with it as their warnings."""
+
+    class StandIn(Engine):
+        def count(self, theta, seed):
+            if isinstance(outcome := outcomes[self.name], Exception):
+                raise outcome
+            return Count(1.0, None, (0.0, 2.0), Report(self.name, "estimate", "", {}, outcome))
+
+    def open_stand_in(name, model, settings):
+        return type(name, (StandIn,), {"name": name})(model, settings)
+
+    monkeypatch.setattr(chooser, "_open", open_stand_in)
+
+
+def test_auto_falls_past_refusals_and_records_them(monkeypatch):
+    stand_ins(monkeypatch, smc=OutOfBudget("every sweep died out"), xor=Unsupported("no oracle"), mcmc=())
+    report = counted(latin(7), TIGHT).report
+    assert report.engine == "mcmc"
+    assert list(report.details["passed_over"]) == ["exact", "smc", "xor"]
+
+
+@pytest.mark.parametrize(("second", "winner"), [((), "mcmc"), (("poor",), "smc"), (Unsupported("no"), "smc")])
+def test_a_doubtful_estimate_gets_a_second_opinion(monkeypatch, second, winner):
+    stand_ins(monkeypatch, smc=("poor",), mcmc=second)
+    assert counted(latin(7), TIGHT).report.engine == winner
+
+
+def test_when_all_refuse_each_reason_is_given(monkeypatch):
+    stand_ins(monkeypatch, smc=OutOfBudget("died"), xor=Unsupported("no oracle"), mcmc=Unsupported("no start"))
+    with pytest.raises(OutOfBudget, match=r"(?s)exact: too large.*smc: died.*xor: no oracle.*mcmc: no start"):
+        counted(latin(7), TIGHT)
+
+
+def test_the_survey_says_why():
+    model = latin(7)
+    rows = {name: (usable, reason) for name, usable, reason in survey(model, TIGHT, model.start)}
+    assert not rows["exact"][0]
+    assert "memory" in rows["exact"][1]
+    assert "smc for count" in rows["auto"][1]
+
+
+def test_a_small_model_imports_nothing_heavy():
+    code = """
+import sys, xcd
+from xcd.engines.base import Settings
+from xcd.engines.choose import survey
+model = xcd.load(sys.argv[1])
+model.sample(10, seed=1)
+problem = model._posed(Settings().budget)
+survey(problem.ground, Settings(), problem.theta)
+print(sorted({"numba", "scipy", "cvxpy"} & set(sys.modules)))
+"""
+    done = subprocess.run([sys.executable, "-c", code, MODELS / "budget.xcd"], capture_output=True, text=True)
+    assert done.stdout.strip() == "[]", done.stderr

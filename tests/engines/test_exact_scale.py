@@ -1,0 +1,122 @@
+"""The exact engine on models too large to list, with answers known in closed form."""
+
+import math
+import time
+
+import numpy as np
+import pytest
+from exact_checks import SEED, shown_nodes
+from support import ground
+
+from xcd.compiler.budget import Budget
+from xcd.dsl.errors import OutOfBudget
+from xcd.engines.base import Settings
+from xcd.engines.exact.effort import Effort
+from xcd.engines.exact.elimination.engine import EliminationEngine
+from xcd.engines.exact.engine import ExactEngine
+
+GRID = """
+    data n: int
+    var x[1..n, 1..n]: bool
+    constraint not (x[i, j] and x[i + 1, j]) for i in 1..n - 1, j in 1..n
+    constraint not (x[i, j] and x[i, j + 1]) for i in 1..n, j in 1..n - 1
+"""
+
+
+def independent_sets(n):
+    rows = [row for row in range(2**n) if not row & row >> 1]
+    ways = dict.fromkeys(rows, 1)
+    for _ in range(n - 1):
+        ways = {row: sum(count for above, count in ways.items() if not above & row) for row in rows}
+    return sum(ways.values())
+
+
+def test_a_long_chain_has_a_fibonacci_number_of_solutions():
+    model = ground("var x[1..3000]: bool\nconstraint not (x[i] and x[i + 1]) for i in 1..2999")
+    a, b = 1, 2
+    for _ in range(3000):
+        a, b = b, a + b
+    engine = ExactEngine(model, Settings())
+    assert engine.count(model.start, SEED).count == a
+    rows = next(engine.sample(model.start, 200, SEED)).rows
+    assert model.valid(rows).all()
+    assert rows.mean() == pytest.approx(0.5 - 0.5 / math.sqrt(5), abs=0.003)
+
+
+def test_a_count_beyond_64_bits_is_put_together_from_residues():
+    model = ground(GRID, n=13)
+    assert EliminationEngine(model, Settings()).count(model.start, SEED).count == independent_sets(13) > 2**96
+
+
+def test_a_state_that_underflows_on_the_way_can_still_win():
+    model = ground("var x[1..60]: bool\nconstraint x[i] == x[i + 1] for i in 1..59\nfactor -3000 * x[1] + 3001 * x[60]")
+    engine = EliminationEngine(model, Settings())
+    assert engine.count(model.start, SEED).log_z == pytest.approx(math.log(1 + math.e))
+    (middle,) = engine.marginals(model.start, [model.variables[30]], SEED).distributions
+    assert middle[1] == pytest.approx(math.e / (1 + math.e))
+
+
+def test_a_long_clause_is_cut_into_links():
+    model = ground("var x[1..200]: bool\nconstraint any(x)")
+    assert EliminationEngine(model, Settings()).count(model.start, SEED).count == 2**200 - 1
+
+
+def test_parts_that_need_different_methods_are_solved_apart():
+    model = ground(
+        """
+        var stop[1..12]: 1..12
+        var wide: 0..2**40
+        var x[1..100]: bool
+        constraint alldifferent(stop)
+        constraint wide % 4 == 0
+        constraint x[i] -> x[i + 1] for i in 1..99
+        output both = stop[1] + x[50]
+        """
+    )
+    engine = ExactEngine(model, Settings())
+    count = engine.count(model.start, SEED)
+    assert count.count == math.factorial(12) * (2**38 + 1) * 101
+    assert count.report.details["parts"] == 3
+    assert model.valid(next(engine.sample(model.start, 50, SEED)).rows).all()
+    (both,) = engine.marginals(model.start, model.outputs["both"].nodes, SEED).distributions
+    assert both[13] == pytest.approx(50 / 101 / 12)
+
+
+def test_the_sum_of_many_variables_has_an_exact_distribution():
+    model = ground("var x[1..400]: bool\nfactor 0.3 * x[i] for i in 1..400\noutput total = sum(x)")
+    found = ExactEngine(model, Settings()).marginals(model.start, shown_nodes(model), SEED)
+    p = 1 / (1 + math.exp(-0.3))
+    assert found.report.guarantee == "exact"
+    assert found.distributions[-1][230] == pytest.approx(math.comb(400, 230) * p**230 * (1 - p) ** 170)
+
+
+def test_an_output_beyond_every_method_is_estimated_and_says_so():
+    model = ground(
+        """
+        var x[1..40]: 0..3
+        output spread = sum(sqrt(i + x[i]) for i in 1..40) > 185
+        """
+    )
+    found = ExactEngine(model, Settings(), Effort(0.2)).marginals(model.start, shown_nodes(model), SEED)
+    assert found.report.guarantee == "estimate"
+    assert "`spread`" in found.report.warnings[0]
+    assert found.distributions[0] == pytest.approx(dict.fromkeys(range(4), 0.25), abs=1e-12)
+
+
+def test_new_params_refill_the_tables():
+    model = ground("var x[1..50]: bool\nparam w\nfactor w * (x[i] == x[i + 1]) for i in 1..49")
+    engine = ExactEngine(model, Settings())
+    for w in 0.0, 1.5, -800.0:
+        moments = engine.moments(np.array([w]))
+        assert moments.log_z == pytest.approx(math.log(2) + 49 * np.logaddexp(0, w))
+        assert moments.features == pytest.approx([49 * math.exp(w - np.logaddexp(0, w))])
+
+
+def test_tables_beyond_the_memory_limit_are_refused_before_they_are_made():
+    with pytest.raises(OutOfBudget, match="memory limit"):
+        EliminationEngine(ground(GRID, n=18), Settings(budget=Budget(memory=1 << 20)))
+
+
+def test_a_spent_time_limit_is_not_taken_for_a_large_model():
+    with pytest.raises(OutOfBudget, match="time limit"):
+        ExactEngine(ground(GRID, n=10), Settings(budget=Budget(deadline=time.time() - 1)))
