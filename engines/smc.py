@@ -22,7 +22,7 @@ from xcd.engines.diagram.problem import Problem, require_no_projection
 from xcd.engines.diagram.program import Program
 
 # What each question aims at: a relative error of Z, an effective size, and an effective size for each sample.
-_COUNT_ERROR = 0.006
+_COUNT_ERROR = 0.009
 _MARGINAL_SIZE = 20_000
 _POOL_A_SAMPLE = 10
 _POOR_ERROR = 0.2

@@ -26,7 +26,7 @@ _PILOT_WORK = 5e5
 SWEEPS = 24
 _MOST_SWEEPS = 256
 # For one round of sweeps; and for a last one, when that gave next to nothing.
-_USUAL_WORK = 1.5e8
+_USUAL_WORK = 1.2e8
 _UTMOST_WORK = 6e8
 # Sweeps may run side by side.
 _MEMORY_SHARE = 1 / 8

@@ -24,6 +24,7 @@ _LARGEST_TABLE = 1 << 18
 _MOST_CELLS = 1 << 23
 _FLOOR = -1e6
 _BINS = 8
+_GLANCE = 512
 _BYTE_BITS = (np.arange(256) >> np.arange(8)[:, None] & 1).astype(float)
 
 
@@ -196,6 +197,13 @@ class Outlook:
     weights: Reals
     guesses: list[_Guess]
     minors: list[tuple[list[Register], Reals, float]]
+
+    def tells_apart(self, frontier: Frontier) -> bool:
+        """Whether it is worth its cost: on a symmetric model it gives every state the same."""
+        if self.guesses or self.minors or len(frontier) < 8 * _GLANCE:
+            return True
+        glance = np.ascontiguousarray(frontier.words[:, :: len(frontier) // _GLANCE])
+        return bool(np.ptp(self(Frontier(glance))) > 0.01)
 
     def __call__(self, frontier: Frontier) -> Reals:
         words, total = frontier.words, np.zeros(len(frontier))

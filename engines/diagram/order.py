@@ -11,6 +11,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from xcd.compiler import nodes as n
 from xcd.compiler.budget import Budget
 from xcd.compiler.model import Term
 from xcd.compiler.nodes import Node, support
@@ -18,6 +19,9 @@ from xcd.engines.diagram.rules import Rules
 
 # The declared order often has a merit that the measure cannot see, so another must beat it by this many bits.
 _MARGIN = 1.0
+_MOST_BITS = 60
+_DEPTH = 5
+_FOLDED = n.Sum | n.And | n.Or | n.Xor | n.Max
 
 
 @dataclass(frozen=True)
@@ -66,23 +70,42 @@ def _scopes(rules: Rules, terms: Sequence[Term], budget: Budget) -> list[_Scope]
         budget.check_time()
         return tuple(variable.index for variable in support(nodes))
 
+    def add(nodes: Sequence[Node], bits: float, depth: int) -> None:
+        """A scope for something that reads `nodes`, and those for the operations a few levels below it."""
+        inner = [node for node in nodes if node.args and node not in rules.local.variable]
+        if len(nodes) > 1 or not depth:
+            if inner and depth:
+                bits = min(bits, sum(_MOST_BITS if node.real else math.log2(node.width) for node in nodes))
+            scopes.append(_Scope(read(nodes), bits))
+        for node in inner if depth else ():
+            if node in seen:
+                continue
+            seen.add(node)
+            if isinstance(node, n.Connected):
+                around: dict[int, list[Node]] = {}
+                for edge, pick in zip(node.edges, node.args, strict=True):
+                    for vertex in edge:
+                        around.setdefault(vertex, []).append(pick)
+                scopes.extend(_Scope(read(picks), 1.5) for picks in around.values())
+            else:
+                folded = len(node.args) > 2 and not node.real and isinstance(node, _FOLDED)
+                add(node.args, math.log2(node.width) if folded else math.inf, depth - 1)
+
+    seen: set[Node] = set()
     scopes = [
         _Scope(tuple({index: None for flag in family for index in flag.hits}), values=len(family))
         for family in rules.families
     ]
     in_families = {flag for family in rules.families for flag in family}
     scopes += [_Scope(tuple(flag.hits), 1) for flag in rules.flags if flag not in in_families]
-    wide: dict[tuple[int, ...], None] = {}
     for row in rules.rows:
         span = sum(abs(scale) * (node.hi - node.lo) for scale, node in row.addends)
-        variables = read([node for _, node in row.addends])
-        if len(row.addends) == 1:
-            wide[variables] = None
-            continue
-        scopes.append(_Scope(variables, math.log2(span / 2 + 1) if span < 2**60 else 60))
-        wide.update({read([node]): None for _, node in row.addends if node not in rules.local.variable})
-    wide.update({read(term.nodes): None for term in terms})
-    return [scope for scope in [*scopes, *map(_Scope, wide)] if len(scope.variables) > 1]
+        add([node for _, node in row.addends], min(math.log2(span // 2 + 2), _MOST_BITS), _DEPTH)
+    for term in terms:
+        add([node for node in term.nodes if not isinstance(node, n.Const)], math.inf, _DEPTH)
+    # Factors on the same variables share what is kept of them.
+    distinct = {scope if scope.bits == math.inf else at: scope for at, scope in enumerate(scopes)}
+    return [scope for scope in distinct.values() if len(scope.variables) > 1]
 
 
 def _measure(order: Sequence[int], scopes: Sequence[_Scope], sizes: Sequence[float]) -> float:

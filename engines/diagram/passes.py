@@ -104,7 +104,7 @@ class Weighted:
 
 def _incoming(layer: Layer, states: Indices) -> tuple[Indices, Indices]:
     """The first and the last edge into each of `states`."""
-    if 8 * len(states) < len(layer.target):
+    if 64 * len(states) < len(layer.target):
         return layer.target.searchsorted(states), layer.target.searchsorted(states, "right") - 1
     ends = np.bincount(layer.target).cumsum()
     return np.concatenate([[0], ends]).take(states), ends.take(states) - 1

@@ -106,7 +106,9 @@ class Sweeper:
             if layer.size > found.errand.width:
                 found.whole = False
                 found.work += layer.size * len(outlook.guesses) / 16
-                priority = _CAUTION * _normalised(weights) + (1 - _CAUTION) * _normalised(weights + outlook(frontier))
+                priority = _normalised(weights)
+                if outlook.tells_apart(frontier):
+                    priority = _CAUTION * priority + (1 - _CAUTION) * _normalised(weights + outlook(frontier))
                 kept, chances = thin(priority, found.errand.width, rng)
                 frontier = Frontier(frontier.words.take(kept, axis=1), frontier.palettes)
                 weights = weights.take(kept) - np.log(chances)
@@ -121,8 +123,9 @@ class Sweeper:
 
 def _normalised(logs: Reals) -> Reals:
     # The floor leaves every state a chance.
-    weights = np.exp(np.maximum(logs - logs.max(), -200.0))
-    return np.asarray(weights / weights.sum())
+    weights = np.exp(np.maximum(logs - logs.max(), -80.0), dtype=np.float32).astype(np.float64)
+    weights /= weights.sum()
+    return np.asarray(weights)
 
 
 def thin(priority: Reals, width: int, rng: np.random.Generator) -> tuple[Indices, Reals]:
