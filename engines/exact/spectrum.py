@@ -24,7 +24,7 @@ _CELLS_AT_ONCE = 1 << 19
 
 
 def eigenpairs(unit: Reals, log_weights: Reals, budget: Budget) -> tuple[Reals, Reals]:
-    """The logs of the non-zero eigenvalues of D unit D, where D^2 = exp(log_weights), and an eigenvector in each row."""
+    """The logs of the non-zero eigenvalues of D unit D, where D^2 = exp(log_weights), and eigenvectors as rows."""
     items = len(unit)
     if 48 * items**2 > budget.memory or items**3 / _CUBED_ITEMS_A_SECOND > budget.seconds_left + 1:
         raise OutOfBudget(f"the eigenvalues of a kernel of {items:,} items do not fit the time or memory limit")

@@ -63,7 +63,7 @@ class _Run:
             slots = (rng.random() + np.arange(len(rows))) / len(rows)
             rows = rows[np.searchsorted(np.cumsum(normalised(gains))[:-1], slots, side="right")]
             walker = strict if stage[1] == math.inf else relaxed
-            steps = [self.sweeps * len(move.variables) for move in walker.moves]
+            steps = [self.sweeps * move.sweep for move in walker.moves]
             trace = walker(Leg(rows, new_seed(rng), steps, 1, *stage))
             # Calling a compiled loop costs about a thousand gates.
             rows, work = trace.draws[:, 0], work + int(trace.work.sum()) + 1000 * len(rows) * len(steps)

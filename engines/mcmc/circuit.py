@@ -75,6 +75,7 @@ class Wiring:
         draft = _Draft(variables)
         for node in walk([*soft, *hard, *(node for term in terms for node in term.nodes)]):
             draft.add(node)
+        self.first_rule = len(draft)
         for kind, rules in (RULE, soft), (HARD_RULE, hard):
             for rule in rules:
                 draft.add_rule(kind, rule)
@@ -119,6 +120,9 @@ class _Draft:
         self._tests: dict[Node, tuple[int, Domain, float]] = {}
         for variable in variables:
             self.gate[variable] = self.emit(LEAF, [])
+
+    def __len__(self) -> int:
+        return len(self._gates)
 
     def emit(self, kind: int, args: list[Wire], table: int = 0, size: int = 0, constant: float = 0.0) -> int:
         level = 1 + max((self._gates[gate][1] for gate, _, _ in args), default=-1)

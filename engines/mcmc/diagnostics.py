@@ -23,7 +23,7 @@ _CELLS_AT_ONCE = 1 << 18
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """The worst of each measure over the quantities. `efficiency` is effective size over draws; `worst` has the least."""
+    """Each measure at its worst. `efficiency` is effective size over draws, and quantity `worst` has the least."""
 
     r_hat: float = 1.0
     psrf: float = 1.0

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 # The chains hold values as doubles, in which integers up to here, and their differences, are exact.
 _WIDEST = 2**52
 _MARGINAL_ROWS = 16384
-_MARGINAL_WORK = 1e9
-_LEARNING_WORK = 3e7
+_MARGINAL_WORK = 5e8
+_LEARNING_WORK = 1e7
 _SEARCH_WORK = 3e8
 _WIDE_INTERVAL = 0.75
 
@@ -114,8 +114,11 @@ class McmcEngine(Engine):
         chains = self._persistent
         if chains is None or not chains.reweigh(theta, self.settings, np.random.default_rng(seed)):
             chains = self._persistent = self._start(theta, seed)
+            chains.thin = min(64 * chains.sweep**2, chains.affordable(2 * _LEARNING_WORK, len(chains.rows)))
+            chains.advance(1)
+            chains.thin = 8 * chains.sweep
         draws = max(2, -(-count // len(chains.rows)))
-        chains.thin = min(chains.thin, max(len(self.plan.problem.free), chains.affordable(_LEARNING_WORK, count)))
+        chains.thin = min(chains.thin, max(chains.sweep, chains.affordable(_LEARNING_WORK, count)))
         batch = chains.advance(draws + 1 + draws // 4)[:, -draws:]
         # Independent draws differ from their predecessors as often as from another chain's.
         moved, apart = (
@@ -126,7 +129,7 @@ class McmcEngine(Engine):
         if moved < 0.8 * apart:
             chains.thin *= 2
         elif moved > 0.95 * apart:
-            chains.thin = max(len(self.plan.problem.free), 1.0, chains.thin * 0.8)
+            chains.thin = max(4 * chains.sweep, chains.thin * 0.8)
         rows = self._checked(batch.transpose(1, 0, 2).reshape(draws * len(batch), -1)[:count])
         return Draws(rows, self._report(f"{len(batch)} persistent chains of {self.plan.description}", details))
 

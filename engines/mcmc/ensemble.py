@@ -26,8 +26,8 @@ _FEWEST_TO_JUDGE = 512
 _CELLS = 1 << 22
 _BATCH_WORK = 2e8
 # What tuning may spend before it gives up, unless a time limit says how long the user will wait.
-_PATIENCE = 3e9
-_PATIENCE_A_VARIABLE = 4e7
+_PATIENCE = 1.5e9
+_PATIENCE_A_VARIABLE = 2e7
 # Thinning aims at this correlation between a chain's consecutive samples.
 _CORRELATION = 0.06
 
@@ -40,7 +40,7 @@ class Ensemble:
         # More starts find more islands.
         self.rows: Rows = starting_rows(plan, theta, settings, 8 if plan.connected else 16, rng)
         self.walker = Walker(plan.moves, plan.problem.tables.weights(theta), settings.budget)
-        self.thin = max(4.0, len(plan.problem.free))
+        self.thin = self.sweep = max(4.0, sum(move.sweep for move in plan.moves))
         self.steps = self.burn_in = self.work = 0
         self.diagnosis, self.efficiency = Diagnosis(), 1.0
         self.warnings: list[str] = []

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from xcd.compiler import nodes as n
 from xcd.compiler.domain import Domain
 from xcd.engines.mcmc.circuit import Circuit, State
+from xcd.engines.mcmc.grids import grids
 from xcd.engines.mcmc.jit import below, helper, inlined, kernel, uniform
 from xcd.engines.mcmc.problem import Move, Problem, Rows, Weights
 from xcd.engines.mcmc.propagate import assign, decide, gain, settle, write
@@ -114,42 +115,16 @@ class LatinSquare(Move):
 
 def latin_squares(problem: Problem) -> list[LatinSquare]:
     """A move for each grid of variables over n values whose n rows and n columns are all `alldifferent`."""
+    variables = problem.model.variables
+
+    def values(cells: list[int]) -> Domain:
+        return Domain.union(part for cell in cells for part in variables[cell].domain.intervals)
+
     lines: dict[n.Node, list[int]] = {
-        rule: [arg.index for arg in rule.args if isinstance(arg, n.Var)]
+        rule: problem.scope[rule]
         for rule in problem.rules
         if isinstance(rule, n.AllDifferent) and all(isinstance(arg, n.Var) for arg in rule.args)
     }
-    through: dict[int, list[n.Node]] = {}
-    for line, cells in lines.items():
-        for cell in cells:
-            through.setdefault(cell, []).append(line)
-
-    def crossing(line: n.Node) -> list[n.Node]:
-        """For each cell of a line, a line that meets it there alone and none of those found before."""
-        found, used, own = [], set[int](), set(lines[line])
-        for cell in lines[line]:
-            for other in through[cell]:
-                if len(lines[other]) == len(own) and len(own.intersection(lines[other])) == 1:  # noqa: SIM102
-                    if used.isdisjoint(lines[other]):
-                        found.append(other)
-                        used.update(lines[other])
-                        break
-        return found
-
-    squares: list[LatinSquare] = []
-    taken: set[int] = set()
-    for line, cells in lines.items():
-        values = Domain.union(part for cell in cells for part in problem.model.variables[cell].domain.intervals)
-        if values.size != len(cells) or not taken.isdisjoint(cells) or len(columns := crossing(line)) != len(cells):
-            continue
-        rows = crossing(columns[0])
-        meetings = [set(lines[row]).intersection(lines[column]) for row in rows for column in columns]
-        grid = [min(shared) for shared in meetings if len(shared) == 1]
-        if (
-            len(grid) == len(cells) ** 2
-            and taken.isdisjoint(grid)
-            and not any(problem.domains[c] - values for c in grid)
-        ):
-            squares.append(LatinSquare(problem, rows + columns, grid, values))
-            taken.update(grid)
-    return squares
+    found = grids({rule: cells for rule, cells in lines.items() if values(cells).size == len(cells)})
+    squares = [(rules, cells, values(cells)) for rules, cells in found]
+    return [LatinSquare(problem, *square) for square in squares if square[2].size ** 2 == len(square[1])]

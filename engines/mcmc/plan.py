@@ -7,11 +7,13 @@ from functools import cached_property
 
 from xcd.compiler import nodes as n
 from xcd.compiler.model import GroundModel
-from xcd.engines.mcmc.blocks import Blocks, SingleSites
+from xcd.engines.mcmc.blocks import Blocks
 from xcd.engines.mcmc.circuit import Wiring
 from xcd.engines.mcmc.latin import latin_squares
+from xcd.engines.mcmc.matchings import matchings
 from xcd.engines.mcmc.problem import Move, Problem, Space
 from xcd.engines.mcmc.routes import permutations
+from xcd.engines.mcmc.sites import SingleSites
 from xcd.engines.mcmc.subsets import subset
 
 
@@ -28,6 +30,7 @@ class Plan:
     def __init__(self, model: GroundModel) -> None:
         self.problem = problem = Problem(model)
         self.spaces: list[Space] = [*permutations(problem)]
+        self.spaces += matchings(problem, _covered(self.spaces))
         self.subset = subset(problem, self._outside(self.spaces))
         self.spaces += [self.subset] if self.subset else []
         self.squares = latin_squares(problem)

@@ -106,6 +106,11 @@ class Move:
     # Called as `walk(circuit, state, own, beta, penalty, thin, out)`: fills each row of `out` after `thin` more steps.
     walk: ClassVar[Any]
 
+    @property
+    def sweep(self) -> int:
+        """About how many steps give every variable a chance to change."""
+        return len(self.variables)
+
     def own(self, weights: Weights) -> Any:
         """The arrays that `walk` needs beside the circuit, scratch among them."""
         raise NotImplementedError

@@ -86,7 +86,7 @@ def _blind(route: _Route, totals: Any) -> tuple[int, int, int, int, float]:
 @inlined
 def _source(kind: int, first: int, middle: int, last: int, place: int) -> int:
     """Where the stop that a move brings to `place`, within `first..last`, stood before."""
-    if kind == _REVERSE or (kind == _SWAP and (place == first or place == last)):
+    if kind == _REVERSE or (kind == _SWAP and place in (first, last)):
         return first + last - place
     if kind == _SWAP:
         return place

@@ -119,6 +119,10 @@ class Subset(Space):
             self.parts.append((items, quota.least - picked))
         return [], quota.least
 
+    @property
+    def sweep(self) -> int:
+        return 1 + 4 * sum(size for _, size in self.parts) + len(self.open_items)
+
     def own(self, weights: Weights) -> _Subset:
         groups = [*(items for items, _ in self.parts), self.open_items]
         ends = np.cumsum([0, *map(len, groups)])

@@ -17,7 +17,7 @@ from xcd.engines.mcmc.circuit import Wiring
 from xcd.engines.mcmc.problem import Move, Rows, Weights
 from xcd.engines.mcmc.propagate import load, measure
 
-# Work is counted in gates, of which a core does about a hundred million a second.
+# Work is counted in gates, of which a core does about fifty million a second.
 _WORK_A_CALL = 1e7
 _FIRST_CALL_STEPS = 1 << 10
 
