@@ -43,7 +43,8 @@ class Span:
     def marked(self) -> str:
         """The span's first line, with carets under the span."""
         before = min(self.column - 1, _SHOWN_WIDTH)
-        shown = self.source.text[self.start - before : self.start + _SHOWN_WIDTH].partition("\n")[0].replace("\t", " ")
+        shown = self.source.text[self.start - before : self.start + _SHOWN_WIDTH].partition("\n")[0]
+        shown = "".join(character if character.isprintable() else " " for character in shown)
         carets = "^" * max(1, min(self.end - self.start, len(shown) - before))
         gutter = str(self.line)
         return f"  {gutter} | {shown.rstrip()}\n  {' ' * len(gutter)} | {' ' * before}{carets}"
@@ -102,8 +103,17 @@ class XcdWarning(UserWarning):
     """Something that a user should know about an answer, such as a chain that has not mixed."""
 
 
+class DataWarning(XcdWarning):
+    """A file was read in one of two possible ways. The message says which, and how to settle it."""
+
+
+def printable(text: str) -> str:
+    """A text with escapes in place of the codes that would steer a terminal or not show."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str | None:
     """A hint naming the nearest known word, if one is near."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
     nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1)
-    return f"did you mean `{by_folded[nearest[0]]}`?" if nearest else None
+    return f"did you mean `{printable(by_folded[nearest[0]])}`?" if nearest else None

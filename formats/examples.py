@@ -62,6 +62,7 @@ def observe(
     examples: Sequence[Example], model: GroundModel, ignore: Collection[str] = ()
 ) -> tuple[Assignments, NDArray[np.bool_]]:
     """A row for each example, and which of its cells were observed; the others hold their lowest value."""
+    examples = _recased(examples, model, ignore)
     for example in {tuple(example.names): example for example in reversed(examples)}.values():
         _check_names(example, model, ignore)
     rows: Assignments = np.empty((len(examples), len(model.variables)), dtype=model.dtype)
@@ -141,6 +142,20 @@ class _Headings:
             name: cells[ats[0]] if headings[0] == name else Columns(headings, [cells[at] for at in ats])
             for name, headings, ats in self._groups
         }
+
+
+def _recased(examples: Sequence[Example], model: GroundModel, ignore: Collection[str]) -> Sequence[Example]:
+    """The examples with `Duty` as `duty`, where that can mean nothing else."""
+    names = {*model.declared, *model.outputs, *ignore}
+    written = {name for example in examples for name in example.names}
+    renamed: dict[str, str] = {}
+    for stranger in written - names:
+        alike = [name for name in names | written if name.casefold() == stranger.casefold() and name != stranger]
+        if len(alike) == 1 and alike[0] in model.declared and alike[0] not in written:
+            renamed[stranger] = alike[0]
+    if not renamed:
+        return examples
+    return [Example(e.place, {renamed.get(name, name): value for name, value in e.values.items()}) for e in examples]
 
 
 def _check_names(example: Example, model: GroundModel, ignore: Collection[str]) -> None:

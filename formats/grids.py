@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from xcd.compiler.model import Block
 from xcd.compiler.shapes import Key, cell_name
+from xcd.dsl.errors import printable
 
 _WIDTH = 120
 
@@ -82,5 +83,5 @@ def _printable(text: str) -> tuple[str, int]:
         return text, len(text)
     from rich.cells import cell_len
 
-    shown = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    shown = printable(text)
     return shown, cell_len(shown)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections.abc import Mapping, Sequence
 
 from xcd.compiler.ground.data import Cells
 from xcd.compiler.shapes import Key, Kind, Shape, cell_name
-from xcd.dsl.errors import DataError
+from xcd.dsl.errors import DataError, DataWarning
 from xcd.formats.tables import Row, Table, same_word
-from xcd.formats.values import Text, as_cells, describe, find_key, is_number_text, not_among
+from xcd.formats.values import Text, as_cells, describe, find_key, is_number_text, label_of, not_among
 
 Places = Mapping[Key, int]
 # A cell of the array, the row that gives it, and its value.
@@ -37,6 +38,8 @@ def table_members(table: Table, name: str) -> list[tuple[Row, Text]]:
         numbers_follow = len(rows) > 2 and all(is_number_text(row.cells[0]) for row in rows[2:])
         if numbers_follow or any(b.line > a.line + 1 for a, b in itertools.pairwise(rows[:3])):
             raise DataError(f"{table.at(rows[0])}: this could be a title or the heading; head the column `{name}`")
+        taken = f"{describe(rows[0].cells[0])} is taken for a heading, and not for a member of `{name}`"
+        warnings.warn(f"{table.at(rows[0])}: {taken}; head the column `{name}` to be sure", DataWarning, stacklevel=1)
     return [(row, row.cells[0]) for row in rows[start:]]
 
 
@@ -124,7 +127,7 @@ def _fit(cells: Sequence[Text], kind: Kind) -> bool:
 def _labelled_matrix(table: Table, shape: Shape, titles: Sequence[str]) -> list[Entry] | None:
     """A matrix with the keys of one index across the top, and perhaps those of the other down the side."""
     header, *body = table.rows
-    across = [[find_key(cell, places) for cell in header.cells] for places in shape.places]
+    across = [_heading_keys(header.cells, places) for places in shape.places]
     hits = [len(keys) - keys.count(None) for keys in across]
     if max(hits) == 0 or not body:
         return None
@@ -132,11 +135,12 @@ def _labelled_matrix(table: Table, shape: Shape, titles: Sequence[str]) -> list[
     top = 0 if hits[0] > hits[1] or (flipped and hits[0] == hits[1]) else 1
     keys, side = across[top], shape.places[1 - top]
     others = [column for column, key in enumerate(keys) if key is None]
-    if others and others[0] > 0 and find_key(header.cells[0], shape.places[0]) is not None and len(keys) == 3:
+    if others and others[0] > 0 and across[0][0] is not None and header.filled == len(keys) == 3:
         return None  # The first row of a list of cells that has no header.
     if not others and len(body) != len(side):
         return None
-    table.check_under(header, body)
+    if others != [len(keys) - 1] or _matches(body, others[0], side) < 1:  # Else the blank corner stands last.
+        table.check_under(header, body)
     if others:
         labels = max(others, key=lambda column: _matches(body, column, side))
         strays = [column for column in others if column != labels]
@@ -151,6 +155,15 @@ def _labelled_matrix(table: Table, shape: Shape, titles: Sequence[str]) -> list[
         for key, value in zip(keys, row.cells, strict=True)
         if key is not None
     ]
+
+
+def _heading_keys(headings: Sequence[Text], places: Places) -> list[Key | None]:
+    """The key that each heading names; in any letter case, if the headings then name every key once."""
+    keys = [find_key(heading, places) for heading in headings]
+    folded = {key.casefold(): key for key in places if isinstance(key, str)}
+    loose: list[Key | None] = [folded.get(label_of(heading).casefold()) for heading in headings]
+    named = [key for key in loose if key is not None]
+    return loose if len(named) == len(set(named)) == len(places) > 1 else keys
 
 
 def _long(table: Table, name: str, shape: Shape, kind: Kind, titles: Sequence[str]) -> list[Entry]:

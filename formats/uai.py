@@ -127,7 +127,7 @@ def _scope(words: _Words, at: int, variables: Sequence[Var]) -> list[Var]:
 
 def _observations(words: _Words, sizes: Sequence[int]) -> dict[int, int]:
     if not words:
-        return {}
+        raise words.error("the file is empty; write 0 for no evidence")
     # The older form starts with a number of samples, which makes its count of words even.
     older = len(words) % 2 == 0
     count = words.integer("the number of observed variables", 0, VARIABLES)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from xcd.compiler.domain import integer_dtype
 from xcd.compiler.ground.data import Cells
 from xcd.compiler.shapes import Key, Kind
-from xcd.dsl.errors import DataError, did_you_mean
+from xcd.dsl.errors import DataError, did_you_mean, printable
 
 _MOST_DIGITS = 1000
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True)
@@ -84,7 +84,7 @@ def describe(value: Any) -> str:
         return {None: "null", True: "true", False: "false"}[value]
     if isinstance(value, int) and value.bit_length() > 200:
         return f"an integer of {value.bit_length():,} bits"
-    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value)[:61])
+    text = printable(str(value)[:61])
     text = text if len(text) <= 60 else text[:57] + "..."
     return f'`"{text}"`' if type(value) is str else f"`{text.strip()}`"
 
@@ -107,7 +107,9 @@ def not_among(value: Any, keys: Iterable[Key]) -> str:
     known = [str(key) for key in keys]
     listed = ", ".join(known if len(known) <= 8 else [*known[:5], "...", known[-1]])
     hint = did_you_mean(value.strip()[:100], known[:10_000]) if isinstance(value, str) else None
-    return f"{describe(value)} is not in {{{listed}}}" + (f"; {hint}" if hint and not is_number_text(value) else "")
+    return f"{describe(value)} is not in {{{printable(listed)}}}" + (
+        f"; {hint}" if hint and not is_number_text(value) else ""
+    )
 
 
 def as_cells(values: Sequence[Any], kind: Kind, place: Callable[[int], str]) -> Cells:

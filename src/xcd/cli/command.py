@@ -12,7 +12,7 @@ from typing import Any
 
 import typer
 
-from xcd.dsl.errors import NoSolution, OutOfBudget, UsageError, XcdError, XcdWarning
+from xcd.dsl.errors import DataWarning, NoSolution, OutOfBudget, UsageError, XcdError, XcdWarning
 
 _STATUS = {UsageError: 2, NoSolution: 3, OutOfBudget: 4}
 
@@ -42,6 +42,8 @@ def _status(work: Callable[[], None]) -> int:
         with warnings.catch_warnings():
             # Results carry their warnings, and the commands print those.
             warnings.simplefilter("ignore", XcdWarning)
+            warnings.simplefilter("default", DataWarning)
+            warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)  # type: ignore[assignment]
             work()
         sys.stdout.flush()
     except XcdError as error:
