@@ -87,6 +87,11 @@ def positions(keys: Sequence[Node], columns: Sequence[Column]) -> tuple[Column, 
     return tuple((column - key.lo).astype(np.intp, copy=False) for key, column in zip(keys, columns, strict=True))
 
 
+def as_floats(values: Column) -> Column:
+    """Doubles, with infinities for Python's numbers beyond their range."""
+    return np.asarray(np.frompyfunc(to_float, 1, 1)(values) if values.dtype == object else values, dtype=np.float64)
+
+
 def guarded_product(a: Any, b: Any) -> Column:
     """A floating-point product in which zero times an infinity is zero."""
     with np.errstate(all="ignore"):
@@ -99,13 +104,14 @@ def compute(node: Node, args: Sequence[Column], count: int) -> Column:
     if isinstance(node, n.Const):
         return np.full(count, node.lo, dtype=dtype)
     if isinstance(node, n.Lookup):
-        return np.asarray(node.table[positions(node.args, args)], dtype=dtype)
+        values = node.table[positions(node.args, args)]
+        return as_floats(values) if node.real else np.asarray(values, dtype=dtype)
     if isinstance(node, n.Select):
-        options: Column = np.stack([arg.astype(dtype, copy=False) for arg in args[1:]])
+        options: Column = np.stack([as_floats(a) if node.real else a.astype(dtype, copy=False) for a in args[1:]])
         return np.asarray(options[positions(node.args[:1], args[:1])[0], np.arange(count)])
     if node.real or isinstance(node, n.Less):
         with np.errstate(all="ignore"):
-            return _real(node, [arg.astype(np.float64, copy=False) for arg in args]).astype(dtype, copy=False)
+            return _real(node, [as_floats(arg) for arg in args]).astype(dtype, copy=False)
     # int64 wraps, so a result that fits is right even where a partial sum did not.
     wide = dtype is object or any(arg.dtype == object for arg in args)
     if isinstance(node, n.Sum):

@@ -21,6 +21,7 @@ IMPORT_DEPTH = 32
 VARIABLE_BITS = 64
 INTEGER_BITS = 8192
 EXPONENTS = 4096
+SCORE = 1e100
 
 
 def check(amount: int, limit: int, what: str) -> None:

@@ -7,7 +7,6 @@ holes hold the same known values, and variables of the same domains, differ only
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
@@ -16,8 +15,10 @@ import numpy as np
 
 from xcd.compiler.bounds import to_float
 from xcd.compiler.build import Builder
+from xcd.compiler.ground import limits
 from xcd.compiler.ground.expressions import Interpreter, Scope
 from xcd.compiler.ground.library import subtrees
+from xcd.compiler.ground.terms import magnitude
 from xcd.compiler.ground.values import Array, FiniteSet, Sym, Value, known
 from xcd.compiler.model import Constraint, Origin, Term
 from xcd.compiler.nodes import Node, Var, variable, walk
@@ -83,7 +84,7 @@ class Stencil:
             if type(value) not in (int, bool, Fraction, float) or not pattern.scalable:
                 return None
             scale *= to_float(value)
-        if not math.isfinite(scale * pattern.largest):
+        if not abs(scale) * pattern.largest <= limits.SCORE:
             return None
         return pattern.copy(self._interpreter.context.builder, list(variables), scale, origin)
 
@@ -109,7 +110,7 @@ class _Pattern:
         self.other_variables = frozenset(node for node in nodes if type(node) is Var and node not in moving)
         # Whether an infinity forbids or is a fault depends on the sign that it is scaled by.
         self.scalable = not constraints and not any(term.value.real for term in terms)
-        self.largest = max((float(np.abs(term.coefficient).max()) for term in terms), default=1.0)
+        self.largest = max(map(magnitude, terms), default=1.0)
 
     def copy(self, builder: Builder, variables: Sequence[Node], scale: float, origin: Origin) -> Grounded:
         image = dict(zip(self._stand_ins, variables, strict=True))

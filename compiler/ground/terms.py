@@ -14,7 +14,7 @@ from xcd.compiler import nodes as n
 from xcd.compiler.bounds import to_float
 from xcd.compiler.build import FALSE, TRUE
 from xcd.compiler.domain import Domain
-from xcd.compiler.evaluate import positions, tabulate
+from xcd.compiler.evaluate import as_floats, positions, tabulate
 from xcd.compiler.ground import limits
 from xcd.compiler.ground.context import Context
 from xcd.compiler.ground.faults import Fault
@@ -43,6 +43,10 @@ class Factor:
         for weight in value.weights if isinstance(value, Weighted) else ():
             for scale, gate, rest in self._addends(weight.scale):
                 self._add_term(weight, scale, gate, rest)
+        if any(magnitude(term) > limits.SCORE for term in self.terms):
+            raise Fault(
+                f"this factor can exceed {limits.SCORE:g} in size, which is the limit", "a factor is a log-weight"
+            )
 
     def _rounded(self, node: Node) -> bool:
         """Whether a node's value comes from floating point."""
@@ -91,7 +95,7 @@ class Factor:
             axes = [Domain.between(leaf.lo, leaf.hi).values() for leaf in leaves]
             *key_values, rest_values = tabulate([*keys, rest], leaves, axes)
             at = positions(keys, key_values)
-            table = _scaled(table[at] if table.ndim else table, rest_values.astype(np.float64))
+            table = _scaled(table[at] if table.ndim else table, as_floats(rest_values))
             keys, slot, rest = leaves, None if slot is None else np.broadcast_to(slot[at], table.shape), TRUE
         if not np.isfinite(table).all():
             table = self._without_infinities(keys, table, gate, slot is not None or rest is not TRUE)
@@ -140,6 +144,12 @@ class Factor:
                 self._without_infinities((), table * -np.inf, self.context.builder.product(gate, zero), False)
 
 
+def magnitude(term: Term) -> float:
+    """How large a term can be with params of 1. A real value is judged only once it is evaluated."""
+    largest = abs(float(term.coefficient)) if not term.keys else float(np.abs(term.coefficient).max())
+    return largest if term.value.real else largest * to_float(max(-term.value.lo, term.value.hi))
+
+
 def _scaled(scale: float | NDArray[np.float64], table: NDArray[np.float64]) -> NDArray[np.float64]:
     with np.errstate(all="ignore"):
         return np.asarray(np.where((table == 0) | (scale == 0), 0.0, scale * table))
@@ -148,7 +158,7 @@ def _scaled(scale: float | NDArray[np.float64], table: NDArray[np.float64]) -> N
 @functools.lru_cache(maxsize=8)
 def _scaled_table(scale: float, key: SameTable) -> NDArray[np.float64]:
     """The legs of a route, and the like, all share one table of coefficients."""
-    return _scaled(scale, key.table.astype(np.float64, copy=False))
+    return _scaled(scale, as_floats(key.table))
 
 
 def _size(keys: Sequence[Node]) -> int:

@@ -34,6 +34,7 @@ TOO_LARGE = {
     "handing on a function": ("def f(g) = g(g) factor f(f)", "a function, not a value"),
     "indices": ("var x[" + ", ".join(["1..1"] * 100) + "]: bool", "indices"),
     "loop parts": ("constraint true for " + ", ".join(["i in 1..1"] * 1000), "parts in one loop"),
+    "score": (X + "factor 1e308 * x", "can exceed"),
     "digits": ("factor " + "9" * 5000, "digits"),
 }
 
