@@ -158,7 +158,7 @@ class BpEngine(Engine):
                 self.settings.budget.check_time()
                 uniforms = random.random(min(self._a_call, len(row) - first))
                 decimate(self._graph, state, first, uniforms, row, _SWEEPS_A_CHOICE, self._scratch)
-        rows = np.zeros(picks.shape, dtype=model.dtype)
+        rows: Assignments = np.zeros(picks.shape, dtype=model.dtype)
         for variable in model.variables:
             rows[:, variable.index] = variable.domain.values()[picks[:, variable.index]]
         return rows[model.valid(rows)]

@@ -66,7 +66,7 @@ class SingleSiteGibbs(Engine):
     def _new_chains(self, theta: Theta, count: int, random: np.random.Generator) -> Assignments:
         if self._starts is not None and len(self._starts):
             return np.asarray(self._starts[random.integers(len(self._starts), size=count)])
-        rows = np.zeros((count, len(self.model.variables)), dtype=self.model.dtype)
+        rows: Assignments = np.zeros((count, len(self.model.variables)), dtype=self.model.dtype)
         for variable in self.model.variables:
             rows[:, variable.index] = random.choice(variable.domain.values(), count)
         for _ in range(_FIRST_SWEEPS):

@@ -74,7 +74,8 @@ class Cases:
     def part_shares(self, weights: Floats) -> Floats:
         """The multiple of each part's log Z that is taken from the weighted log-likelihood."""
         count, open_ = len(self.parts), self.clamped >= 0
-        return np.bincount(self.context, weights, count) - np.bincount(self.clamped[open_], weights[open_], count)
+        given = np.bincount(self.clamped[open_], weights[open_], count)
+        return np.asarray(np.bincount(self.context, weights, count) - given, dtype=np.float64)
 
     def gradient(self, theta: Theta, means: Floats, weights: Floats) -> Floats:
         """Of the weighted log-likelihood, given each part's expected features."""
@@ -109,7 +110,7 @@ def gather(
     examples: Sequence[Example], ground: Ground, data_names: Collection[str], extras: Collection[str], budget: Budget
 ) -> Cases:
     """Examples with equal data share one ground model. `extras` are names that are neither data nor variables."""
-    groups: dict[Hashable, list[int]] = {}
+    groups: dict[tuple[tuple[str, Hashable], ...], list[int]] = {}
     for at, example in enumerate(examples):
         own = tuple((name, _frozen(example.values[name])) for name in data_names if name in example.names)
         groups.setdefault(own, []).append(at)
@@ -270,4 +271,4 @@ def _frozen(value: Any) -> Hashable:
     if isinstance(value, list | tuple):
         kinds = tuple(map(type, value))
         return (kinds, tuple(value)) if {int, float, str, bool}.issuperset(kinds) else tuple(map(_frozen, value))
-    return type(value), value if isinstance(value, Hashable) else id(value)
+    return type(value).__name__, value if isinstance(value, Hashable) else id(value)

@@ -115,7 +115,7 @@ class Expectations:
         """Fills in the means of the parts whose size is not 0, and says whether each of those gave a valid sample."""
         counts = [math.ceil(abs(size) - 1e-9) for size in sizes]
         if self._beliefs:
-            for at in np.flatnonzero(counts):
+            for at in np.flatnonzero(counts).tolist():
                 with blaming(self.parts[at]):
                     found = cast("BpEngine", self.engines[at]).bethe(theta)
                 means[at], self.report, self.asked = found.features, found.report, True

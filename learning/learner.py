@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from xcd.compiler.model import Theta
 from xcd.dsl.errors import DataError, Interrupted, OutOfBudget, Unsupported, UsageError
@@ -74,7 +73,8 @@ def learn(tracker: Tracker, engine: str, settings: Settings, resume: bool = Fals
         if isinstance(stop, OutOfBudget):
             raise OutOfBudget(str(stop), partial) from None
         raise Interrupted(partial) from None
-    features, warnings = None, []
+    features = None
+    warnings: list[str] = []
     if ending.means is not None:
         features = compare_features(problem, tracker.answer, ending.means)
         if problem.size < math.inf:
@@ -82,8 +82,8 @@ def learn(tracker: Tracker, engine: str, settings: Settings, resume: bool = Fals
     if not ending.converged and not tracker.out_of_patience:
         warnings.append(f"the fit had not converged after {tracker.history[-1].step} steps; allow more steps")
         tracker.save()
-    elif tracker.checkpoint is not None:
-        Path(tracker.checkpoint).unlink(missing_ok=True)
+    else:
+        tracker.discard()
     return Learned(tracker.answer, tracker.history, features, _report(source, tracker, ending, warnings))
 
 

@@ -45,7 +45,8 @@ def read_targets(document: Any, place: str, model: GroundModel) -> list[Target]:
         document = document["marginals"]
     if not isinstance(document, Mapping) or not document:
         raise DataError(f'{place}: expected targets such as {{"op": {{"add": 0.5}}}}, found {describe(document)}')
-    builder, targets = Builder(), []
+    builder = Builder()
+    targets: list[Target] = []
     for name, shares in document.items():
         if name not in cells:
             first = next((cell for cell in cells if cell.partition("[")[0] == name), None)

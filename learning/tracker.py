@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ class Tracker:
 
     def __post_init__(self) -> None:
         self.theta = self.best = self.problem.start
-        self._saved_at = time.monotonic()
+        self._saved_at, self._on_disk = time.monotonic(), False
 
     @property
     def answer(self) -> Theta:
@@ -95,7 +96,12 @@ class Tracker:
             "history": [asdict(step) for step in self.history],
         }
         write_weights(self.checkpoint, self.problem.cases.model, self.answer, state)
-        self._saved_at = time.monotonic()
+        self._saved_at, self._on_disk = time.monotonic(), True
+
+    def discard(self) -> None:
+        """Removes the checkpoint that this run wrote or went on from."""
+        if self.checkpoint is not None and self._on_disk and Path(self.checkpoint).is_file():
+            Path(self.checkpoint).unlink()
 
     def resume(self) -> None:
         assert self.checkpoint is not None
@@ -116,6 +122,7 @@ class Tracker:
                 raise ValueError
         except (KeyError, TypeError, ValueError, AttributeError):
             raise DataError(f"{place}: this is not a checkpoint of `xcd learn`") from None
+        self._on_disk = True
 
     def _fingerprint(self) -> str:
         problem, cases = self.problem, self.problem.cases

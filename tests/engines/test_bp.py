@@ -50,7 +50,8 @@ def test_samples_of_a_tree_follow_it():
 def test_a_weakly_coupled_grid_is_close():
     model = ground(
         "var s[1..4, 1..4]: bool\n"
-        "factor 0.3 * (s[r, c] == s[r, c + 1]) + 0.3 * (s[c, r] == s[c + 1, r]) + 0.1 * s[r, c] for r in 1..4, c in 1..3"
+        "factor 0.3 * (s[r, c] == s[r, c + 1]) + 0.3 * (s[c, r] == s[c + 1, r]) + 0.1 * s[r, c]\n"
+        "for r in 1..4, c in 1..3"
     )
     truth = logsumexp(model.score(solutions(model), model.start))
     assert BpEngine(model, Settings()).count(model.start, SEED).log_z == pytest.approx(truth, abs=0.02)

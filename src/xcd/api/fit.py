@@ -112,12 +112,17 @@ class Fit(Result):
         norms = [step.gradient_norm for step in self.history]
         axes.plot([step.step for step in self.history], norms)
         axes.set(xlabel="step", title="norm of the gradient", yscale="log" if any(norms) else "linear")
+        # The default labels of a log axis are formulas, which these figures do not typeset.
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter("{x:g}" if 0 < max(norms) < 10 * min(norms) else "")
         axes.xaxis.get_major_locator().set_params(integer=True)
 
     def _table(self) -> list[list[str]]:
         if "targets" in self._record:
             header = ["target", "wanted", "model"]
-            rows = [(name, pair["wanted"], pair["model"]) for name, pair in self._record["targets"].items()]
+            rows: list[tuple[Any, ...]] = [
+                (name, pair["wanted"], pair["model"]) for name, pair in self._record["targets"].items()
+            ]
             gaps = np.array([abs(wanted - got) for _, wanted, got in rows])
         elif (found := self._learned.features) is not None:
             header = ["feature", "weight", "data", "model", "std. error"]
