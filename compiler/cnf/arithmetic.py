@@ -15,7 +15,7 @@ from xcd.compiler.cnf.formula import Formula
 from xcd.compiler.cnf.integers import Affine, Binary, Integer, OneHot, Total, boolean, constant
 
 _MOST_UNARY_VALUES = 2048
-_MOST_TOTALIZER_PAIRS = 150_000
+_MOST_TOTALIZER_PAIRS = 25_000
 _MOST_ONE_HOT_RESULTS = 512
 
 

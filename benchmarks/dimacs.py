@@ -1,0 +1,110 @@
+"""DIMACS files: sampling beside pyunigen, and counting by hashing beside pyapproxmc.
+
+The folder holds the files and `expected.csv`, with the columns `file`, `count`, `weighted_count` and `xor_clauses`.
+The peers take neither weights nor XOR lines, so files with those are left out, as are those with no solution.
+"""
+
+import csv
+import json
+import math
+import sys
+from pathlib import Path
+from statistics import geometric_mean
+
+import harness
+
+from xcd.backends.cms_session import open_session
+from xcd.compiler.budget import Budget
+from xcd.compiler.cnf.lower import lower
+from xcd.formats.dimacs import read_dimacs
+
+SAMPLES, EPSILON, DELTA = 1000, 0.8, 0.05
+
+READ = """
+import json, sys, time
+def load(tool):
+    shown = set()
+    for words in map(str.split, open(sys.argv[1])):
+        if words[:2] == ["p", "cnf"]:
+            variables = int(words[2])
+        elif words[:2] == ["c", "ind"] or words[:3] == ["c", "p", "show"]:
+            shown.update(int(word) for word in words if word.isdigit())
+        elif words and words[0][0] != "c":
+            tool.add_clause([int(word) for word in words[:-1]])
+    tool.add_clause([variables, -variables])
+    return sorted(shown - {0}) or list(range(1, variables + 1))
+"""
+UNIGEN = f"""{READ}
+import pyunigen
+sampler = pyunigen.Sampler(seed=1)
+print(json.dumps(sampler.sample(num={SAMPLES}, sampling_set=load(sampler))[2][:{SAMPLES}]))
+"""
+APPROXMC = f"""{READ}
+import pyapproxmc
+start = time.perf_counter()
+counter = pyapproxmc.Counter(seed=1, epsilon={EPSILON}, delta={DELTA})
+cell, xors = counter.count(load(counter))
+print(json.dumps([cell << xors, time.perf_counter() - start]))
+"""
+INSIDE = f"""
+import sys, time
+import pycryptosat, xcd, xcd.api.loading, xcd.engines.xor.engine, xcd.formats.dimacs
+start = time.perf_counter()
+xcd.load(sys.argv[1]).count(engine="xor", epsilon={EPSILON}, delta={DELTA}, seed=1)
+print(time.perf_counter() - start)
+"""
+
+
+def all_valid(path: Path, samples: list[list[int]]) -> bool:
+    """Whether each list of literals extends to a model of the file."""
+    with open_session(lower(read_dimacs(path)).formula, Budget()) as session:
+        return len(samples) == SAMPLES and all(session.solve(sample)[0] for sample in samples)
+
+
+def sampling(path: Path, peers: str, seconds: float) -> float | None:
+    ours = harness.xcd("sample", path, "-n", SAMPLES, "--seed", 1, "--format", "csv", timeout=60)
+    rows = csv.DictReader(ours.output.splitlines())
+    assert all_valid(path, [[int(name[2:-1]) * (1 if v == "true" else -1) for name, v in r.items()] for r in rows])
+    theirs = harness.peer(peers, UNIGEN, path, timeout=seconds)
+    if not theirs.timed_out and (theirs.status or not all_valid(path, json.loads(theirs.stdout.splitlines()[-1]))):
+        harness.show(f"sample {path.name}", ours, "pyunigen failed")
+        return None
+    return harness.compare(f"sample {path.name}", ours, "pyunigen", theirs)
+
+
+def counting(path: Path, log_count: float, peers: str, seconds: float) -> tuple[float, float] | None:
+    """How many times faster we were as a whole process, and without the time that Python takes to start."""
+    flags = "--engine", "xor", "--epsilon", EPSILON, "--delta", DELTA, "--seed", 1, "--time-limit", seconds
+    ours = harness.xcd("count", path, "--json", *flags)
+    theirs = harness.peer(peers, APPROXMC, path, timeout=seconds)
+    answer = json.loads(ours.stdout if ours.status == 4 else ours.output)
+    low, high = answer["interval"] or (answer["log_z"] - 1e-9, answer["log_z"] + 1e-9)
+    assert low <= log_count <= high, f"{path.name}: {log_count} is outside {low}..{high}"
+    count, inner = (0, 0) if theirs.status else json.loads(theirs.stdout.splitlines()[-1])
+    right = count and abs(math.log(count) - log_count) <= math.log1p(EPSILON)
+    if ours.status or not right:
+        fault = "timed out" if theirs.timed_out else f"took {theirs.seconds:.2f} s" if right else "was wrong"
+        harness.show(f"count {path.name}", ours, f"{'xcd timed out; ' * bool(ours.status)}pyapproxmc {fault}")
+        return None
+    whole = harness.compare(f"count {path.name}", ours, "pyapproxmc", theirs)
+    return whole, inner / float(harness.peer(sys.executable, INSIDE, path).output)
+
+
+def main() -> None:
+    parser = harness.arguments(__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--seconds", type=float, default=10, help="when to stop a peer, or a count by hashing")
+    options = parser.parse_args()
+    with open(options.folder / "expected.csv", newline="") as stream:
+        files = [row for row in csv.DictReader(stream) if not row["weighted_count"] and row["xor_clauses"] == "0"]
+    known = {options.folder / row["file"]: math.log(int(row["count"])) for row in files if int(row["count"])}
+
+    ratios = [ratio for path in known if (ratio := sampling(path, options.peers, options.seconds))]
+    print(f"sampling: geometric mean ratio {geometric_mean(ratios):.3g} over {len(ratios)} files")
+    pairs = [pair for path in known if (pair := counting(path, known[path], options.peers, options.seconds))]
+    whole, inner = (geometric_mean(column) for column in zip(*pairs, strict=True))
+    print(f"counting: geometric mean ratio {whole:.3g} over {len(pairs)} files; {inner:.3g} without start-up")
+
+
+if __name__ == "__main__":
+    main()
