@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from xcd.compiler.ground.data import Cells
 from xcd.compiler.shapes import Key, Kind, Shape, cell_name
 from xcd.dsl.errors import DataError, DataWarning
+from xcd.formats.layout import Layout
 from xcd.formats.tables import Row, Table, same_word
 from xcd.formats.values import Text, as_cells, describe, find_key, is_number_text, label_of, not_among
 
@@ -66,7 +67,15 @@ _FLAGS = ({"true", "false"}, {"yes", "no"}, {"0", "1"})
 
 
 def table_cells(table: Table, name: str, shape: Shape, kind: Kind, titles: Sequence[str]) -> Cells:
-    entries = _positional(table, name, shape, kind)
+    if rows := _bare_matrix(table, shape, kind):
+        width, layout = shape.lengths[1], Layout(name, shape)
+        flat = [value for row in rows for value in row.cells[:width]]
+        if shape.sparse is None:
+            return as_cells(flat, kind, lambda at: f"{table.at(rows[at // width])}: `{layout.cell_name(at)}`")
+        cells = itertools.product(*shape.axes)
+        entries: list[Entry] | None = [(next(cells), rows[at // width], value) for at, value in enumerate(flat)]
+    else:
+        entries = _positional(table, name, shape, kind)
     if entries is None:
         entries = _labelled_matrix(table, shape, titles) if len(shape.axes) == 2 else None
     if entries is None:
@@ -85,7 +94,7 @@ def table_cells(table: Table, name: str, shape: Shape, kind: Kind, titles: Seque
 
 
 def _positional(table: Table, name: str, shape: Shape, kind: Kind) -> list[Entry] | None:
-    """Values without index columns: a scalar, one row or column, or a matrix without labels."""
+    """Values without index columns: a scalar, one row or one column."""
     rows, width = table.rows, len(table.rows[0].cells)
     if len(shape.axes) < 2 and width == 1:
         body = rows[1:] if _is_heading(rows[0].cells[0], name, kind, len(rows) > shape.size) else rows
@@ -96,10 +105,14 @@ def _positional(table: Table, name: str, shape: Shape, kind: Kind) -> list[Entry
         keys = [find_key(cell, shape.places[0]) for cell in rows[0].cells] if len(rows) == 2 else shape.axes[0]
         if None not in keys and (len(rows) == 1 or width != 2 or find_key(rows[1].cells[0], shape.places[0]) is None):
             return [((key,), rows[-1], v) for key, v in zip(keys, rows[-1].cells, strict=True) if key is not None]
-    for grid in (table.grid, rows) if len(shape.axes) == 2 else ():
+    return None
+
+
+def _bare_matrix(table: Table, shape: Shape, kind: Kind) -> Sequence[Row] | None:
+    """The rows of a matrix without labels."""
+    for grid in (table.grid, table.rows) if len(shape.axes) == 2 else ():
         if [row.written for row in grid] == [shape.lengths[1]] * shape.lengths[0] and not _is_header(grid[0], kind):
-            cells = itertools.product(*shape.axes)
-            return [(next(cells), row, value) for row in grid for value in row.cells[: row.written]]
+            return grid
     return None
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import csv
-import functools
 import io
 import itertools
 import re
@@ -58,7 +57,7 @@ def parse_table(text: str, place: str) -> Table:
     if declared:
         text = text[declared.end() - 1 :]
     separator = declared[1] if declared and declared[1] in ",;\t|" else _separator(text)
-    cell = functools.cache(SemicolonText if separator == ";" else Text)
+    cell = SemicolonText if separator == ";" else Text
     # A strict reader notices a quote that is never closed, but would also refuse a space after a closing one.
     text = re.sub(rf'("[^"]*")(?: +(?=[{separator}\n]|\Z))?', r"\1", text) if '" ' in text else text
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)

@@ -31,6 +31,7 @@ _WITH_MARK = {
 }
 # What a spreadsheet would run as a formula, or a reader would trim away.
 _NEEDS_GUARD = re.compile(r"'*(?:[=+\-@\s].*)?|.*\s", re.DOTALL)
+_PLAIN_NUMBERS = re.compile(r"[0-9.eE+\- ]*")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 
 
@@ -145,7 +146,13 @@ def array_cells(array: NDArray[Any], kind: Kind) -> Cells | None:
 
 
 def _as_cells_at_once(values: Sequence[Any], kind: Kind) -> Cells | None:
-    if not values or not set(map(type, values)) <= _PLAIN_TYPES[kind]:
+    types = set(map(type, values))
+    if kind == "real" and types == {Text} and _PLAIN_NUMBERS.fullmatch("".join(values)):
+        try:
+            values, types = list(map(float, values)), {float}
+        except ValueError:
+            return None
+    if not values or not types <= _PLAIN_TYPES[kind]:
         return None
     if kind != "bool" and not -(2**62) < min(values) <= max(values) < 2**62:
         return None

@@ -111,7 +111,9 @@ def _member(context: Context, value: Value, collection: Value) -> Value:
     if collection.kind == "label":
         return Sym(context.builder.within(value.node, Domain.of(map(context.code, collection.members))), "bool")
     if value.node.real or collection.kind != "int":
-        return _member(context, value, list(collection.members))
+        ranges = [OpenRange(run.start, run.stop - 1) for run in collection.runs if isinstance(run, range)]
+        listed = [member for run in collection.runs if not isinstance(run, range) for member in run]
+        return _member(context, value, OpenSet((*ranges, listed)))
     return Sym(context.builder.within(value.node, collection.domain), "bool")
 
 

@@ -10,7 +10,7 @@ from xcd.compiler.ground import arithmetic, limits
 from xcd.compiler.ground.builtins import BUILTINS
 from xcd.compiler.ground.comparisons import compare, negated
 from xcd.compiler.ground.context import Context
-from xcd.compiler.ground.faults import Fault, located
+from xcd.compiler.ground.faults import BEYOND_REALS, Fault, located
 from xcd.compiler.ground.indexing import index
 from xcd.compiler.ground.library import always_in_scope, in_library, library_names
 from xcd.compiler.ground.sets import range_between, set_of
@@ -63,6 +63,8 @@ class Interpreter:
             return _RULES[type(expr)](self, expr, scope)
         except Fault as fault:
             raise fault.at(expr.span) from None
+        except ArithmeticError:
+            raise ModelError(expr.span, BEYOND_REALS) from None
 
     def truth(self, expr: tree.Expr, scope: Scope) -> Value:
         value = self.evaluate(expr, scope)

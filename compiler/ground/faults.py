@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 from xcd.dsl.errors import ModelError, Span
 
+BEYOND_REALS = "an exact number here is too large or too small to meet a floating-point one"
+
 
 class Fault(Exception):
     """The expression or statement being grounded turns this into a `ModelError` at its own span."""
@@ -25,3 +27,5 @@ def located(span: Span) -> Iterator[None]:
         yield
     except Fault as fault:
         raise fault.at(span) from None
+    except ArithmeticError:
+        raise ModelError(span, BEYOND_REALS) from None

@@ -26,5 +26,5 @@ SCORE = 1e100
 
 def check(amount: int, limit: int, what: str) -> None:
     if amount > limit:
-        shown = f"{amount:,}" if amount < 10**18 else f"about 10**{round(math.log10(amount))}"
-        raise Fault(f"this needs at least {shown} {what}; the limit is {limit:,}")
+        shown = f"at least {amount:,}" if amount < 10**18 else f"about 10**{round(math.log10(amount))}"
+        raise Fault(f"this needs {shown} {what}; the limit is {limit:,}")

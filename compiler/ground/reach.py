@@ -47,9 +47,15 @@ def _bearing_on(event: Node, guards: Sequence[Node]) -> list[Node]:
 
 def _narrowed(conditions: Sequence[Node]) -> dict[Node, Domain]:
     domains: dict[Node, Domain] = {}
+    sums: dict[frozenset[tuple[Node, int]], tuple[Node, int]] = {}
     for condition in conditions:
         test = condition.args[0] if isinstance(condition, n.Not) else condition
         subject, allowed = (test.args[0], test.allowed) if isinstance(test, n.Within) else (test, Domain.between(1, 1))
+        if isinstance(subject, n.Sum) and not subject.constant:  # `x - y` and `y - x` narrow each other.
+            for sign in (1, -1):
+                addends = frozenset(zip(subject.args, (sign * c for c in subject.coefficients), strict=True))
+                first, first_sign = sums.setdefault(addends, (subject, sign))
+            subject, allowed = first, allowed.preimage(-first_sign, 0)
         before = domains.get(subject, domain_of(subject))
         domains[subject] = before & allowed if test is condition else before - allowed
     return domains

@@ -104,6 +104,7 @@ def test_arrays_keep_their_sets_and_are_walked_last_index_fastest():
         ("var x[1..3]: bool var i: 0..3 constraint i > 0 and x[i]", 12),
         ("var x[1..3]: bool var i: 0..3 constraint i == 0 or x[i]", 20),
         ("var x: -2..2 constraint (if x != 0 then 4 // x else 0) == 2", 1),
+        ("var x: 0..9 constraint x / 2 in {1..10**12, 0.5}", 5),
         ("var x: {-1, 1} constraint 1 / x < 0", 1),
         ("var x: 1..3 output twice = 2 * x constraint twice > 2", 2),
         ("var x: 1..3 output above[i in 1..3] = x > i constraint above[2]", 1),
@@ -130,6 +131,15 @@ def test_a_range_may_be_64_bits_wide():
     model = ground("var x: 0..2**64 - 1 constraint bits(x, 63, 62) == 3 and x % 2 == 1")
     rows = np.array([[2**64 - 1], [2**64 - 2], [2**63 + 1]], dtype=object)
     assert model.valid(rows).tolist() == [True, False, False]
+
+
+def test_guards_narrow_wide_differences_either_way_round():
+    wide = "var x: 0..2**60 var y: 0..2**60 constraint "
+    for guard in ("x > y", "y < x", "y != x", "x + 1 <= y"):
+        assert ground(wide + guard + " -> 5 // (x - y) > 0").constraints
+    for guard in ("x >= y", "y <= x", "y < x + 1", "x + 1 != y"):
+        with pytest.raises(ModelError, match="can be 0"):
+            ground(wide + guard + " -> 5 // (x - y) > 0")
 
 
 def test_data_defaults_fill_what_is_not_given():

@@ -35,6 +35,7 @@ TOO_LARGE = {
     "indices": ("var x[" + ", ".join(["1..1"] * 100) + "]: bool", "indices"),
     "loop parts": ("constraint true for " + ", ".join(["i in 1..1"] * 1000), "parts in one loop"),
     "score": (X + "factor 1e308 * x", "can exceed"),
+    "overflow": (X + "factor 10**400 - (exp(1) + x)", "too large or too small"),
     "digits": ("factor " + "9" * 5000, "digits"),
 }
 

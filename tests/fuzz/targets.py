@@ -21,11 +21,17 @@ data d[1..2, 1..2]: real = [[1, 0.5], [0.5, 2]] data t[S]: int = [3, 0] data non
 var p: bool var x: -1..2 var big: 0..2**64 - 1 var c: S var v[1..2]: 1..2 var e[R]: bool var on[1..2]: bool
 param w param u[S] def f(a) = a
 """
-_ATOMS = ["p", "x", "big", "c", "v", "e", "on", "w", "u", "d", "t", "none", "S", "R", "E", "Nothing", "i", "j", "v[1]", "0", "1", "2", "-1", "0.5", "1e308", "1e-308", "10**400", '"a"', '"z"', "true", "false", "log(0)", "exp(999)", "exp(x)", "[]", "{}", "bool", "real"]
+_ATOMS = (
+    'p x big c v e on w u d t none S R E Nothing i j v[1] 0 1 2 -1 0.5 1e308 1e-308 10**400 "a" "z" true false '
+    "log(0) exp(999) exp(x) [] {} bool real 1..2**70"
+)
+_OPERATORS = "+ - * / // % ** .. == != < <= in and or xor -> <->"
+_UNARY = "sum all any min max abs len log exp sqrt alldifferent bitor f"
+_BINARY = "min alldifferent bitand bitxor indices logdet count"
 _FORMS = [
-    *(f"@ {op} @" for op in ["+", "-", "*", "/", "//", "%", "**", "..", "==", "!=", "<", "<=", "in", "and", "or", "xor", "->", "<->"]),
-    *(f"{name}(@)" for name in ["sum", "all", "any", "min", "max", "abs", "len", "log", "exp", "sqrt", "alldifferent", "bitor", "f"]),
-    *(f"{name}(@, @)" for name in ["min", "alldifferent", "bitand", "bitxor", "indices", "logdet", "count"]),
+    *(f"@ {op} @" for op in _OPERATORS.split()),
+    *(f"{name}(@)" for name in _UNARY.split()),
+    *(f"{name}(@, @)" for name in _BINARY.split()),
     *["not @", "-@", "if @ then @ else @", "@[@]", "@[@, @]", "@[:, @]", "[@, @]", "{@, @}", "(@, @)", "bits(@, @, @)"],
     *["connected(@, @, @)", "[@ for i in @]", "{@ for (i, j) in @}", "sum(@ for j in @ where @)"],
 ]
@@ -71,7 +77,7 @@ def _text(data):
 
 def spelt_out(data):
     """A statement that always parses, each byte choosing a form or an atom."""
-    choices = iter(data[:40])
+    choices, atoms = iter(data[:40]), _ATOMS.split()
 
     def filled(form):
         first, *rest = form.split("@")
@@ -79,7 +85,7 @@ def spelt_out(data):
 
     def expression():
         choice = next(choices, 0)
-        return f"({filled(_FORMS[choice % len(_FORMS)]) if choice >= 128 else _ATOMS[choice % len(_ATOMS)]})"
+        return f"({filled(_FORMS[choice % len(_FORMS)]) if choice >= 128 else atoms[choice % len(atoms)]})"
 
     return filled(_STATEMENTS[next(choices, 0) % len(_STATEMENTS)])
 
