@@ -60,7 +60,8 @@ class CmsOracle:
             return Answer("yes", best)
 
     def list_cell(self, parities: Parities, limit: int, budget: Budget) -> Cell:
-        cnf, found = self._cnf, []
+        cnf = self._cnf
+        found: list[Any] = []
         status: Literal["complete", "overflow", "unknown"] = "overflow"
         literals = np.array(cnf.bits, dtype=np.int64)
         variables = sorted({abs(literal) for literal in cnf.bits} | {cnf.formula.true})

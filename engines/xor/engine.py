@@ -190,7 +190,7 @@ def _confidence(delta: float) -> str:
 def _power_of_two(exponent: float) -> int:
     """The nearest integer, beyond the range of a float too."""
     shift = max(0, math.floor(exponent) - 32)
-    return int(round(2 ** (exponent - shift))) << shift
+    return round(math.exp2(exponent - shift)) << shift
 
 
 def _carrying(stop: BaseException, partial: object) -> BaseException:

@@ -18,6 +18,7 @@ from xcd.engines.xor.measure import cell_limit, measure
 from xcd.engines.xor.proofs import overflow_chance, room_for
 from xcd.engines.xor.space import Hashed
 
+_SLOTTED_CELL = 16
 _OVERFLOW = 0.03
 _OVERFLOW_OF_LIMIT = 0.005
 # A solver that lists a cell in one search gains by large cells. A MILP solver starts afresh for each solution.
@@ -44,7 +45,7 @@ def plan(space: Hashed, count: int, settings: Settings, rng: Generator, spent: S
     if settings.reuse_cells:
         xors = max(1, round(found.size - math.log2(_whole_cell_size(space, count * 2 ** (found.size - found.weight)))))
     else:
-        xors = max(1, round(found.weight - math.log2(32 if space.hasher.backend in _LISTS_IN_ONE_SEARCH else 2)))
+        xors = max(1, round(found.weight - math.log2(_SLOTTED_CELL if space.hasher.backend in _LISTS_IN_ONE_SEARCH else 2)))
     size, weight = 2 ** (found.size - xors) * found.size_ratio, 2 ** (found.weight - xors) * found.weight_ratio
     limit = math.ceil(room_for(size, _OVERFLOW_OF_LIMIT))
     if settings.reuse_cells:
@@ -90,7 +91,7 @@ def weighted_cells(
             members += len(cell.rows)
             if spent.note(cell, settings.budget, needed=False).status == "complete":
                 weights = space.embedding.acceptance(cell.rows)
-                total, squares = total + weights.sum(), squares + weights @ weights
+                total, squares = total + float(weights.sum()), squares + float(weights @ weights)
                 yield xors, space.embedding.solutions(cell.rows), weights
                 if squares and total**2 >= count * squares:
                     return

@@ -78,9 +78,8 @@ def _required(model: GroundModel) -> Iterator[Node]:
 
 def _determining_group(node: Node) -> list[Var]:
     """The variables of an equation or a parity, each of which is a function of the rest; none for other nodes."""
-    if isinstance(node, n.Not) and isinstance(node.args[0], n.Xor):
-        node = node.args[0]
-    elif isinstance(node, n.Within) and node.allowed.size == 1 and isinstance(node.args[0], n.Sum):
+    equation = isinstance(node, n.Within) and node.allowed.size == 1 and isinstance(node.args[0], n.Sum)
+    if equation or (isinstance(node, n.Not) and isinstance(node.args[0], n.Xor)):
         node = node.args[0]
     elif not isinstance(node, n.Xor):
         return []
