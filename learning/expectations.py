@@ -15,7 +15,7 @@ import numpy as np
 from numpy.random import SeedSequence
 
 from xcd.compiler.model import Theta
-from xcd.dsl.errors import DataError, NoSolution
+from xcd.dsl.errors import DataError, NoSolution, OutOfBudget
 from xcd.engines.base import Draws, Engine, Guarantee, Moments, Report, Settings
 from xcd.engines.executor import InProcess
 from xcd.learning.cases import Part
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from xcd.engines.bp import BpEngine
 
 _STRENGTH: tuple[Guarantee, ...] = ("exact", "bounded", "estimate")
+_COPIES_OF_MEANS = 4
 
 # In a worker process: the engines of the fit that it last worked for.
 _kept: dict[str, dict[int, Engine]] = {}
@@ -69,6 +70,8 @@ class Expectations:
         self.drawn = self.dropped = self.oracle_calls = 0
         self.asked = False
         self._latest: tuple[Theta, Floats, Floats] | None = None
+        if _COPIES_OF_MEANS * len(parts) * parts[0].model.start.nbytes > settings.budget.memory:
+            raise OutOfBudget(f"the expected features of {len(parts):,} distinct models do not fit in the memory limit")
         for part in parts:
             settings.budget.check_time()
             with blaming(part):

@@ -21,11 +21,7 @@ _NORMALISER_SWEEPS = 30
 
 @dataclass(frozen=True)
 class _Round:
-    """`log_mass` sums to the round's effective size within each part.
-
-    Noise is judged between `block`s: runs of rows, since neighbours may share a cell or a chain. Rows that list a
-    whole distribution have none, and are in block `BLOCKS`.
-    """
+    """`log_mass` sums to the round's effective size within each part. Noise is judged between `block`s."""
 
     theta: Theta
     features: Any
@@ -36,6 +32,16 @@ class _Round:
 
 def weights_of(draws: Draws) -> Floats:
     return normalised(np.zeros(len(draws.rows)) if draws.log_weights is None else draws.log_weights)
+
+
+def _blocks(draws: Draws) -> Indices:
+    """Groups of rows that are nearly independent. A whole distribution has no noise, and is in block `BLOCKS`."""
+    count = len(draws.rows)
+    if draws.whole:
+        return np.full(count, BLOCKS)
+    # Neighbours share a chain or a sweep. A cell's members are pairwise independent, but are listed in order.
+    places = np.random.default_rng(0).permutation(count) if draws.report.engine == "xor" else np.arange(count)
+    return places * BLOCKS // count
 
 
 class Pool:
@@ -56,9 +62,9 @@ class Pool:
 
         masses, blocks = [], []
         for batch, count in zip(batches, counts, strict=True):
-            weights, whole = weights_of(batch), batch.whole
-            masses.append(weights * max(effective_size(weights), count if whole else 0))
-            blocks.append(np.full(len(weights), BLOCKS) if whole else np.arange(len(weights)) * BLOCKS // len(weights))
+            weights = weights_of(batch)
+            masses.append(weights * max(effective_size(weights), count if batch.whole else 0))
+            blocks.append(_blocks(batch))
         features = [part.model.features(batch.rows) for part, batch in zip(self._parts, batches, strict=True)]
         sizes = [len(mass) for mass in masses]
         log_mass = np.log(np.maximum(np.concatenate(masses), 1e-300))

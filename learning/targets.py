@@ -34,7 +34,7 @@ class Target:
     share: float
 
 
-def read_targets(document: Any, place: str, model: GroundModel) -> list[Target]:
+def read_targets(document: Any, place: str, model: GroundModel, settings: Settings) -> list[Target]:
     """From `{"op": {"add": 0.5, ...}}`, as `xcd marginals` writes it. Values that are left out share what is left."""
     cells = {
         name: (node, block.kind)
@@ -52,12 +52,12 @@ def read_targets(document: Any, place: str, model: GroundModel) -> list[Target]:
             first = next((cell for cell in cells if cell.partition("[")[0] == name), None)
             hint = f"name one cell, such as `{first}`" if first else did_you_mean(str(name), cells)
             raise DataError(f"{place}: the model has no variable or output `{name}`{f'; {hint}' if hint else ''}")
-        targets += _of_cell(builder, model, name, *cells[name], shares, f"{place}: `{name}`")
+        targets += _of_cell(builder, model, settings, name, *cells[name], shares, f"{place}: `{name}`")
     return targets
 
 
 def _of_cell(
-    builder: Builder, model: GroundModel, name: str, node: Node, kind: Kind, shares: Any, place: str
+    builder: Builder, model: GroundModel, settings: Settings, name: str, node: Node, kind: Kind, shares: Any, place: str
 ) -> Iterator[Target]:
     if not isinstance(shares, Mapping) or not shares:
         raise DataError(f"{place}: expected an object from values to their shares, found {describe(shares)}")
@@ -77,7 +77,7 @@ def _of_cell(
     if len(set(values)) < len(values):
         raise DataError(f"{place}: a value is given twice")
     others = builder.negation(builder.within(node, Domain.of(values)))
-    whole = total > 1 or (total >= 1 - _ROUNDING and others is FALSE) or total > 1 - 1e-6
+    whole = total > 1 - 1e-6 or (total >= 1 - _ROUNDING and _where(model, others, settings) is None)
     for value, share in zip(values, wanted.values / (total if whole else 1), strict=True):
         shown = str(model.shown(kind, value))
         yield Target(f"{name} = {shown.lower() if kind == 'bool' else shown}", builder.equals(node, value), share)
@@ -91,8 +91,7 @@ def as_cases(model: GroundModel, targets: Sequence[Target], settings: Settings) 
 
     parts, weights = [Part(model)], []
     for target in targets:
-        clamped = replace(model, constraints=(*model.constraints, Constraint(target.event, Origin(target.name))))
-        if target.share and target.event is not FALSE and _feasible(clamped, settings):
+        if target.share and (clamped := _where(model, target.event, settings)):
             parts.append(Part(clamped, target.name))
             weights.append(target.share)
     if not weights:
@@ -110,10 +109,13 @@ def achieved(
     return np.array([distribution.get(1, 0.0) for distribution in marginals.distributions])
 
 
-def _feasible(model: GroundModel, settings: Settings) -> bool:
-    plain = replace(model, terms=())
+def _where(model: GroundModel, event: Node, settings: Settings) -> GroundModel | None:
+    """The model given an event, or None if no solution has it."""
+    if event is FALSE:
+        return None
+    clamped = replace(model, constraints=(*model.constraints, Constraint(event, Origin("a target"))))
     try:
-        choose("auto", plain, settings, "map", model.start).best(model.start, SeedSequence(0))
+        choose("auto", replace(clamped, terms=()), settings, "map", model.start).best(model.start, SeedSequence(0))
     except NoSolution:
-        return False
-    return True
+        return None
+    return clamped

@@ -335,3 +335,9 @@ def test_a_bounded_score_has_an_interval_round_the_truth():
     found = model.score([{"x": [False] * 14}], engine="xor", seed=1)
     assert found.guarantee == "bounded"
     assert found.interval[0] <= -math.log(sum(math.comb(14, k) for k in range(6))) <= found.interval[1]
+
+
+def test_targets_are_met_from_samples(sampled):
+    sampled()
+    fit = xcd.parse(OPCODES).learn(targets={"op": {"add": 0.2, "load": 0.3, "halt": 0.5}}, seed=1)
+    assert fit.model.marginals("op")["op"] == pytest.approx({"add": 0.2, "load": 0.3, "halt": 0.5}, abs=0.03)

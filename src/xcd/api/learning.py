@@ -167,7 +167,7 @@ def _learn_targets(
     place = "targets" if isinstance(document, Mapping) else str(document)
     posed = model._posed(run.settings.budget)
     content = document if isinstance(document, Mapping) else parse_json(read_text(document), place)
-    wanted = targets.read_targets(content, place, posed.ground)
+    wanted = targets.read_targets(content, place, posed.ground, run.settings)
     cases, shares = targets.as_cases(posed.ground, wanted, run.settings)
     problem = replace(weigh(cases, shares, None, posed.theta, plan, run.randomness()), size=math.inf)
     learned = fitted(problem, posed, run)
