@@ -86,7 +86,13 @@ class ListingEngine(Engine):
     def _scores(self, theta: Theta) -> NDArray[np.float64]:
         if not len(self.rows) or self.model.unweighted(theta):
             return np.zeros(len(self.rows))
-        return np.concatenate([self.model.score(part, theta) for part in self._parts()])
+        scores = np.concatenate([self.model.score(part, theta) for part in self._parts()])
+        for term in self.model.terms if scores.max() == -np.inf else ():
+            if isinstance(term.value, n.LogDet):
+                from xcd.engines.exact.spectral import require_rank
+
+                require_rank(term, int(sum(Evaluator(term.value.args)(self.rows), np.zeros(1)).min()))
+        return scores
 
     def _live_scores(self, theta: Theta) -> NDArray[np.float64]:
         return _require_weight(self._scores(theta))

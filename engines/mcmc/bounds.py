@@ -20,7 +20,7 @@ def mixing_bound(plan: Plan, theta: Theta, starts: Assignments) -> dict[str, Any
     problem, subset = plan.problem, plan.subset
     if subset is None or len(plan.moves) > 1 or not set(problem.rules) <= set(subset.keeps):
         return None
-    top, curvature, powers = 0.0, 0.0, []
+    top, curvature, powers = 0.0, 0.0, list[float]()
     for term in problem.model.terms:
         weights = term.weights(theta)
         if isinstance(term.value, n.LogDet) and not term.keys and _plain_picks(term.value):

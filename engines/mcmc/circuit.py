@@ -94,7 +94,8 @@ class Wiring:
         totals, minors = np.zeros(1, _TOTALS), np.zeros(len(self._minors), _MINOR)
         minors["gate"] = self._minors
         # The last factor is scratch, and the last three rows of each hold vectors.
-        shape = len(minors) + 1, self._items + 3, self._items
+        # A row spans an odd number of cache lines, so that rows do not evict each other.
+        shape = len(minors) + 1, self._items + 3, (self._items + 7) // 8 * 8 | 8
         return State(
             np.zeros(len(self.gates), _CELL),
             totals,

@@ -26,7 +26,7 @@ _WIDEST = 2**52
 _MARGINAL_ROWS = 16384
 _MARGINAL_WORK = 5e8
 _LEARNING_WORK = 1e7
-_SEARCH_WORK = 3e8
+_SEARCH_WORK = 2e8
 _WIDE_INTERVAL = 0.75
 
 
@@ -133,6 +133,12 @@ class McmcEngine(Engine):
         rows = self._checked(batch.transpose(1, 0, 2).reshape(draws * len(batch), -1)[:count])
         return Draws(rows, self._report(f"{len(batch)} persistent chains of {self.plan.description}", details))
 
+    def traces(self, theta: Theta, draws: int, thin: int, seed: SeedSequence) -> Assignments:
+        """Rows by chain and draw, `thin` steps apart from the very start: for studying how the chains converge."""
+        chains = self._start(theta, seed)
+        chains.thin = thin
+        return chains.advance(draws)
+
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
         from xcd.engines.mcmc.anneal import RUNS, anneal
 
@@ -160,7 +166,7 @@ class McmcEngine(Engine):
         betas = np.geomspace(0.3, 300, 48) * math.sqrt(free) / (scores.std() or math.sqrt(free))
         try:
             for beta in betas.tolist():
-                chains.thin = min(8.0 * free**2, chains.affordable(_SEARCH_WORK, len(betas) * 8 * len(chains.rows)))
+                chains.thin = min(chains.sweep**2, chains.affordable(_SEARCH_WORK, len(betas) * 8 * len(chains.rows)))
                 rows = np.concatenate(chains.advance(8, beta))
                 scores = measured(self.plan.whole, chains.walker.weights, rows, budget)[0]
                 if scores.max() > top:

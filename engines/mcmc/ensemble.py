@@ -14,7 +14,7 @@ from xcd.engines.base import Settings
 from xcd.engines.mcmc.diagnostics import Diagnosis, Series, against_shuffled, diagnose, rough_delay
 from xcd.engines.mcmc.plan import Plan
 from xcd.engines.mcmc.problem import Rows
-from xcd.engines.mcmc.starts import starting_rows, unseen_solution
+from xcd.engines.mcmc.starts import starting_rows, unseen_solutions
 from xcd.engines.mcmc.walker import Leg, Walker, measured, new_seed
 from xcd.engines.mcmc.watch import Watch
 
@@ -23,7 +23,10 @@ WANTED_EFFICIENCY = 0.8
 _ROUND = 2048
 _LONGEST_DELAY = 8
 _FEWEST_TO_JUDGE = 512
+_SCOUT_DRAWS = 40
+_TRACED_DRAWS = 100
 _CELLS = 1 << 22
+_BRIEF_WORK = 1e7
 _BATCH_WORK = 2e8
 # What tuning may spend before it gives up, unless a time limit says how long the user will wait.
 _PATIENCE = 1.5e9
@@ -44,6 +47,7 @@ class Ensemble:
         self.steps = self.burn_in = self.work = 0
         self.diagnosis, self.efficiency = Diagnosis(), 1.0
         self.warnings: list[str] = []
+        self._traces: dict[str, list[list[float]]] = {}
         self._shares = np.ones(len(plan.moves))
         self._step_work = 1.0
         self._patience = min(_PATIENCE, _PATIENCE_A_VARIABLE * len(plan.problem.free))
@@ -71,12 +75,15 @@ class Ensemble:
         """The thinning at which `rows` draws cost `work`."""
         return max(1.0, work / (rows * self._step_work))
 
+    def _steps(self) -> list[int]:
+        return [math.ceil(self.thin * share) for share in self._shares]
+
     def advance(self, draws: int, beta: float = 1.0) -> Assignments:
         """The next draws, by chain."""
-        steps = np.ceil(self.thin * self._shares).astype(int).tolist()
+        steps = self._steps()
         legs = [Leg(row[None, :], new_seed(self._rng), steps, draws, beta) for row in self.rows]
         # A short leg is done before its circuit could be sent anywhere.
-        brief = self.thin < self.affordable(2e7, draws * len(legs))
+        brief = self.thin < _BRIEF_WORK / (draws * len(legs) * self._step_work)
         result, work = np.empty((len(legs), draws, self.rows.shape[1]), dtype=self._dtype), 0
         for chain, trace in enumerate((map if brief else self._settings.executor.map)(self.walker, legs)):
             result[chain], work = trace.draws[0], work + int(trace.work.sum())
@@ -111,13 +118,19 @@ class Ensemble:
                 self.diagnosis = self.diagnosis if judged else diagnose(series, budget)
                 self.efficiency, self.burn_in = self.diagnosis.efficiency, self.steps
                 self.warnings.append(self._complaint(watch))
+                self._keep_traces(watch, series)
                 return
             self.thin *= min(max(2.0, delay / 4), 8.0, room)
         correlation = max((delay - 1) / (delay + 1), _CORRELATION)
         self.thin *= math.log(_CORRELATION) / math.log(correlation)
         self.efficiency, self.burn_in = (1 - _CORRELATION) / (1 + _CORRELATION), self.steps
+        self._keep_traces(watch, series)
         if not self.plan.connected:
             self._look_for_islands(watch, series)
+
+    def _keep_traces(self, watch: Watch, series: Series) -> None:
+        shown = [quantity for quantity in (0, self.diagnosis.worst) if np.ptp(series[quantity])]
+        self._traces = {watch.name(at).strip("`"): series[at, :4, -_TRACED_DRAWS:].round(4).tolist() for at in shown}
 
     def _complaint(self, watch: Watch) -> str:
         name, r_hat = watch.name(self.diagnosis.worst), max(self.diagnosis.r_hat, self.diagnosis.psrf)
@@ -131,23 +144,22 @@ class Ensemble:
         )
 
     def _look_for_islands(self, watch: Watch, series: Series) -> None:
-        """Send a scout from a solution unlike any drawn. It has its own randomness, and changes only the warnings."""
+        """Send scouts from solutions unlike any drawn. They have their own randomness, and change only the warnings."""
         budget, seed = self._settings.budget, new_seed(self._rng)
-        start = unseen_solution(self.plan, self._settings, watch.seen(series))
-        if start is None or measured(self.plan.whole, self.walker.weights, start[None, :], budget)[1][0]:
-            return
-        steps = np.ceil(self.thin * self._shares).astype(int).tolist()
-        draws = self.walker(Leg(start[None, :], seed, steps, 128)).draws[:, 64:].astype(self._dtype)
-        scout = self._series(watch, draws)[:, 0]
-        # The median, since a rare value that only the scout happened to draw is no sign of an island.
-        gap = np.abs(np.median(scout, axis=1) - np.median(series, axis=(1, 2)))
-        shift = np.abs(scout.mean(axis=1) - series.mean(axis=(1, 2))) - series.std(axis=(1, 2))
-        apart = np.flatnonzero((gap > 1e-9) & (shift > 1e-9))
-        if len(apart):
-            self.warnings.append(
-                f"the moves do not connect the solutions: a chain started from one with another {watch.name(apart[-1])}"
-                " never joined the rest, so the answer leaves such solutions out"
-            )
+        starts = unseen_solutions(self.plan, self._settings, watch.seen(series))
+        middle, mean, spread = (measure(series, axis=(1, 2)) for measure in (np.median, np.mean, np.std))
+        for start in starts[measured(self.plan.whole, self.walker.weights, starts, budget)[1] == 0]:
+            draws = self.walker(Leg(start[None, :], seed, self._steps(), 2 * _SCOUT_DRAWS)).draws[:, _SCOUT_DRAWS:]
+            scout = self._series(watch, draws.astype(self._dtype))[:, 0]
+            # The median too, since a rare value that only the scout happened to draw is no sign of an island.
+            apart = np.minimum(abs(np.median(scout, axis=1) - middle), abs(scout.mean(axis=1) - mean) - spread) > 1e-9
+            if apart.any():
+                name = watch.name(int(np.argmax(apart[1:]) + 1 if apart[1:].any() else 0))
+                self.warnings.append(
+                    f"the moves do not connect the solutions: a chain from a start that differs in {name}"
+                    " never joined the rest, so the answer leaves such solutions out"
+                )
+                return
 
     def batches(self, count: int, watch: Watch | None) -> Iterator[Assignments]:
         """`count` rows, the chains taking turns. With a `watch`, the first batch is thinned until it is efficient."""
@@ -192,4 +204,5 @@ class Ensemble:
             "psrf": plain(self.diagnosis.psrf),
             "effective_size": round(self.efficiency * rows, 1),
             "known_connected": self.plan.connected,
+            "traces": self._traces,
         }

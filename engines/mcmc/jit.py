@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable
+from importlib import resources
 from typing import Any, TypeVar, cast
 
 import numba
@@ -10,8 +12,13 @@ import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Numba's cache watches only a function's own file, so the files that others call into are made part of its name.
+_SHARED = ("jit", "circuit", "minors", "propagate", "sites", "repairs")
+_EDITION = zlib.crc32(b"".join((resources.files("xcd.engines.mcmc") / f"{name}.py").read_bytes() for name in _SHARED))
+
 
 def _compile(function: Function, **options: Any) -> Function:
+    function.__qualname__ += f"_{_EDITION:x}"
     # The loops allocate nothing, and counting references to their arrays would cost more than a step does.
     options |= {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
@@ -21,7 +28,7 @@ def _compile(function: Function, **options: Any) -> Function:
 
 
 def kernel(function: Function) -> Function:
-    """A loop that Python calls. Numba's cache watches only its own file: after editing a helper, touch that too."""
+    """A loop that Python calls."""
     return _compile(function)
 
 
@@ -36,8 +43,8 @@ def inlined(function: Function) -> Function:
 
 
 def vectorised(function: Function) -> Function:
-    """A helper whose sums may be reordered."""
-    return _compile(function, no_cpython_wrapper=True, fastmath={"reassoc", "contract"})
+    """An inlined helper whose sums may be reordered."""
+    return _compile(function, no_cpython_wrapper=True, forceinline=True, fastmath={"reassoc", "contract"})
 
 
 @inlined

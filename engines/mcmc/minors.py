@@ -32,6 +32,34 @@ def _add_multiple(target: Any, scale: float, source: Any, count: int) -> None:
         target[at] += scale * source[at]
 
 
+@vectorised
+def _times(matrix: Any, vector: Any, size: int, out: Any) -> None:
+    """`out = matrix @ vector`. Rows are short, so four at a time share the cost of a loop."""
+    for row in range(0, size - 3, 4):
+        a = b = c = d = 0.0
+        for at in range(size):
+            a += matrix[row, at] * vector[at]
+            b += matrix[row + 1, at] * vector[at]
+            c += matrix[row + 2, at] * vector[at]
+            d += matrix[row + 3, at] * vector[at]
+        out[row], out[row + 1], out[row + 2], out[row + 3] = a, b, c, d
+    for row in range(size - size % 4, size):
+        out[row] = _dot(matrix[row], vector, size)
+
+
+@vectorised
+def _combine_rows(shares: Any, scale: float, matrix: Any, size: int, out: Any) -> None:
+    """`out = scale * shares @ matrix`."""
+    for at in range(size):
+        out[at] = 0.0
+    for row in range(0, size - 3, 4):
+        a, b, c, d = scale * shares[row], scale * shares[row + 1], scale * shares[row + 2], scale * shares[row + 3]
+        for at in range(size):
+            out[at] += a * matrix[row, at] + b * matrix[row + 1, at] + c * matrix[row + 2, at] + d * matrix[row + 3, at]
+    for row in range(size - size % 4, size):
+        _add_multiple(out, scale * shares[row], matrix[row], size)
+
+
 @helper
 def _cholesky(circuit: Circuit, state: State, gate: Any) -> tuple[float, int]:
     """The log determinant and size of the picked minor; its items and lower factor are left in the scratch slot."""
@@ -87,8 +115,7 @@ def _project(circuit: Circuit, state: State, gate: Any) -> float:
     for at in range(minor.size):
         # The members' rows stay in the cache; the entering item's row would not.
         column[at] = circuit.numbers[gate.table + state.members[gate.size, at] * items + minor.entering]
-    for at in range(minor.size):
-        image[at] = _dot(root[at], column, minor.size)
+    _times(root, column, minor.size, image)
     state.totals[0].work += minor.size + minor.size**2 // 64
     return float(circuit.numbers[gate.table + minor.entering * (items + 1)] - _dot(image, image, minor.size))
 
@@ -122,13 +149,12 @@ def _remove(minor: Any, root: Any, members: Any) -> None:
     last, place = minor.size - 1, _place(members, minor.leaving)
     mirror, combined, image = root[-2], root[-3], root[-1]
     for at in range(minor.size):
-        mirror[at], combined[at] = root[at, place], 0.0
+        mirror[at] = root[at, place]
     mirror[last] += math.copysign(math.sqrt(_dot(mirror, mirror, minor.size)), mirror[last])
     scale = -2 / _dot(mirror, mirror, minor.size)
-    for at in range(minor.size):
-        _add_multiple(combined, mirror[at], root[at], minor.size)
+    _combine_rows(mirror, scale, root, minor.size, combined)
     for at in range(last):
-        _add_multiple(root[at], scale * mirror[at], combined, minor.size)
+        _add_multiple(root[at], mirror[at], combined, minor.size)
         root[at, place] = root[at, last]
     if minor.added:
         _add_multiple(image, scale * _dot(mirror, image, minor.size), mirror, minor.size)
@@ -140,9 +166,8 @@ def _remove(minor: Any, root: Any, members: Any) -> None:
 def _append(minor: Any, root: Any, members: Any) -> None:
     size, scale = minor.size, 1 / math.sqrt(minor.residual)
     for at in range(size):
-        root[size, at] = root[at, size] = 0.0
-    for at in range(size):
-        _add_multiple(root[size], -scale * root[-1, at], root[at], size)
+        root[at, size] = 0.0
+    _combine_rows(root[-1], -scale, root, size, root[size])
     root[size, size], members[size], minor.size = scale, minor.entering, size + 1
 
 

@@ -16,6 +16,8 @@ from xcd.engines.mcmc.routes import permutations
 from xcd.engines.mcmc.sites import SingleSites
 from xcd.engines.mcmc.subsets import subset
 
+_LONG = 32
+
 
 def _covered(moves: Iterable[Move]) -> set[int]:
     return {index for move in moves for index in move.variables}
@@ -44,10 +46,10 @@ class Plan:
         free, kept = set(problem.free), {rule for move in self.moves for rule in move.keeps}
         others = [rule for rule in problem.rules if rule not in kept and not free.isdisjoint(problem.scope[rule])]
         self.connected = all(move.connects for move in self.moves) and (not others or self._spans_graph(others))
-        # Within one permutation or square, a block finds nothing that its own moves do not.
-        orders = [set(move.variables) for move in self.moves if move is not self.subset]
+        # Within one long permutation or large square, a block finds little that its own moves do not.
+        orders = [set(move.variables) for move in self.moves if move is not self.subset and move.sweep > _LONG]
         confined = all(any(free.intersection(problem.scope[rule]) <= order for order in orders) for rule in others)
-        if loose := self._outside(self.moves) if self.connected or confined else problem.free:
+        if loose := self._outside(self.moves) if self.connected or (others and confined) else problem.free:
             self.moves.append(Blocks(problem, loose))
 
     def _outside(self, moves: Iterable[Move]) -> list[int]:

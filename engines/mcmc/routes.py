@@ -98,18 +98,18 @@ def _source(kind: int, first: int, middle: int, last: int, place: int) -> int:
 def _leg_gain(route: _Route, kind: int, first: int, middle: int, last: int) -> float:
     legs, order = route.legs, route.order
     before, head, tail, after = order[first - 1], order[first], order[last], order[last + 1]
-    change: float = -legs[before, head] - legs[tail, after]
+    change = -legs[before, head] - legs[tail, after]
     if kind == _ROTATE:
         end, start = order[middle - 1], order[middle]
         change += legs[before, start] + legs[tail, head] + legs[end, after] - legs[end, start]
-        return change
+        return float(change)
     change += legs[before, tail] + legs[head, after]
     if kind == _SWAP and last > first + 1:
         second, inner = order[first + 1], order[last - 1]
         change += legs[tail, second] + legs[inner, head] - legs[head, second] - legs[inner, tail]
     elif len(route.skew):
         change += route.skew[last] - route.skew[first]
-    return change
+    return float(change)
 
 
 @inlined

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,7 +14,8 @@ from xcd.backends.registry import open_oracle
 from xcd.compiler import nodes as n
 from xcd.compiler.build import FALSE, Builder
 from xcd.compiler.domain import Domain
-from xcd.compiler.model import Constraint, Theta
+from xcd.compiler.evaluate import evaluate
+from xcd.compiler.model import Theta
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings
 from xcd.engines.exact.spectral import require_rank
@@ -24,7 +26,9 @@ from xcd.engines.mcmc.walker import Leg, Walker, measured, new_seed
 _PENALTIES = (1.0, 2.0, 3.0, 4.5, 7.0, 12.0)
 _REPAIR_WORK = 3e7
 _SPARE_ITEMS = 10
-_PROBE_SECONDS = 5
+_PROBE_SECONDS = 3
+_MOST_QUESTIONS = 128
+_MOST_SCOUTS = 8
 
 
 def scattered(plan: Plan, count: int, rng: np.random.Generator) -> Rows:
@@ -109,16 +113,25 @@ def _from_oracle(plan: Plan, settings: Settings, count: int, rng: np.random.Gene
     return np.array(rows)
 
 
-def unseen_solution(plan: Plan, settings: Settings, seen: Mapping[n.Node, Domain]) -> Rows | None:
-    """A solution in which some node takes a value that it was not `seen` to take, if a brief search finds one."""
-    builder, model = Builder(), plan.problem.model
-    novel = builder.disjunction(builder.negation(builder.within(node, values)) for node, values in seen.items())
-    if novel is FALSE:
-        return None
-    question = replace(model, terms=(), constraints=(*model.constraints, Constraint(novel)))
-    seconds = min(_PROBE_SECONDS, settings.budget.seconds_left / 8)
-    try:
-        answer = open_oracle(settings.backend, question).solve(replace(settings.budget, deadline=time.time() + seconds))
-    except (Unsupported, OutOfBudget):
-        return None
-    return None if answer.row is None else answer.row.astype(np.float64)
+def unseen_solutions(plan: Plan, settings: Settings, seen: Mapping[n.Node, Domain]) -> Rows:
+    """What a brief search finds of solutions in which a node takes a value that it was not `seen` to take."""
+    builder, model = Builder(), replace(plan.problem.model, terms=())
+    novelties = [builder.negation(builder.within(node, values)) for node, values in seen.items()]
+    novelties = [novelty for novelty in novelties if novelty is not FALSE]
+    rows = np.zeros((0, len(model.variables)))
+    if not novelties:
+        return rows
+    # One question rules them all out, and that is the usual answer.
+    bits = list(dict.fromkeys([builder.disjunction(novelties), *novelties[:_MOST_QUESTIONS]]))
+    budget = replace(settings.budget, deadline=time.time() + min(_PROBE_SECONDS, settings.budget.seconds_left / 8))
+    answered = np.zeros(len(bits), dtype=bool)
+    with contextlib.suppress(Unsupported, OutOfBudget):
+        oracle = open_oracle(settings.backend, model, bits, "cells")
+        for at in range(len(bits)):
+            if not answered[at]:
+                cell = oracle.list_cell(Parities(np.arange(len(bits))[None, :] == at, np.ones(1, bool)), 0, budget)
+                rows = np.concatenate([rows, cell.rows.astype(np.float64)])
+                answered |= np.any(evaluate(bits, cell.rows), axis=1) if len(cell.rows) else False
+                if not answered[0] or cell.status == "unknown" or len(rows) >= _MOST_SCOUTS:
+                    break
+    return rows

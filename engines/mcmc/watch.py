@@ -53,13 +53,13 @@ class Watch:
         return series.reshape(len(series), *draws.shape[:2])
 
     def seen(self, series: Series) -> dict[n.Node, Domain]:
-        """The values that variables and cases took; for one that took many, the range."""
+        """The values that the cases and then the variables took; for one that took many, the range."""
         seen: dict[n.Node, Domain] = {}
         for node, values in zip([*self._variables, *self._derived], series[1:], strict=True):
             if isinstance(node, n.Var) or node in self._cases:
                 taken = np.unique(values).astype(np.int64).tolist()
                 seen[node] = Domain.of(taken) if len(taken) <= _MOST_VALUES else Domain.between(taken[0], taken[-1])
-        return seen
+        return dict(sorted(seen.items(), key=lambda entry: isinstance(entry[0], n.Var)))
 
 
 def _cases(rules: list[n.Node]) -> list[n.Node]:

@@ -1,0 +1,228 @@
+"""Each chain's transition matrix, written out plainly: it is stationary and connected, and the kernel follows it."""
+
+import itertools
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from goodness import assert_follows
+from scipy.sparse.csgraph import connected_components
+from support import ground, solutions
+
+from xcd.compiler.budget import Budget
+from xcd.engines.mcmc.plan import Plan
+from xcd.engines.mcmc.subsets import subset
+from xcd.engines.mcmc.walker import Leg, Walker
+from xcd.engines.tally import normalised
+
+RNG = np.random.default_rng(5)
+FEATURES = RNG.normal(size=(5, 7))
+KERNEL = FEATURES @ FEATURES.T / 5
+SETS = "data L[1..5, 1..5]: real\nvar x[1..5]: bool\nfactor logdet(L, x)\nfactor 0.7 * (x[1] xor x[4])\n"
+
+
+def walked(plan, move, row, steps, draws):
+    walker = Walker([move], plan.problem.tables.weights(plan.problem.model.start), Budget())
+    return walker(Leg(np.array(row, dtype=float), 1, [steps], draws)).draws.astype(int)
+
+
+def target(model):
+    states = solutions(model)
+    return states, normalised(model.score(states, model.start))
+
+
+def matrix_of(model, proposals):
+    """`proposals(state)` yields a state, its chance, and what accepts it given the ratio of probabilities."""
+    states, p = target(model)
+    number = {tuple(state): at for at, state in enumerate(states.tolist())}
+    matrix = np.zeros((len(p), len(p)))
+    for state, at in number.items():
+        for other, chance, accept in proposals(state):
+            if other in number:
+                matrix[at, number[other]] += chance * accept(p[number[other]] / p[at])
+    return matrix + np.diag(1 - matrix.sum(axis=1))
+
+
+def check(plan, move, proposals):
+    (states, p), matrix = target(plan.problem.model), matrix_of(plan.problem.model, proposals)
+    assert (matrix >= 0).all() and np.diagonal(matrix).any()
+    np.testing.assert_allclose(p @ matrix, p, atol=1e-13)
+    assert connected_components(matrix, connection="strong")[0] == 1
+    # One unbroken run, so that what a kernel carries from step to step is under test too.
+    path = walked(plan, move, states[:1], 1, 60_000)[0]
+    for state, chances in zip(states, matrix, strict=True):
+        assert_follows(path[1:][(path[:-1] == state).all(axis=1)], states, chances)
+
+
+def gibbs(ratio):
+    return ratio / (1 + ratio)
+
+
+def metropolis(hastings=1.0):
+    return lambda ratio: min(1, ratio * hastings)
+
+
+def flipped(state, *items):
+    return tuple(1 - bit if at in items else bit for at, bit in enumerate(state))
+
+
+def exchange(parts):
+    def proposals(state):
+        for part in parts:
+            outside = [item for item in part if not state[item]]
+            for pair in itertools.product(set(part) - set(outside), outside):
+                yield flipped(state, *pair), 0.5 / sum(state) / len(outside), gibbs
+
+    return proposals
+
+
+def add_delete(state):
+    return [(flipped(state, item), 0.5 / len(state), gibbs) for item in range(len(state))]
+
+
+def add_exchange_delete(state, printed=False):
+    n, k = len(state), sum(state)
+    for item in range(n):
+        if state[item]:
+            yield flipped(state, item), k / (2 * n * n), metropolis(((n - k + 1) / k) ** (-1 if printed else 1))
+            yield from ((flipped(state, item, o), 1 / (2 * n * n), metropolis()) for o in range(n) if not state[o])
+        else:
+            yield flipped(state, item), (n - k) / (2 * n * n), metropolis((k + 1) / (n - k))
+
+
+@pytest.mark.parametrize(
+    ("rule", "chain", "proposals"),
+    [
+        ("uniform_base(x, 2)", "exchange", exchange([range(5)])),
+        ("x[1] + x[2] == 1 and x[3] + x[4] + x[5] == 2", "exchange", exchange([range(2), range(2, 5)])),
+        ("spanning_tree(1..4, {(1, 2), (2, 3), (3, 4), (1, 4), (1, 3)}, x)", "exchange", exchange([range(5)])),
+        ("sum(x) <= 3", "add-delete", add_delete),
+        ("true", "add-exchange-delete", add_exchange_delete),
+    ],
+)
+def test_subset_chains(rule, chain, proposals):
+    plan = Plan(ground(f"{SETS}constraint {rule}", L=KERNEL))
+    assert plan.connected and chain in plan.description
+    check(plan, subset(plan.problem, plan.problem.free, (chain,)), proposals)
+
+
+def test_the_delete_factor_as_the_paper_prints_it_is_not_stationary():
+    model = ground(SETS, L=KERNEL)
+    p = target(model)[1]
+    assert np.abs(p @ matrix_of(model, lambda state: add_exchange_delete(state, printed=True)) - p).max() > 1e-3
+
+
+def test_the_size_under_an_identity_kernel_has_variance_three():
+    plan = Plan(ground("data L[1..12, 1..12]: real\nvar x[1..12]: bool\nfactor logdet(L, x)", L=np.eye(12)))
+    move = subset(plan.problem, plan.problem.free, ("add-exchange-delete",))
+    sizes = walked(plan, move, np.zeros((1, 12)), 50, 20_000)[0].sum(axis=1)
+    assert sizes.mean() == pytest.approx(6, abs=0.06)
+    assert sizes.var() == pytest.approx(3, abs=0.12)
+
+
+def route_proposals(follows):
+    """On four stops; `follows[a, b]` is the chance that a guided move puts b after a, and stop 4 is either end."""
+
+    def reverse(s, i, k):
+        return s[:i] + s[i : k + 1][::-1] + s[k + 1 :]
+
+    def rotate(s, i, j, k):
+        return s[:i] + s[j : k + 1] + s[i:j] + s[k + 1 :]
+
+    def proposals(s):
+        at = (*s, 4)
+        for i, k in itertools.combinations(range(4), 2):
+            span = 0.5 * 2 / 16 + 0.5 / 16
+            yield tuple({s[i]: s[k], s[k]: s[i]}.get(stop, stop) for stop in s), 0.2 * 0.5 * 2 / 16, metropolis()
+            yield reverse(s, i, k), 0.2 * 0.25 * span, metropolis()
+            there = follows[at[i - 1], s[k]]
+            yield reverse(s, i, k), 0.8 / 4 * 0.4 * there, metropolis(follows[at[i - 1], s[i]] / there)
+            for j in range(i + 1, k + 1):
+                yield rotate(s, i, j, k), 0.2 * 0.25 * span / (k - i), metropolis()
+                there = follows[at[i - 1], s[j]] * follows[s[j - 1], at[k + 1]]
+                back = follows[at[i - 1], s[i]] * follows[s[k], at[k + 1]]
+                yield rotate(s, i, j, k), 0.8 / 4 * 0.6 * there, metropolis(back / there)
+
+    return proposals
+
+
+def test_route_moves_with_asymmetric_legs():
+    text = """data d[0..3, 0..3]: real
+        var stop[1..4]: 0..3
+        constraint alldifferent(stop)
+        factor d[stop[t], stop[t + 1]] for t in 1..3
+        factor 0.5 * d[stop[t + 1], stop[t]] for t in 1..3
+        factor d[stop[4], stop[1]] + 0.3 * stop[2]"""
+    plan = Plan(ground(text, d=RNG.normal(size=(4, 4)) / 2))
+    counts = np.exp(plan.moves[0].own(plan.problem.tables.weights(np.zeros(0))).log_chance)
+    check(plan, plan.moves[0], route_proposals(counts / counts.sum(axis=1, keepdims=True)))
+
+
+def excursions(state):
+    """Where a Jacobson-Matthews excursion from a 3 by 3 square ends, summed over its paths."""
+
+    def moves(cube, r, c, s):
+        lines = cube[:, c, s], cube[r, :, s], cube[r, c, :]
+        corners = list(itertools.product(*(np.flatnonzero(line == 1) for line in lines)))
+        for corner in corners:
+            after = cube.copy()
+            for far in itertools.product((0, 1), repeat=3):
+                after[tuple(np.where(far, corner, (r, c, s)))] += (-1) ** sum(far)
+            yield tuple(after.ravel().tolist()), 1 / len(corners)
+
+    start, known = np.eye(3, dtype=int)[np.reshape(state, (3, 3))], {}
+    mass = defaultdict(float)
+    for cell in np.argwhere(start == 0):
+        for cube, chance in moves(start, *cell):
+            mass[cube] += chance / 18
+    while improper := [cube for cube, share in mass.items() if min(cube) < 0 and share > 1e-17]:
+        for cube in improper:
+            if cube not in known:
+                known[cube] = list(moves(np.reshape(cube, (3, 3, 3)), *np.unravel_index(np.argmin(cube), (3, 3, 3))))
+            share = mass.pop(cube)
+            for after, chance in known[cube]:
+                mass[after] += share * chance
+    ends = (cube for cube in mass if min(cube) == 0)
+    return [(tuple(np.reshape(cube, (9, 3)).argmax(axis=1).tolist()), 0.9 * mass[cube], metropolis()) for cube in ends]
+
+
+def test_jacobson_matthews():
+    text = """var x[1..3, 1..3]: 0..2
+        constraint alldifferent(x[i, :]) and alldifferent(x[:, i]) for i in 1..3
+        factor 0.6 * x[1, 1] - 0.3 * x[2, 3] * x[3, 3]"""
+    plan = Plan(ground(text))
+    check(plan, plan.moves[0], excursions)
+
+
+WIDE = "var a: 0..20\nvar b: {0..9, 11..21}\nvar c: bool\nconstraint a + b + 3 * c == 20\nfactor a / 10 - c"
+LINKED = """var x[1..5]: 0..2
+    constraint x[i] != x[i + 1] for i in 1..4
+    constraint sum(x) == 5 or x[1] + x[2] == 3
+    factor 0.4 * x[1] * x[3]"""
+MATRIX = """var x[1..4, 1..4]: bool
+    constraint sum(x[i, :]) == 1 and sum(x[:, i]) == 1 for i in 1..4
+    factor x[1, 2] * x[2, 3] - x[4, 4]"""
+SPARE = "var x[1..3]: {1, 2, 5, 9}\nconstraint alldifferent(x) and x[2] != 5\nfactor x[1] / 6 - x[3] / 9"
+
+
+@pytest.mark.parametrize(
+    ("text", "block_share"), [(WIDE, 0), (WIDE, 1), (LINKED, 0), (LINKED, 1), (MATRIX, None), (SPARE, None)]
+)
+def test_other_moves_carry_equal_flow_both_ways(text, block_share):
+    plan = Plan(ground(text))
+    (states, p), move = target(plan.problem.model), plan.moves[0]
+    if block_share is not None:
+        move.block_share = float(block_share)
+    path = walked(plan, move, states[:1], 1, 40_000 if block_share else 200_000)[0]
+    place = 32 ** np.arange(states.shape[1])[::-1] if states.max() > 1 else 2 ** np.arange(states.shape[1])[::-1]
+    numbers = np.searchsorted(states @ place, path @ place)
+    assert (states[numbers] == path).all()
+    counts = np.zeros((len(p), len(p)))
+    np.add.at(counts, (numbers[:-1], numbers[1:]), 1)
+    assert connected_components(counts, connection="strong")[0] == 1
+    # Under detailed balance, a pair's crossings split in proportion to visits over probability.
+    exposure = counts.sum(axis=1) / p
+    share, crossings = exposure[:, None] / (exposure[:, None] + exposure), counts + counts.T
+    pairs = np.triu(crossings > 20, 1)
+    z = (counts - share * crossings)[pairs] / np.sqrt(crossings * share * (1 - share))[pairs]
+    assert (z**2).sum() < len(z) + 4 * np.sqrt(2 * len(z))
