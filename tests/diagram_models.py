@@ -41,6 +41,7 @@ def _truth(rng, depth):
     forms += [f"({f' {word} '.join(parts)})" for word in ("or", "or", "xor")]
     forms += [f"({' + '.join(parts)} {test})" for test in ("== 1", "<= 1", "== 2", ">= 3")]
     forms += ["(b[1] + b[2] + b[4] == 1)", "alldifferent(x)", f"connected(1..4, Edge, {PICKS})"]
+    forms += [f"(sum(b) {rng.choice(['==', '<='])} {rng.randint(3, 4)} and connected(1..4, Edge, {PICKS}))"]
     return rng.choice([*forms, f"(not ({' and '.join(parts)}))"])
 
 

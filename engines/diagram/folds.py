@@ -26,6 +26,8 @@ class Fold:
     node: Node | None
     reads: dict[int, list[Node]]
     size: int | None
+    # About how many columns of machine words a step works on.
+    columns = 3
 
     def advance(self, step: int, before: Column | None, columns: Columns, places: Column) -> Column:
         """The running value after this step, or the node's value after the last. `places` index the step's values."""

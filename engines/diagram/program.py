@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from xcd.compiler.domain import Domain
 from xcd.compiler.evaluate import compute, dtype_of
 from xcd.compiler.model import Term
 from xcd.compiler.nodes import Node, walk
+from xcd.dsl.errors import OutOfBudget
 from xcd.engines.diagram.connectivity import Joined
 from xcd.engines.diagram.folds import Fold, Largest, Residue, Test, Total
 from xcd.engines.diagram.labels import Labels
@@ -46,7 +48,7 @@ class Program:
         for node in nodes:
             inputs = [node.index] if isinstance(node, n.Var) else node.args
             self.when[node] = max([self.when[key] for key in inputs], default=0)
-        self.checks = [self._check(row) for row in rules.rows]
+        self.checks = [self._check(row, rules.rows) for row in rules.rows]
         for term in terms:
             self._read_together(term.nodes).terms.append(term)
         for node in dict.fromkeys(watched):
@@ -79,7 +81,7 @@ class Program:
         for at, nodes in fold.reads.items():
             self._read(nodes, at)
 
-    def _check(self, row: Row) -> Fold:
+    def _check(self, row: Row, rows: Sequence[Row]) -> Fold:
         self._budget.check_time()
         scale, node = row.addends[0]
         if (
@@ -87,7 +89,9 @@ class Program:
             and self.when[node]
             and (len(row.addends), scale, row.allowed) == (1, 1, _HOLDS)
         ):
-            return Joined(node, True, self.when)
+            picks = Counter((1, pick) for pick in node.args)
+            tree = any(other.allowed.hi < node.vertices and Counter(other.addends) == picks for other in rows)
+            return Joined(node, self.when, required=True, tree=tree)
         return Test(None, row.addends, row.allowed, self._local, self.when)
 
     def _plan(self, node: Node) -> None:
@@ -121,7 +125,7 @@ class Program:
             case n.Max() as largest, _:
                 return Largest(largest, when)
             case n.Connected() as graph, _:
-                return Joined(graph, False, when)
+                return Joined(graph, when)
         return None
 
     def _schedule(self, node: Node) -> None:
@@ -175,6 +179,7 @@ class Program:
         # How many bits are in use after each step.
         self.bits: list[int] = []
         for at in range(len(self.steps)):
+            self._budget.check_time()
             used &= ~sum(register.mask for register in dying[at])
             for register in born[at]:
                 register.offset = _free_run(used, register.bits)
@@ -182,6 +187,8 @@ class Program:
             ever |= used
             self.bits.append(used.bit_count())
         self.words = max(math.ceil(ever.bit_length() / 64), 1)
+        if 32 * self.words * sum(len(step.values) + 1 for step in self.steps) > self._budget.memory / 2:
+            raise OutOfBudget(f"a diagram with states of {ever.bit_length():,} bits does not fit the memory limit")
         for step, flags_here, ending in zip(self.steps, touched, dying, strict=True):
             self._budget.check_time()
             self._finish(step, flags_here, ending)

@@ -44,7 +44,7 @@ class Register:
 
     def write(self, words: Words, palettes: dict[Register, Column], values: Column) -> None:
         if self.origin is None:
-            palettes[self], values = np.unique(values, return_inverse=True)
+            palettes[self], values = _distinct(values)
         elif self.origin:
             values = values - self.origin
         words[self.offset >> 6] |= values.astype(np.uint64) << np.uint64(self.offset & 63)
@@ -78,6 +78,22 @@ def group(words: Words) -> tuple[Indices, Indices, Indices]:
     groups = fresh.astype(np.int32)
     groups[0] = 0
     return order, np.cumsum(groups, out=groups), order.compress(fresh)
+
+
+def number(words: Words) -> tuple[Indices, Indices]:
+    """The group of each state, and one member of each group."""
+    order, groups, members = group(words)
+    numbers = np.empty(len(order), dtype=np.intp)
+    numbers[order] = groups
+    return numbers, members
+
+
+def _distinct(values: Column) -> tuple[Column, Indices]:
+    if values.dtype.kind != "V":
+        return np.unique(values, return_inverse=True)
+    # Byte strings of whole words, which NumPy would sort far more slowly.
+    numbers, members = number(np.ascontiguousarray(values.view(np.uint64).reshape(len(values), -1).T))
+    return values.take(members), numbers
 
 
 def _sorted_runs(words: Words) -> tuple[Indices, NDArray[np.bool_]]:

@@ -13,7 +13,7 @@ from xcd.compiler.model import Term
 from xcd.compiler.nodes import Node
 from xcd.engines.diagram.folds import Fold
 from xcd.engines.diagram.labels import Labels
-from xcd.engines.diagram.states import Frontier, Indices, Register, Words, group
+from xcd.engines.diagram.states import Frontier, Indices, Register, Words, group, number
 
 # Told the edges and the bytes that a step is about to need; raises if they are too many.
 Guard = Callable[[int, int], None]
@@ -110,7 +110,8 @@ class Step:
         return layer, Frontier(reached.take(members, axis=1), palettes)
 
     def _columns_needed(self, words: int) -> int:
-        return 2 * (len(self.reads) + len(self.local) + len(self.work) + 3 * len(self.terms) + words + 4)
+        work = sum(1 + len(task.args) // 4 if isinstance(task, Node) else task[0].columns for task in self.work)
+        return 2 * (len(self.reads) + len(self.local) + work + 3 * len(self.terms) + words + 4)
 
     def _allowed(self, words: Words) -> Column:
         """A row for each value and a column for each state."""
@@ -129,9 +130,7 @@ class Step:
             return place, np.arange(len(self.values)), words[:, :0]
         if words.shape[1] <= _FEW_STATES:
             return np.arange(len(source)), place, words.take(source, axis=1)
-        order, groups, members = group(words & self.context)
-        context = np.empty(len(order), dtype=np.intp)
-        context[order] = groups
+        context, members = number(words & self.context)
         pairs = place * len(members)
         pairs += context.take(source)
         occurs = np.zeros(len(self.values) * len(members), dtype=bool)

@@ -105,7 +105,7 @@ class Sweeper:
                 return None
             if layer.size > found.errand.width:
                 found.whole = False
-                found.work += layer.size * len(outlook.guesses) / 16
+                found.work += layer.size * len(outlook.guesses) / 10
                 priority = _normalised(weights)
                 if outlook.tells_apart(frontier):
                     priority = _CAUTION * priority + (1 - _CAUTION) * _normalised(weights + outlook(frontier))
