@@ -24,7 +24,7 @@ from xcd.dsl.errors import Unsupported
 
 # An expression of more assignments than this is cut into parts, where it can be.
 _SMALL_TABLE = 256
-_LARGEST_TABLE = 1 << 22
+_LARGEST_TABLE = 1 << 23
 _MOST_ENTRIES = 20_000_000
 
 
@@ -106,7 +106,7 @@ class TableMaker:
 
     def _joined(self, node: Node, args: Sequence[Node]) -> Node:
         builder = self._builder
-        if _assignments(args) <= _SMALL_TABLE:
+        if len(args) == 1 or _assignments(args) <= _SMALL_TABLE:
             return rebuild(builder, node, args)
         match node:
             case n.Sum():
@@ -155,6 +155,8 @@ class TableMaker:
             taken = np.unique(values)
             if len(taken) == 1:
                 return self._builder.const(int(taken[0]))
+            if values.size * len(taken) > _LARGEST_TABLE:  # What reads it may yet fit one table.
+                return self._helpers.setdefault(node, node)
             self._check(values.size * len(taken))
             helper = self._helpers[node] = variable(len(self.variables), Domain.of(taken.tolist()))
             self.variables.append(helper)

@@ -154,7 +154,9 @@ def write_uai(path: PathLike, model: GroundModel, theta: Theta) -> None:
         for (scope, _), times in zip(graph.tables, repeats, strict=True):
             stream.write(f"{' '.join(map(str, (len(scope), *scope)))}\n" * times)
         for (_, table), times in zip(graph.tables, repeats, strict=True):
-            entries = " ".join(repr(entry).removesuffix(".0") for entry in np.exp(table.ravel() / times).tolist())
+            weights = np.exp(table.ravel() / times).tolist()
+            spelt = {weight: repr(weight).removesuffix(".0") for weight in set(weights)}
+            entries = " ".join(map(spelt.__getitem__, weights))
             stream.writelines([f"\n{table.size}\n{entries}\n"] * times)
 
 
