@@ -55,7 +55,8 @@ class Interpreter:
         self.declared_later: frozenset[str] = frozenset()
         self._calls: dict[tuple[Any, ...], Value] = {}
         self._call_depth = 0
-        self._repeats = 1
+        # How often the present body would run if every enclosing loop went on as it is going now.
+        self.repeats = 1
         self._steps = 0
 
     def evaluate(self, expr: tree.Expr, scope: Scope) -> Value:
@@ -80,7 +81,7 @@ class Interpreter:
             body(scope, [])
             return
         limits.check(len(loop.binders), limits.INDICES, "parts in one loop")
-        inner, repeats = dict(scope), self._repeats
+        inner, repeats = dict(scope), self.repeats
         items: list[Value] = []
         try:
             for _ in self._steps_of(loop, inner, items):
@@ -91,16 +92,16 @@ class Interpreter:
                 error.notes.append("with " + ", ".join(f"{name} = {value}" for name, value in bound))
             raise
         finally:
-            self._repeats = repeats
+            self.repeats = repeats
 
     def _steps_of(self, loop: tree.Loop, scope: Scope, items: list[Value]) -> Iterator[None]:
-        binder, repeats = loop.binders[len(items)], self._repeats
+        binder, repeats = loop.binders[len(items)], self.repeats
         last = len(items) + 1 == len(loop.binders)
         with located(binder.over.span):
             members = items_of(self.evaluate(binder.over, scope))
             limits.check(repeats * len(members), limits.LOOP_STEPS, "steps of loops")
         for member in members:
-            self._repeats = repeats if last and loop.where else repeats * len(members)
+            self.repeats = repeats if last and loop.where else repeats * len(members)
             self._count_step(binder.span)
             _bind(binder, member, scope)
             items.append(member)

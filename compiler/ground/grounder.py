@@ -208,7 +208,8 @@ class Grounder:
             constraints, terms = stencil.ground(scope, Origin(name, statement.span, loop_values(statement.loop, items)))
             self._constraints += constraints
             self._terms += terms
-            limits.check(len(self._constraints) + len(self._terms), limits.RULES, "constraints and terms")
+            made = len(self._constraints) + len(self._terms)
+            limits.check(max(made, self._interpreter.repeats), limits.RULES, "constraints and terms")
 
         self._interpreter.each(statement.loop, self._scope, step)
 

@@ -90,7 +90,8 @@ class Stencil:
 
     def _pattern(self, cut: _Cut, scope: Scope, values: Sequence[Value]) -> _Pattern:
         """Grounded on stand-ins, it owes nothing to this step's variables being read elsewhere in the body too."""
-        stand_ins = {v.node: variable(v.node.index, v.node.domain) for v in values if type(v) is Sym}
+        read = (value.node for value in values if type(value) is Sym)
+        stand_ins: dict[Node, Node] = {node: variable(node.index, node.domain) for node in read if type(node) is Var}
         filled = {
             _hole_name(at): dataclasses.replace(value, node=stand_ins[value.node]) if type(value) is Sym else value
             for at, value in enumerate(values)

@@ -36,6 +36,7 @@ TOO_LARGE = {
     "loop parts": ("constraint true for " + ", ".join(["i in 1..1"] * 1000), "parts in one loop"),
     "score": (X + "factor 1e308 * x", "can exceed"),
     "overflow": (X + "factor 10**400 - (exp(1) + x)", "too large or too small"),
+    "rules": (X + "constraint x != i + j for i in 1..5000, j in 1..5000", "constraints and terms"),
     "digits": ("factor " + "9" * 5000, "digits"),
 }
 

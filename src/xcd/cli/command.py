@@ -43,7 +43,7 @@ def _status(work: Callable[[], None]) -> int:
             # Results carry their warnings, and the commands print those.
             warnings.simplefilter("ignore", XcdWarning)
             warnings.simplefilter("default", DataWarning)
-            warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
             work()
         sys.stdout.flush()
     except XcdError as error:
