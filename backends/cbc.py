@@ -22,7 +22,7 @@ from xcd.dsl.errors import Unsupported
 
 # Preprocessing is off throughout: cut short by the time limit, it calls a feasible problem infeasible.
 _ALWAYS = "-preprocess off -ratioGap 0 -allowableGap 0 -increment 1e-7 -timeMode elapsed"
-_HASHED = "-presolve off -cuts off -heuristics off -strong 0"
+_HASHED = "-presolve off -cuts off -heuristics off -strong 0 -costStrategy length"
 _SHORT = "-cuts off -heuristics off -strong 0 -maxNodes 2000"
 # How long after its own time limit CBC is killed.
 _GRACE_SECONDS = 0.7

@@ -50,8 +50,7 @@ def solve(problem: Problem) -> Outcome:
         points = [np.array(solver.response_proto.solution, dtype=np.float64)] if found else []
     if status == cp_model.MODEL_INVALID:
         raise RuntimeError(model.validate())
-    if problem.objective is None and len(points) >= problem.wanted:
-        return Outcome("solved", points)
-    if status == cp_model.OPTIMAL:
-        return Outcome("exhausted" if problem.objective is None else "solved", points)
-    return Outcome("exhausted" if status == cp_model.INFEASIBLE else "stopped", points)
+    cut_short = problem.objective is None and len(points) >= problem.wanted
+    if cut_short or (status == cp_model.OPTIMAL and problem.objective is not None):
+        return Outcome("solved", points, exact=True)
+    return Outcome("exhausted" if status in (cp_model.OPTIMAL, cp_model.INFEASIBLE) else "stopped", points, exact=True)

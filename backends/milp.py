@@ -1,4 +1,4 @@
-"""The oracle around any MILP solver. Each point is rechecked exactly; a false one is excluded and the search goes on."""
+"""The oracle around any MILP solver. It rechecks each point exactly, and excludes a false one."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ from xcd.compiler.milp import gates
 from xcd.compiler.milp.linear import total
 from xcd.compiler.milp.lower import Milp, lower
 from xcd.compiler.milp.parity import Equations, add_parities
-from xcd.compiler.milp.program import UNIT, Program
+from xcd.compiler.milp.program import UNIT, WIDEST_TRUSTED, Program
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node
-from xcd.dsl.errors import OutOfBudget
+from xcd.dsl.errors import OutOfBudget, Unsupported
 
 # Solvers' tolerances are absolute, so the objective's largest coefficient is brought between these powers of two.
 _OBJECTIVE_EXPONENTS = (10, 26)
@@ -112,7 +112,16 @@ class MilpOracle:
         seconds = max(budget.seconds_left, 1e-3)
         outcome = self._solver(replace(problem, seconds=seconds))
         # A solver that is cut short can mistake that for a proof.
-        return replace(outcome, status="stopped") if budget.seconds_left < 0.05 * seconds else outcome
+        if budget.seconds_left < 0.05 * seconds:
+            return replace(outcome, status="stopped")
+        if outcome.exact or problem.program.widest <= WIDEST_TRUSTED:
+            return outcome
+        if outcome.status == "exhausted":
+            raise Unsupported(
+                f"this model has numbers of {problem.program.widest.bit_length()} bits, on which a floating-point "
+                "solver's proof that there is no other solution can be false; use `--backend cms` or `cpsat`"
+            )
+        return outcome if problem.objective is None else replace(outcome, status="stopped")
 
 
 def _scaled(objective: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -14,6 +14,7 @@ from xcd.backends.milp import MilpOracle
 from xcd.backends.protocol import Backend, Oracle
 from xcd.compiler import nodes as n
 from xcd.compiler.milp.lower import check_terms
+from xcd.compiler.milp.program import WIDEST_TRUSTED
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, walk
 from xcd.dsl.errors import Unsupported, UsageError, did_you_mean
@@ -29,11 +30,8 @@ _BUILT_IN = {
     "cpsat": ("ortools", "'xcd-lang[cpsat]'", "CP-SAT, from OR-Tools"),
 }
 _FAMILIES = ("cvxpy", "pulp")
-_PREFERRED: dict[Purpose, tuple[str, ...]] = {
-    "cells": ("cms", "cpsat", "cbc", "highs"),
-    "solve": ("cms", "cbc", "highs"),
-    "optimise": ("cbc", "highs"),
-}
+_SAT_FIRST = ("cms", "cpsat", "cbc")
+_LP_FIRST = ("cbc",)
 
 
 def open_oracle(name: str, model: GroundModel, bits: Sequence[Node] = (), purpose: Purpose = "solve") -> Oracle:
@@ -43,10 +41,7 @@ def open_oracle(name: str, model: GroundModel, bits: Sequence[Node] = (), purpos
 def resolve(name: str, model: GroundModel, purpose: Purpose) -> str:
     """The backend that `name` stands for. One that the user named is never swapped for another."""
     if name == "auto":
-        # Counting arguments, such as n + 1 values in n places, are at once plain to an LP and very hard for SAT.
-        if purpose == "solve" and _counts(model):
-            return next(name for name in _PREFERRED["optimise"] if _fault(name) is None)
-        name = next((name for name in _PREFERRED[purpose] if _fault(name) is None), "highs")
+        name = next((name for name in _preferred(model, purpose) if _fault(name) is None), "highs")
     _backend(name)
     if purpose == "optimise" and (name in ("cbc", "highs", "cpsat") or name.partition(":")[0] in _FAMILIES):
         check_terms(model)
@@ -62,10 +57,18 @@ def installed() -> list[tuple[str, bool, str]]:
     return [(name, (fault := _fault(name)) is None, fault or note) for name, note in notes.items()]
 
 
-def _counts(model: GroundModel) -> bool:
-    nodes = walk(constraint.node for constraint in model.constraints)
-    return not any(isinstance(node, n.Xor | n.Bit | n.Product) for node in nodes) and any(
-        isinstance(node, n.Sum | n.AllDifferent) for node in nodes
+def _preferred(model: GroundModel, purpose: Purpose) -> tuple[str, ...]:
+    roots = [constraint.node for constraint in model.constraints]
+    scored = [node for term in model.terms for node in term.nodes] if purpose == "optimise" else []
+    nodes = walk([*model.variables, *roots, *scored])
+    if purpose == "cells" or any(not node.real and node.width > WIDEST_TRUSTED for node in nodes):
+        return _SAT_FIRST
+    if purpose == "optimise" and model.terms:
+        return _LP_FIRST
+    # Counting arguments, such as n + 1 values in n places, are at once plain to an LP and very hard for SAT.
+    counts = any(isinstance(node, n.Sum | n.AllDifferent) for node in nodes)
+    return (
+        _LP_FIRST if counts and not any(isinstance(node, n.Xor | n.Bit | n.Product) for node in nodes) else _SAT_FIRST
     )
 
 

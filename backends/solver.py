@@ -29,10 +29,14 @@ class Problem:
 
 @dataclass(frozen=True)
 class Outcome:
-    """ "solved": the last point is optimal. "exhausted": there are no points but these. "stopped": nothing is proven."""
+    """When "solved", the last point is optimal; when "exhausted", there are no others; "stopped" proves nothing.
+
+    `exact` says that the solver works in integers, so that its proofs hold at any width.
+    """
 
     status: Literal["solved", "exhausted", "stopped"]
     points: Sequence[NDArray[np.float64]] = ()
+    exact: bool = False
 
 
 Solver = Callable[[Problem], Outcome]

@@ -27,5 +27,5 @@ class OracleEngine(Engine):
         details = {"backend": self._backend, "oracle_calls": self._oracle.calls}
         if answer.verdict == "yes":
             return Best(answer.row, True, Report(self.name, "exact", f"proved best by {self._backend}", details))
-        method = f"the best that {self._backend} found in the time"
+        method = f"the best that {self._backend} found, not proven"
         return Best(answer.row, False, Report(self.name, "estimate", method, details))

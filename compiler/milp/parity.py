@@ -34,9 +34,10 @@ class Equations:
     def __init__(self, program: Program) -> None:
         self._by_pivot: dict[int, int] = {}
         for row in program.rows:
-            if row.lo is not None and row.lo == row.hi and all(program.columns[at].integer for at in row.terms):
-                if rest := self._rest(_mask(row.terms, row.lo)):
-                    self._by_pivot[rest.bit_length()] = rest
+            if row.lo is None or row.lo != row.hi or not all(program.columns[at].integer for at in row.terms):
+                continue
+            if rest := self._rest(_mask(row.terms, row.lo)):
+                self._by_pivot[rest.bit_length()] = rest
 
     def _rest(self, mask: int) -> int:
         while mask.bit_length() in self._by_pivot:

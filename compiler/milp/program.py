@@ -9,21 +9,25 @@ from xcd.compiler.milp.linear import ONE, Column, Linear, Row, combine, number
 
 # Solvers take a column within about 1e-6 of an integer as whole, so larger coefficients let wrong points through.
 WIDEST = 1 << 16
-_RADIX = 1 << 10
+# Rows tied by carries need a small radix: with a large one, CBC often calls a feasible problem infeasible.
+_RADIX = 16
+# Beyond this, the rows with carries are still exact, but solvers in floating point were seen to give false proofs.
+WIDEST_TRUSTED = 1 << 25
 # The first column is fixed at 1. It carries the objective's constant, which some readers of files would drop.
 UNIT = 0
 
 
 @dataclass
 class Program:
-    """`label` names the rows that are being written."""
+    """`label` names the rows that are being written. `widest` is the largest coefficient that was split in digits."""
 
     columns: list[Column] = field(default_factory=lambda: [Column("_one", 1, 1, False)])
     rows: list[Row] = field(default_factory=list)
     label: str = "_row"
+    widest: int = 0
 
     def copy(self) -> Program:
-        return Program(self.columns.copy(), self.rows.copy())
+        return Program(self.columns.copy(), self.rows.copy(), widest=self.widest)
 
     def column(self, name: str, lo: int = 0, hi: int = 1, integer: bool = True) -> Linear:
         if lo == hi:
@@ -71,7 +75,8 @@ class Program:
 
     def equal(self, value: Linear, other: Linear | int) -> None:
         rest = value - other
-        while rest.lo <= 0 <= rest.hi and _wide(rest):
+        limit = self._limit(rest)
+        while rest.lo <= 0 <= rest.hi and _largest(rest) > limit:
             low, high = self.split(rest, _RADIX)
             carry = self.column("_carry", low.lo // _RADIX, low.hi // _RADIX)
             self.equal(low, _RADIX * carry)
@@ -106,9 +111,17 @@ class Program:
             value = self.expression(terms, value.constant // common).known_within(
                 value.lo // common, value.hi // common
             )
-        while _wide(value):
+        limit = self._limit(value)
+        while _largest(value) > limit:
             value = self.shifted(value, _RADIX)[0]
         return value if value.terms else number(value.constant)
+
+    def _limit(self, value: Linear) -> int:
+        """The largest coefficient to leave in the rows for `value`."""
+        if _largest(value) <= WIDEST:
+            return WIDEST
+        self.widest = max(self.widest, _largest(value))
+        return _RADIX
 
     def exactly_one(self, names: list[str], integer: bool = True) -> list[Linear]:
         """New indicators, of which one holds."""
@@ -120,5 +133,5 @@ class Program:
         return indicators
 
 
-def _wide(value: Linear) -> bool:
-    return max(map(abs, value.terms.values()), default=0) > WIDEST
+def _largest(value: Linear) -> int:
+    return max(map(abs, value.terms.values()), default=0)

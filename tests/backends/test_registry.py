@@ -22,6 +22,15 @@ def test_auto_picks_by_purpose():
     assert [resolve("auto", KNAPSACK, purpose) for purpose in ("cells", "optimise")] == ["cms", "cbc"]
 
 
+def test_no_floating_point_proof_is_taken_on_wide_numbers():
+    model = ground("var x: 0..2**40\nvar s: bool\nconstraint s -> x == 123456789012\nfactor s")
+    assert open_oracle("cbc", model).optimise(model.start, Budget()).verdict == "unknown"
+    assert open_oracle("auto", model, purpose="optimise").optimise(model.start, Budget()).verdict == "yes"
+    impossible = ground("var x: 0..2**40\nvar y: 0..2**40\nconstraint x < y and y < x")
+    with pytest.raises(Unsupported, match="41 bits"):
+        open_oracle("cbc", impossible).solve(Budget())
+
+
 def test_a_wrong_name_is_refused_with_the_choices():
     with pytest.raises(UsageError, match="did you mean `highs`"):
         resolve("hihgs", KNAPSACK, "solve")
