@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# An editable install leaves these uncompiled, which costs each command a second where Python may not write bytecode.
+SOURCE := backends compiler dsl engines formats learning src/xcd
 
 .PHONY: demo test lint
 
@@ -24,8 +26,10 @@ $(BIN)/python:
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e .
+	$(BIN)/python -m compileall -q $(SOURCE)
 	touch $@
 
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e '.[$*]'
+	$(BIN)/python -m compileall -q $(SOURCE)
 	touch $@

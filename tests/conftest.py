@@ -17,7 +17,7 @@ class Outcome:
 @pytest.fixture
 def cli(tmp_path, monkeypatch):
     """Runs the command in this process, from an empty folder."""
-    from typer.testing import CliRunner
+    from click.testing import CliRunner
 
     from xcd.cli.app import app
 

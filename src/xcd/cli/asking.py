@@ -10,9 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
-
 from xcd.cli import output
+from xcd.cli.command import Option
 from xcd.cli.options import ModelFlags, Output, ReportFile, RunFlags
 from xcd.dsl.errors import Interrupted, NoSolution, OutOfBudget
 

@@ -1,4 +1,7 @@
-"""What every command shares: groups of flags, and errors as messages with an exit status."""
+"""Commands from annotated functions, with errors as messages and an exit status.
+
+Typer does the first half too, but its imports alone would take half of the time in which `xcd check` answers.
+"""
 
 from __future__ import annotations
 
@@ -8,33 +11,55 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args, get_origin
 
-import typer
+import click
 
 from xcd.dsl.errors import DataWarning, NoSolution, OutOfBudget, UsageError, XcdError, XcdWarning
 
 _STATUS = {UsageError: 2, NoSolution: 3, OutOfBudget: 4}
 
 
-def command(function: Callable[..., None]) -> Callable[..., None]:
-    """`function` as Typer takes it: a parameter whose type is a dataclass becomes that class's fields."""
+class Option:
+    """Marks a parameter as a flag, which is named after it unless `names` are given."""
+
+    def __init__(self, *names: str, help: str, metavar: str | None = None) -> None:
+        self.names, self.help, self.metavar = names, help, metavar
+
+
+class Argument(Option):
+    """Marks a parameter as positional."""
+
+
+def command(name: str, function: Callable[..., None]) -> click.Command:
+    """A command of `function`'s annotated parameters. One whose type is a dataclass stands for that class's fields."""
     own = inspect.signature(function, eval_str=True).parameters.values()
     groups: dict[str, Any] = {p.name: p.annotation for p in own if dataclasses.is_dataclass(p.annotation)}
 
     def run(**given: Any) -> None:
-        for name, group in groups.items():
-            given[name] = group(**{field.name: given.pop(field.name) for field in dataclasses.fields(group)})
-        raise typer.Exit(_status(lambda: function(**given)))
+        for title, group in groups.items():
+            given[title] = group(**{field.name: given.pop(field.name) for field in dataclasses.fields(group)})
+        sys.exit(_status(lambda: function(**given)))
 
     flat = [p for p in own if p.name not in groups]
     flat += [p for group in groups.values() for p in inspect.signature(group, eval_str=True).parameters.values()]
-    # Arguments keep the order of the function's parameters, so MODEL comes first.
     flat.sort(key=lambda p: p.name != "model")
-    run.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
-    run.__annotations__ = {p.name: p.annotation for p in flat}
-    run.__doc__ = function.__doc__
-    return run
+    marks = [get_args(p.annotation)[1] for p in flat]
+    text = [function.__doc__, *(f"{mark.metavar}: {mark.help}" for mark in marks if isinstance(mark, Argument))]
+    return click.Command(name, callback=run, params=list(map(_parameter, flat)), help="\n\n".join(filter(None, text)))
+
+
+def _parameter(parameter: inspect.Parameter) -> click.Parameter:
+    kind, mark = get_args(parameter.annotation)
+    required = parameter.default is parameter.empty
+    if isinstance(mark, Argument):
+        return click.Argument([parameter.name], required=required)
+    names = [*(mark.names or [f"--{parameter.name.replace('_', '-')}"]), parameter.name]
+    if kind is bool:
+        return click.Option(names, is_flag=True, help=mark.help)
+    repeated, kind = get_origin(kind) is tuple, (get_args(kind) or [kind])[0]
+    start: dict[str, Any] = {"required": True} if required else {"default": parameter.default, "show_default": True}
+    return click.Option(names, type=kind, multiple=repeated, metavar=mark.metavar, help=mark.help, **start)
 
 
 def _status(work: Callable[[], None]) -> int:

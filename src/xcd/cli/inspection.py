@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Annotated
 
-from typer import Option
-
 from xcd.cli.asking import alarm
+from xcd.cli.command import Option
 from xcd.cli.options import ModelFlags, RunFlags, Seed
 from xcd.cli.output import warn
 

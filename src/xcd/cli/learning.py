@@ -9,10 +9,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
-
 from xcd.cli import output
 from xcd.cli.asking import alarm
+from xcd.cli.command import Argument, Option
 from xcd.cli.options import Json, ModelFlags, Output, Plot, ReportFile, RunFlags
 from xcd.dsl.errors import Interrupted, OutOfBudget, UsageError
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
-from typer import Argument, Option
+from xcd.cli.command import Argument, Option
 
 if TYPE_CHECKING:
     from xcd.api.model import Model
@@ -26,13 +26,13 @@ Seed = Annotated[int | None, Option(metavar="S", help="The same seed gives the s
 class ModelFlags:
     model: Annotated[str, Argument(metavar="MODEL", help="An .xcd, .uai or DIMACS .cnf file.")]
     data: Annotated[
-        list[str] | None, Option(metavar="F", help="F.json for many names, or name=F.csv for one. Repeatable.")
-    ] = None
+        tuple[str, ...], Option(metavar="F", help="F.json for many names, or name=F.csv for one. Repeatable.")
+    ] = ()
     define: Annotated[
-        list[str] | None, Option("-D", metavar="NAME=VALUE", help="One data value; wins over files. Repeatable.")
-    ] = None
+        tuple[str, ...], Option("-D", metavar="NAME=VALUE", help="One data value; wins over files. Repeatable.")
+    ] = ()
     params: Annotated[str | None, Option(metavar="W.json", help="Weights.")] = None
-    given: Annotated[list[str] | None, Option(metavar="EXPR", help="Evidence: any constraint. Repeatable.")] = None
+    given: Annotated[tuple[str, ...], Option(metavar="EXPR", help="Evidence: any constraint. Repeatable.")] = ()
     evidence: Annotated[str | None, Option(metavar="F", help="A UAI model's evidence file.")] = None
 
     def open(self) -> Model:
@@ -43,8 +43,8 @@ class ModelFlags:
         from xcd.dsl.parser import parse_expression
         from xcd.formats.data import from_definition
 
-        sources = [*map(_data_file, self.data or ()), *map(from_definition, self.define or ())]
-        evidence = tuple(parse_expression(Source("--given", text)) for text in self.given or ())
+        sources = [*map(_data_file, self.data), *map(from_definition, self.define)]
+        evidence = tuple(parse_expression(Source("--given", text)) for text in self.given)
         return Model(read_program(self.model, sources, self.evidence), self.params, evidence)
 
 

@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
-from typer import Option
-
 from xcd.cli.asking import AnswerFlags, answers
+from xcd.cli.command import Option
 from xcd.cli.options import Json, ModelFlags, Plot, RunFlags
 from xcd.cli.output import destination, to_json
 from xcd.dsl.errors import OutOfBudget, UsageError
@@ -76,7 +75,7 @@ def marginals(
     source: ModelFlags,
     run: RunFlags,
     flags: AnswerFlags,
-    only: Annotated[list[str] | None, Option(metavar="NAME", help="An array or a cell. Repeatable.")] = None,
+    only: Annotated[tuple[str, ...], Option(metavar="NAME", help="An array or a cell. Repeatable.")] = (),
     as_json: Json = False,
     format: Annotated[str | None, _format("text, json, or mar for the UAI competition's form")] = None,
     plot: Plot = None,
@@ -92,7 +91,7 @@ def marginals(
     if only and format == "mar":
         raise UsageError("the MAR form holds every variable, so it does not go with --only")
     _check_plot(plot, flags)
-    with answers("marginals", functools.partial(Model.marginals, only=only or ()), source, run, flags) as found:
+    with answers("marginals", functools.partial(Model.marginals, only=only), source, run, flags) as found:
         _write(found, flags, format, fields, _mar if format == "mar" else str)
         if plot:
             found[0].plot(plot)
