@@ -71,7 +71,8 @@ class Session:
                 self._raise_if_marked(self._printed)
             if found is not None or conflicts is not None:
                 return found, truths
-            if time.monotonic() - start < 0.5 * limits.get("time_limit", math.inf):
+            # It stopped with no limit in reach, which is all that a thread other than the main one sees of Ctrl-C.
+            if left == math.inf or (left > _SLICE_SECONDS and time.monotonic() - start < _SLICE_SECONDS / 2):
                 raise KeyboardInterrupt
         return None, None
 

@@ -77,7 +77,8 @@ class Cnf:
     def literal(self, node: Node) -> int:
         """The literal of a truth value."""
         if node not in self._literals:
-            self._literals[node] = self.integer(node).at_least(1)
+            negated = isinstance(node, n.Not)
+            self._literals[node] = -self.literal(node.args[0]) if negated else self.integer(node).at_least(1)
         return self._literals[node]
 
     def integer(self, root: Node) -> Integer:

@@ -20,6 +20,8 @@ Implied = dict[Var, Domain] | None
 
 def tighten(model: GroundModel) -> GroundModel:
     """The same model over the same columns. One that is seen to have no solution is returned as it is."""
+    if all(old.width <= 2 for old in model.variables):
+        return model  # Any solver fixes such variables by itself, and faster.
     known: dict[Var, Domain] = {}
     for _ in range(_ROUNDS):
         before = dict(known)

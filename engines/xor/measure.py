@@ -47,10 +47,10 @@ class Measure:
 
 
 def search(hasher: Hasher, rng: Generator, spent: Spent) -> Iterator[tuple[int, Listed]]:
-    """Nested cells with their numbers of XORs, bisecting towards one of a handful of solutions."""
-    key = fresh_key(rng)
-    too_few, enough = 0, len(hasher.bits) + 1
-    xors = (enough + 1) // 2
+    """Nested cells with their numbers of XORs, closing in on one of a handful of solutions."""
+    key, bits = fresh_key(rng), len(hasher.bits)
+    too_few, enough = 0, bits + 1
+    xors = max(1, bits - 4)
     while too_few < xors < enough:
         cell = spent.note(hasher(Request(key, xors, _SEARCH_LIMIT)), hasher.budget)
         yield xors, cell
@@ -61,8 +61,14 @@ def search(hasher: Hasher, rng: Generator, spent: Spent) -> Iterator[tuple[int, 
             return
         else:
             enough = xors
-        near = cell.status == "complete" and size
-        xors = max(too_few + 1, xors - round(math.log2(12 / size))) if near else (too_few + enough) // 2
+        if cell.status == "complete" and size:
+            xors = max(too_few + 1, xors - round(math.log2(12 / size)))
+        elif too_few < bits - 10 < enough:
+            # Nearly as many XORs as bits leave little to search, and dense sets end here.
+            xors = bits - 10
+        else:
+            # Few XORs are cheap too, and each overflow is a lower bound in case time runs out.
+            xors = min(max(16, 2 * too_few), (too_few + enough) // 2)
 
 
 def guess_from(found: list[tuple[int, Listed]]) -> tuple[Guess, Assignments]:

@@ -45,7 +45,9 @@ def plan(space: Hashed, count: int, settings: Settings, rng: Generator, spent: S
     if settings.reuse_cells:
         xors = max(1, round(found.size - math.log2(_whole_cell_size(space, count * 2 ** (found.size - found.weight)))))
     else:
-        xors = max(1, round(found.weight - math.log2(_SLOTTED_CELL if space.hasher.backend in _LISTS_IN_ONE_SEARCH else 2)))
+        xors = max(
+            1, round(found.weight - math.log2(_SLOTTED_CELL if space.hasher.backend in _LISTS_IN_ONE_SEARCH else 2))
+        )
     size, weight = 2 ** (found.size - xors) * found.size_ratio, 2 ** (found.weight - xors) * found.weight_ratio
     limit = math.ceil(room_for(size, _OVERFLOW_OF_LIMIT))
     if settings.reuse_cells:

@@ -76,13 +76,13 @@ class Spaces:
             self._first = progress.note(first(Request((), 0, PIVOT)), budget)
         scores = self.model.score(self._first.rows, theta)
         if self._first.status == "complete":
-            return Whole(self._first.rows, scores, 0.0)
+            return Whole(self._first.rows[scores > -np.inf], scores[scores > -np.inf], 0.0)
         ceiling = Ceiling(self.model, theta)
         progress.low = float(np.logaddexp.reduce(scores))
         progress.high = ceiling.score_of(ceiling.total.hi) + len(self._bits) * LN2
         if ceiling.total.width == 1:
             embedding = Embedding(ceiling, ceiling.total.hi, 0)
-            guess = self._searched(self._plain, ceiling, rng, progress)[0]
+            guess = self._searched(self._plain, ceiling.theta, rng, progress)[0]
             return Hashed(self._plain, embedding, guess, 0.0)
         return self._weighted(ceiling, progress)
 
@@ -107,21 +107,18 @@ class Spaces:
             if cell.status == "complete":
                 return Whole(cell.rows, self.model.score(cell.rows, ceiling.theta), tail)
         if survey is None:
-            survey = self._searched(plain, None, np.random.default_rng(0), progress)
+            survey = self._searched(plain, ceiling.theta, np.random.default_rng(0), progress)
             self._survey = self._survey if tail else survey
         return _embedded(plain, ceiling, top, survey[0], survey[1] if len(survey[1]) else answer.row[None], tail)
 
-    def _searched(
-        self, hasher: Hasher, flat: Ceiling | None, rng: Generator, progress: Progress
-    ) -> tuple[Guess, Assignments]:
-        """A rough size and some uniform members. Where all weights are equal (`flat`), it raises the lower bound."""
+    def _searched(self, hasher: Hasher, theta: Theta, rng: Generator, progress: Progress) -> tuple[Guess, Assignments]:
+        """A rough size and some uniform members. On the way it raises the lower bound."""
         found = []
         for xors, cell in search(hasher, rng, progress):
             found.append((xors, cell))
-            if flat and len(cell.rows):
-                # A nested cell's size times 2 ** xors is a martingale, so Ville's inequality covers the whole search.
-                least = math.log(len(cell.rows) * SEARCH_SHARE * self._settings.delta) + xors * LN2
-                progress.low = max(progress.low, least + flat.score_of(flat.total.hi))
+            # A nested cell's weight times 2 ** xors is a martingale, so Ville's inequality covers the whole search.
+            weight = float(np.logaddexp.reduce(self.model.score(cell.rows, theta), initial=-np.inf))
+            progress.low = max(progress.low, weight + xors * LN2 + math.log(SEARCH_SHARE * self._settings.delta))
         return guess_from(found)
 
 

@@ -13,13 +13,15 @@ from xcd.compiler.cnf.lower import lower
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, Var, domain_of
 from xcd.compiler.passes.onehot import one_hot_groups
+from xcd.engines.xor.gates import gate_inputs
 
 _CONFLICTS = 300
+_BLOCK = 400
 _MOST_RANKED = 40
 
 
 def identifying_bits(model: GroundModel, compact: bool) -> list[Node]:
-    """The binary codes of the projection's variables, less those that one constraint fixes from the others.
+    """The binary codes of the projection's variables, less those that an equation or a gate fixes from the others.
 
     `compact` codes are shorter but not linear in the variables, which suits a SAT solver and not a MILP solver.
     """
@@ -28,7 +30,7 @@ def identifying_bits(model: GroundModel, compact: bool) -> list[Node]:
     required, builder = list(_required(model)), Builder()
     choices = [group for group in one_hot_groups(model) if compact and all(member in coded for member in group)]
     # Members of a choice count as defined, from nothing.
-    sources: dict[Var, Sequence[Var]] = {member: () for group in choices for member in group}
+    sources = gate_inputs(required, coded) | {member: () for group in choices for member in group}
     for group in map(_determining_group, required):
         if group and all(member in coded for member in group):
             _define_one(group, sources)
@@ -111,13 +113,16 @@ def independent_support(model: GroundModel, bits: Sequence[Node], budget: Budget
     for same, bit in zip(agree, cnf.bits, strict=True):
         formula.add(-same, -bit, twin(bit))
         formula.add(-same, bit, -twin(bit))
-    kept = []
-    with open_session(formula, budget) as session:
-        # Later variables tend to be the outputs of earlier ones.
-        for at in reversed(range(len(bits))):
-            budget.check_time()
-            differ, _ = session.solve([*agree[:at], cnf.bits[at], -twin(cnf.bits[at])], _CONFLICTS)
-            if differ is not False:
-                kept.append(bits[at])
-                session.solver.add_clause([agree[at]])
-    return kept[::-1]
+    kept: list[int] = []
+    # Later variables tend to be the outputs of earlier ones. Each block has a solver of its own, in which the
+    # agreements outside the block are facts, since thousands of assumptions would cost more than the proofs.
+    for start in reversed(range(0, len(bits), _BLOCK)):
+        with open_session(formula, budget) as session:
+            session.solver.add_clauses([[agree[at]] for at in (*range(start), *kept)])
+            for at in reversed(range(start, min(start + _BLOCK, len(bits)))):
+                budget.check_time()
+                differ, _ = session.solve([cnf.bits[at], -twin(cnf.bits[at]), *agree[start:at]], _CONFLICTS)
+                if differ is not False:
+                    kept.append(at)
+                    session.solver.add_clause([agree[at]])
+    return [bits[at] for at in reversed(kept)]

@@ -180,6 +180,20 @@ def test_fewer_bits_still_tell_solutions_apart(text, compact):
         assert len(set(zip(*evaluate(chosen, rows), strict=True))) == len(rows)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_gates_among_clauses_are_not_hashed(seed):
+    rng, lines = np.random.default_rng(seed), []
+    for gate in range(5, 11):
+        a, b = rng.choice(np.arange(1, gate), 2, replace=False) * rng.choice([-1, 1], 2)
+        both, one = [[-gate, a], [-gate, b], [gate, -a, -b]], [[-gate, a, b], [-gate, -a, -b], [gate, -a, b]]
+        # The last form is an XOR gate that lacks a clause, and so defines nothing.
+        lines += both if gate % 3 == 0 else [*one, [gate, a, -b]] if gate % 3 == 1 else one
+    text = f"p cnf 10 {len(lines)}\n" + "".join(f"{' '.join(map(str, line))} 0\n" for line in lines)
+    model = parse_dimacs(Source("f.cnf", text))
+    rows, bits = solutions(model), identifying_bits(model, compact=False)
+    assert len(bits) == 6 and len(set(zip(*evaluate(bits, rows), strict=True))) == len(rows)
+
+
 def test_row_reduction_keeps_the_cell():
     points = np.stack(grid([np.arange(2)] * 5), axis=1)
     for seed in range(60):
