@@ -86,14 +86,16 @@ def _attempt(folder: Path, columns: int, deadline: float, options: str, at_most:
     limit, timeout = (f"-seconds {seconds}", seconds + _GRACE_SECONDS) if math.isfinite(seconds) else ("", None)
     # Relative paths, because CBC cannot read a path with a space in it.
     command = [executable(), *f"problem.lp {_ALWAYS} {options} {limit} -solve".split()]
-    run = functools.partial(subprocess.run, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout)
+    run = functools.partial(
+        subprocess.run, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=timeout
+    )
     try:
         status = run([*command, "-solution", "point"]).returncode
         if status == 0 and (folder / "point").exists():
             outcome = _read((folder / "point").read_text(encoding="ascii"), columns)
             return outcome if time.monotonic() - start < 0.95 * seconds else Outcome("stopped", outcome.points)
         # When the bounds alone refute a problem, CBC crashes on writing the solution, and its log is lost.
-        if status == -signal.SIGSEGV and b"Problem is infeasible - tighten" in run(command).stdout:
+        if status == -signal.SIGSEGV and "Problem is infeasible - tighten" in run(command).stdout:
             return Outcome("exhausted")
     except subprocess.TimeoutExpired:
         return Outcome("stopped")

@@ -65,7 +65,9 @@ class MilpOracle:
                         program.at_least(total(1 - b if on else b for b, on in zip(milp.bits, bits, strict=True)), 1)
         except OutOfBudget:
             status = "stopped"
-        rows = np.array(list(found.values()), dtype=self._model.dtype).reshape(len(found), len(self._model.variables))
+        rows: Assignments = np.array(list(found.values()), dtype=self._model.dtype).reshape(
+            len(found), len(self._model.variables)
+        )
         if len(rows) > limit:
             return Cell(rows[: limit + 1], "overflow")
         return Cell(rows, "complete" if status == "exhausted" else "unknown")
