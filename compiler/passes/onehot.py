@@ -78,6 +78,6 @@ def _tables(keys: tuple[Var, ...], fixed: bool, entries: Sequence[tuple[tuple[in
             tables.append(Term(keys, np.zeros(shape), None if fixed else np.zeros(shape, np.intp), TRUE, term.origin))
         table = tables[depth]
         table.coefficient[cell] = term.coefficient
-        if table.slot is not None:
+        if table.slot is not None and term.slot is not None:
             table.slot[cell] = term.slot
     return tables

@@ -62,8 +62,10 @@ class Beliefs:
         for _ in range(int(np.clip(_MOST_WORK / work, 3, _ROUNDS))):
             budget.check_time()
             total = np.zeros(len(self.logs))
-            for part in (self.flags, self.bands, *stacks):
-                part.update(self.logs, total)
+            self.flags.update(self.logs, total)
+            self.bands.update(self.logs, total)
+            for stack in stacks:
+                stack.update(self.logs, total)
             total -= np.repeat(np.logaddexp.reduceat(total, self.starts[:-1]), sizes)
             change, self.logs = np.abs(np.exp(total) - np.exp(self.logs)).max(), total
             if change < _SETTLED / 100 and self.bands.drift < _SETTLED:

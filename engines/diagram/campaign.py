@@ -60,6 +60,7 @@ class Campaign:
         chosen = merits.index(max(merits))
         self._sweeper, self.program = sweepers[chosen], programs[chosen]
         self._latest = trials[chosen]
+        self._pilot_width = self.width_for(_PILOT_WORK)
 
     def generator(self) -> np.random.Generator:
         return np.random.default_rng(self._seed.spawn(1)[0])
@@ -80,7 +81,7 @@ class Campaign:
 
         `worth` is taken to grow in proportion to the work, as the reciprocal of a variance does.
         """
-        pool = self.run(self.width_for(_PILOT_WORK), _PILOT_SWEEPS, masses, paths)
+        pool = self.run(self._pilot_width, _PILOT_SWEEPS, masses, paths)
         limit, planned = _USUAL_WORK, False
         while not pool.exact:
             spent, value = sum(sweep.work for sweep in pool.sweeps), worth(pool)

@@ -108,7 +108,7 @@ class Residue(_Linear):
         if self._modulus >= 2**60:
             total = total.astype(object)
         total = (total + (self._constant if before is None else before)) % self._modulus
-        return (total >> self._shift).astype(self._result) if step == self._last else total
+        return np.right_shift(total, self._shift).astype(self._result) if step == self._last else total
 
 
 class Test(_Linear):

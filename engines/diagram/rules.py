@@ -77,7 +77,7 @@ class Local:
             if index is None:
                 rest.append((scale, node))
             else:
-                column = self.columns[node].astype(dtype, copy=False) * scale
+                column: Column = self.columns[node].astype(dtype, copy=False) * scale
                 tables[index] = tables[index] + column if index in tables else column
         return tables, rest
 
