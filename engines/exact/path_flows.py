@@ -74,6 +74,7 @@ def _row(node: Node) -> Row | None:
     inner = node.args[0] if negated else node
     if isinstance(inner, n.Var):
         return {inner.index: 1}, 0
+    args: Sequence[Node]
     signs: Sequence[int]
     if isinstance(inner, n.Xor) and len(inner.args) == 2:
         args, signs, total = inner.args, (1, -1 if negated else 1), int(not negated)

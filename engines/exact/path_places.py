@@ -188,7 +188,8 @@ class _Tables:
 
 def _fields(node: Node) -> tuple[Any, ...]:
     """What a node holds beside its arguments. A table counts by identity."""
-    fields = (getattr(node, name) for name in type(node).__match_args__[4:])
+    names: tuple[str, ...] = type(node).__match_args__
+    fields = (getattr(node, name) for name in names[len(Node.__match_args__) :])
     return tuple([id(field) if isinstance(field, np.ndarray) else field for field in fields])
 
 

@@ -66,8 +66,8 @@ def main() -> None:
     parser.add_argument("--pairs", type=Path, required=True, help="aligned FASTA; half of the families are left out")
     parser.add_argument("--matrix", type=Path, required=True, help="a substitution matrix in NCBI's layout")
     parser.add_argument("--engine", choices=["smc", "xor"], default="smc")
-    parser.add_argument("--length", type=int, default=9, help="residues on a fragment's longer side")
-    parser.add_argument("--fragments", type=int, default=30, help="how many to learn from, and to score")
+    parser.add_argument("--length", type=int, default=8, help="residues on a fragment's longer side")
+    parser.add_argument("--fragments", type=int, default=12, help="how many to learn from, and to score")
     parser.add_argument("--samples", type=int, help="for each step of the fit")
     parser.add_argument("--steps", type=int)
     try:

@@ -9,6 +9,7 @@ from numpy.random import SeedSequence
 from support import MODELS, ground
 
 from xcd.compiler.budget import Budget
+from xcd.compiler.milp.lower import lower
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings
 from xcd.engines.exact.alignment import AlignmentEngine
@@ -158,3 +159,10 @@ def test_other_models_are_refused(text):
 def test_the_memory_limit_is_kept():
     with pytest.raises(OutOfBudget):
         AlignmentEngine(ground(PLACES, n=50, m=50), Settings(budget=Budget(memory=10**6)))
+
+
+def test_the_flow_form_lowers_to_the_rows_written_by_hand():
+    ours, by_hand = (lower(ground(text, n=3, m=4)) for text in (FLOW, (MODELS / "alignment_flow.xcd").read_text()))
+    assert len(ours.program.columns) == len(by_hand.program.columns)
+    rows = [sorted((sorted(r.terms.items()), r.lo, r.hi) for r in milp.program.rows) for milp in (ours, by_hand)]
+    assert rows[0] == rows[1]
