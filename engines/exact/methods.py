@@ -25,7 +25,7 @@ Attempt = Callable[[], Engine]
 _LISTING, _ELIMINATION = "listing its solutions", "variable elimination"
 _DIAGRAM, _CLAUSES = "a layered diagram", "compiling its clauses"
 _FEW_VARIABLES = 40
-_SHORT_PATH = 200
+_SHORT_PATH, _NARROW_PATH = 200, 16
 _FEW_ROWS = 1 << 14
 _CHEAP_CELLS = 3e6
 _CHEAP_CELLS_A_VARIABLE = 3000
@@ -64,7 +64,7 @@ class Methods:
             yield _LISTING, partial(ListingEngine, model, self.settings, _FEW_ROWS)
         if kind.logdet:
             yield "the eigenvalues of its kernel", self._spectral
-        elif kind.counting and model.constraints and (len(model.variables) > _SHORT_PATH or not self._cheap_tables):
+        elif kind.counting and model.constraints and (self._long_or_wide or not self._cheap_tables):
             yield "passes over its network of paths", self._paths
         if self._cheap_tables:
             yield _ELIMINATION, self.elimination
@@ -122,6 +122,12 @@ class Methods:
     @property
     def _cells(self) -> float:
         return self._layout.cells if self._layout else math.inf
+
+    @property
+    def _long_or_wide(self) -> bool:
+        """An alignment's tables grow with the square of its width, and its network only with the width."""
+        variables = self.model.variables
+        return len(variables) > _SHORT_PATH or all(variable.width > _NARROW_PATH for variable in variables)
 
     @property
     def _cheap_tables(self) -> bool:

@@ -13,6 +13,7 @@ from xcd.compiler.milp.lower import lower
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings
 from xcd.engines.exact.alignment import AlignmentEngine
+from xcd.engines.exact.engine import ExactEngine
 from xcd.engines.exact.listing import ListingEngine
 
 SEED = SeedSequence(1)
@@ -166,3 +167,9 @@ def test_the_flow_form_lowers_to_the_rows_written_by_hand():
     assert len(ours.program.columns) == len(by_hand.program.columns)
     rows = [sorted((sorted(r.terms.items()), r.lo, r.hi) for r in milp.program.rows) for milp in (ours, by_hand)]
     assert rows[0] == rows[1]
+
+
+@pytest.mark.parametrize("text", [FLOW, PLACES], ids=["flow", "places"])
+def test_the_exact_engine_takes_this_pass_before_dense_tables(text):
+    count = ExactEngine(ground(text, n=12, m=12), Settings()).count(np.zeros(0), SEED)
+    assert (count.count, count.report.details["method"]) == (delannoy(12, 12), "paths")
