@@ -177,7 +177,8 @@ def _open(name: str, model: GroundModel, settings: Settings) -> Engine:
 
 
 def _exact(model: GroundModel, settings: Settings, question: Question, effort: Effort) -> ExactEngine:
-    shown = [node for block in model.declared.values() for node in block.nodes] if question == "marginals" else []
+    counted = model.variables if model.projection is None else [model.variables[at] for at in model.projection]
+    shown = counted if question == "marginals" else ()
     return ExactEngine(model, settings, replace(effort, total_only=question == "count"), shown)
 
 

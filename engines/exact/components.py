@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,7 +30,7 @@ class Part:
 
     model: GroundModel
     columns: list[int]
-    renaming: dict[Node, Node]
+    renaming: Mapping[Node, Node]
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,9 @@ def split(model: GroundModel) -> Split | None:
     constants: dict[Node, Node] = {model.variables[index]: builder.const(value) for index, value in fixed.items()}
     for group, indices in columns.items():
         own = [variable(at, model.variables[index].domain) for at, index in enumerate(indices)]
-        renaming = constants | {model.variables[index]: new for index, new in zip(indices, own, strict=True)}
+        renaming = ChainMap[Node, Node](
+            {model.variables[at]: new for at, new in zip(indices, own, strict=True)}, constants
+        )
         piece = GroundModel(model.variables, tuple(constraints[group]), tuple(terms[group]), start=model.start)
         piece = over_variables(builder, piece, own, renaming)
         if shown is not None and not shown.issuperset(indices):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 # What one core does in a second, roughly.
-_CELLS, _EDGES, _STEPS, _ROWS = 2.5e8, 6e6, 1.3e6, 2e5
+_CELLS, _EDGES, _STEPS, _ROWS = 2.5e8, 4e6, 1e6, 2e5
 
 
 @dataclass(frozen=True)

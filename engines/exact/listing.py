@@ -124,7 +124,8 @@ def _solutions(model: GroundModel, settings: Settings, most_rows: int) -> Assign
         cells += len(rows) * size * (variable.index + 8)
         if size > most_rows or cells > _CELLS_A_ROW * most_rows:
             raise too_many
-        values, evaluator = variable.domain.values().astype(dtype), Evaluator(checks[variable.index])
+        values: Assignments = variable.domain.values().astype(dtype)
+        evaluator = Evaluator(checks[variable.index])
         kept, total = [], 0
         for start in range(0, len(rows) * size, _ROWS_AT_ONCE):
             settings.budget.check_time()

@@ -137,11 +137,11 @@ class Methods:
         return ListingEngine(self.model, self.settings, self.effort.rows)
 
     def elimination(self) -> Engine:
-        from xcd.engines.exact.elimination.engine import EliminationEngine
+        from xcd.engines.exact.elimination.conditioning import eliminate
 
         if self._layout is None:
             raise Unsupported("the model has no form as small tables")
-        return EliminationEngine(self.model, self.settings, self._layout, self.effort.total_only)
+        return eliminate(self.model, self.settings, self._layout, self.effort.total_only)
 
     def diagram(self, effort: Effort | None = None) -> Engine:
         if is_projected(self.model):

@@ -16,7 +16,8 @@ from xcd.engines.base import Settings
 from xcd.engines.exact.clauses.engine import CircuitEngine, ClauseEngine
 from xcd.engines.exact.components import ProductEngine, split
 from xcd.engines.exact.elimination import axes, narrow, plan
-from xcd.engines.exact.elimination.engine import EliminationEngine
+from xcd.engines.exact.elimination.conditioning import ConditionedEngine
+from xcd.engines.exact.elimination.engine import EliminationEngine, Layout
 from xcd.engines.exact.engine import ExactEngine
 from xcd.engines.exact.listing import ListingEngine
 from xcd.formats.dimacs import parse_dimacs
@@ -69,6 +70,16 @@ def test_elimination_on_random_cliques(seed):
     model = ground("\n".join([*lines, "output total = sum(x)", "output top = max(x)"]))
     theta = np.random.default_rng(seed).normal(size=len(model.start)) * rng.choice([0, 1, 1000])
     assert_exact(EliminationEngine(model, Settings()), theta, shown_nodes(model), samples=rng.choice([5, 2000]))
+
+
+@some
+@given(random_models())
+def test_elimination_case_by_case(case):
+    assume(has_tables(case.model))
+    layout = Layout(case.model, Settings())
+    cutset = range(min(2, len(case.model.variables)))
+    assume(layout.graph.feasible)
+    assert_exact(ConditionedEngine(case.model, Settings(), layout, cutset), case.theta, shown_nodes(case.model))
 
 
 def circuit_only(narrow_search):

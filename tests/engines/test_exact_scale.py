@@ -117,6 +117,15 @@ def test_tables_beyond_the_memory_limit_are_refused_before_they_are_made():
         EliminationEngine(ground(GRID, n=18), Settings(budget=Budget(memory=1 << 20)))
 
 
+def test_tables_a_little_beyond_the_memory_limit_are_taken_in_cases():
+    model = ground("var x[1..18]: bool\nfactor 0.1 * (x[i] and x[j]) for i in 1..18, j in 1..18 where i < j")
+    count = ExactEngine(model, Settings(budget=Budget(memory=4 << 20))).count(model.start, SEED)
+    assert count.report.details["cases"] > 1
+    assert count.log_z == pytest.approx(
+        math.log(sum(math.comb(18, k) * math.exp(0.05 * k * (k - 1)) for k in range(19)))
+    )
+
+
 def test_a_spent_time_limit_is_not_taken_for_a_large_model():
     with pytest.raises(OutOfBudget, match="time limit"):
         ExactEngine(ground(GRID, n=10), Settings(budget=Budget(deadline=time.time() - 1)))

@@ -25,6 +25,7 @@ from xcd.engines.exact.elimination.orders import Order, OrderSearch
 
 # Below this cost a tree decomposition is a better guide to the search than counts of occurrences.
 _NARROW_CELLS = 3e7
+_HOPELESS_CELLS = 1e12
 _CHEAP_CELLS = 2e6
 _MOST_EVENTS_A_NODE = 64
 
@@ -39,6 +40,8 @@ class ClauseEngine(Engine):
     ) -> None:
         super().__init__(model, settings)
         self._effort, builder = effort, Builder()
+        # An event is counted, so one that the projection does not determine would split solutions.
+        require_projected(model, asked)
         asked = list(filter(_has_few_values, asked))
         self._events = {node: {value: builder.equals(node, value) for value in domain_of(node)} for node in asked}
         events = [event for by_value in self._events.values() for event in by_value.values()]
@@ -59,7 +62,6 @@ class ClauseEngine(Engine):
 
     def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
         if not all(node in self._events for node in nodes):
-            require_projected(self.model, nodes)
             if not all(map(_has_few_values, nodes)):
                 raise Unsupported("clauses give no distribution over so many values")
             return ClauseEngine(self.model, self.settings, self._effort, nodes).marginals(theta, nodes, seed)
@@ -159,7 +161,7 @@ def _solver(reduction: Reduction, settings: Settings, effort: Effort) -> Elimina
         with suppress(OutOfBudget):
             return EliminationEngine(model, settings, layout)
     with suppress(OutOfBudget):
-        return circuit(not narrow, effort.steps / 50 if narrow else effort.steps / 4)
+        return circuit(not narrow, effort.steps / (4 if _NARROW_CELLS <= order.cells < _HOPELESS_CELLS else 50))
     return circuit(narrow, effort.steps)
 
 

@@ -22,6 +22,7 @@ from xcd.engines.exact.clauses.simplify import Simplifier, plain_clauses
 
 _MOST_WEIGHTS = 20_000
 _MOST_LITERALS = 400_000
+_TOO_MANY = "there are too many clauses to compile"
 
 
 class Reduction:
@@ -37,11 +38,13 @@ class Reduction:
             raise Unsupported("a factor is a real function that clauses cannot weigh")
         if sum(term.coefficient.size * (term.value.width - 1 or 1) for term in model.terms) > _MOST_WEIGHTS:
             raise Unsupported("the factors have too many entries to be weights on literals")
+        if len(model.constraints) > _MOST_LITERALS // 3:
+            raise Unsupported(_TOO_MANY)
         builder = Builder()
         weights = [weight for term in model.terms for weight in _weights(builder, term)]
         self._cnf = cnf = lower(model, [*events, *(event for event, _, _ in weights)])
         if len(cnf.formula.literals) > _MOST_LITERALS:
-            raise Unsupported("there are too many clauses to compile")
+            raise Unsupported(_TOO_MANY)
         shown = range(len(model.variables)) if model.projection is None else model.projection
         counted = {number for index in shown for number in cnf.columns[index]}
         self._simplifier = Simplifier(plain_clauses(cnf.formula), counted, set(map(abs, cnf.bits)), budget)

@@ -15,6 +15,7 @@ from xcd.dsl.errors import OutOfBudget
 # The unassigned variables of a connected part of the formula, and its unsatisfied clauses of three or more.
 Component = tuple[int, int]
 _FAILED = -1
+_SLIVER_DEPTH = 12
 _BYTES_A_DECISION = 1500
 # How many occurrences the first variable of the decomposition is ahead of the last.
 _LEAD = 30
@@ -64,6 +65,7 @@ class Search:
         self._activity, self._bump = [0.0] * variables, 1.0
         self._cache: dict[Component, int] = {}
         self._most_cached = budget.memory // (_BYTES_A_DECISION + 4 * variables + len(self._members) // 4)
+        self._path: list[int] = []
         self.steps = 0
         self.decisions: list[tuple[Branch, ...]] = []
         whole = (1 << variables) - 1, (1 << len(self._members)) - 1
@@ -90,11 +92,13 @@ class Search:
 
     def _decide(self, component: Component, variable: int) -> Generator[tuple[Component, int], int, int]:
         self._budget.check_time()
-        if self.steps > self._most_steps or len(self._cache) > self._most_cached:
+        if self.steps > self._most_steps or len(self._cache) > self._most_cached or self._hopeless():
             raise OutOfBudget(f"compiling the clauses was given up after {len(self._cache):,} decisions")
         branches = []
         for value in 0, 1:
+            self._path.append(value)
             branch = yield from self._branch(component, [2 * variable + value])
+            self._path.pop()
             if branch is not None:
                 branches.append(branch)
                 if not component[0] & self._counted:
@@ -103,6 +107,15 @@ class Search:
         if branches:
             self.decisions.append(tuple(branches))
         return decision
+
+    def _hopeless(self) -> bool:
+        """Whether much of the effort has gone on a sliver of the tree. The cache of a narrow search belies that."""
+        return (
+            not self._narrow
+            and 4 * self.steps > self._most_steps
+            and not any(self._path[:_SLIVER_DEPTH])
+            and len(self._path) >= _SLIVER_DEPTH
+        )
 
     def _branch(self, component: Component, units: list[int]) -> Generator[tuple[Component, int], int, Branch | None]:
         state = self._propagate(*component, units)
@@ -130,7 +143,8 @@ class Search:
             bit = 1 << (literal >> 1)
             if not variables & bit:
                 if bit & (false if literal & 1 else true):
-                    return self._conflict(bit, queue)
+                    self._conflict(bit, queue)
+                    return None
                 continue
             variables ^= bit
             if literal & 1:
@@ -145,7 +159,8 @@ class Search:
                 shortened ^= 1 << clause
                 left = members[clause] & variables
                 if not left:
-                    return self._conflict(members[clause], queue)
+                    self._conflict(members[clause], queue)
+                    return None
                 if left.bit_count() == 1:
                     queue.append(2 * left.bit_length() - (1 if left & positives[clause] else 2))
         self.steps += len(queue)

@@ -31,7 +31,7 @@ def combine(operation: Callable[[Table, Table], Table], a: Table, b: Table) -> T
     cut = _block_start(shape, _PRODUCT_BLOCK)
     if cut == 0 or math.prod(shape) <= _SMALL:
         return operation(a, b)
-    return operation(_blocked(a, shape, cut), _blocked(b, shape, cut)).reshape(shape)
+    return np.asarray(operation(_blocked(a, shape, cut), _blocked(b, shape, cut)).reshape(shape))
 
 
 def collapse(table: Table, shape: Shape) -> Table:

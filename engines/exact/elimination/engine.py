@@ -11,6 +11,7 @@ import numpy as np
 from numpy.random import SeedSequence
 from numpy.typing import NDArray
 
+from xcd.compiler.budget import Budget
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node, Var
@@ -27,24 +28,41 @@ from xcd.engines.tally import MOST_VALUES, distribution
 
 MOST_CELLS = 4e9
 # No one operation may run long, or a time limit could not be kept.
-_LARGEST_TABLE = 1 << 28
+_LARGEST_TABLE = 1 << 27
 _BYTES_A_FACTOR_CELL = 64
 _FEW_CELLS_A_BATCH = 100
 # Coprime, and small enough that a product of two residues fits 64 bits.
 _MODULI = (2**64, *(2**32 - gap for gap in (5, 17, 65, 99, 107, 135, 153, 185, 209, 267, 299, 315, 359, 387)))
 
 
+class TablesTooLarge(OutOfBudget):
+    """There is time for the tables, but no room."""
+
+
+def require_room(plan: Plan, factor_cells: int, keep: bool, budget: Budget) -> None:
+    if plan.largest > _LARGEST_TABLE:
+        raise TablesTooLarge(f"elimination would need a table of {plan.largest:.1e} cells")
+    needed = plan.memory(keep) + _BYTES_A_FACTOR_CELL * factor_cells
+    if needed > budget.memory:
+        raise TablesTooLarge(f"elimination would need {needed / 2**20:,.0f} MB, more than the memory limit")
+
+
 class Layout:
     """A model's tables and first orders, from which the cost is known before any of it is spent."""
 
     def __init__(
-        self, model: GroundModel, settings: Settings, most_cells: float = MOST_CELLS, queries: Sequence[Node] = ()
+        self,
+        model: GroundModel,
+        settings: Settings,
+        most_cells: float = MOST_CELLS,
+        queries: Sequence[Node] = (),
+        hint: Sequence[int] = (),
     ) -> None:
         if is_projected(model):
             raise Unsupported("elimination cannot count a projection")
         self.graph, self.most_cells = FactorGraph(model, settings.budget, queries), most_cells
         scopes, sizes = (self.graph.offsets, self.graph.sizes) if self.graph.feasible else ({}, [])
-        self.search = OrderSearch(scopes, sizes, most_cells, settings.budget)
+        self.search = OrderSearch(scopes, sizes, most_cells, settings.budget, hint)
 
     @property
     def cells(self) -> float:
@@ -64,10 +82,8 @@ class EliminationEngine(Engine):
         if order.cells > layout.most_cells:
             size = f"{order.cells:.1e} cells" if order.cells < math.inf else "too many cells"
             raise OutOfBudget(f"the tables of elimination would have {size}")
-        self._graph, self._cells = graph, order.cells
+        self._graph, self._order, self._cells = graph, order.variables, order.cells
         self._plan = Plan(graph.offsets, graph.cells, graph.sizes, order.variables, settings.budget)
-        if self._plan.largest > _LARGEST_TABLE:
-            raise OutOfBudget(f"elimination would need a table of {self._plan.largest:.1e} cells")
         self._require_memory(keep=not total_only)
         details = {"method": "elimination", "cells": int(order.cells), "largest_table": self._plan.largest}
         method = f"variable elimination, largest table {self._plan.largest:,}"
@@ -80,8 +96,11 @@ class EliminationEngine(Engine):
             sweep.draw(picks, random)
             yield Draws(self._rows(picks), self.report)
 
+    def log_z(self, theta: Theta) -> float:
+        return self._weighted(theta, keep=False)[1]
+
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
-        log_z = self._weighted(theta, keep=False)[1]
+        log_z = self.log_z(theta)
         if log_z == -math.inf:
             return Count(log_z, 0, None, self.report)
         if not self.model.unweighted(theta):
@@ -93,7 +112,7 @@ class EliminationEngine(Engine):
         others = [node for node in dict.fromkeys(nodes) if not isinstance(node, Var)]
         engine = self
         if others:
-            layout = Layout(self.model, self.settings, max(8 * self._cells, 3e8), others)
+            layout = Layout(self.model, self.settings, max(8 * self._cells, 3e8), others, self._order)
             engine = EliminationEngine(self.model, self.settings, layout)
         return Marginals(engine._distributions(theta, nodes, others), self.report)
 
@@ -132,9 +151,7 @@ class EliminationEngine(Engine):
         return [found[node] for node in nodes]
 
     def _require_memory(self, keep: bool) -> None:
-        needed = self._plan.memory(keep) + _BYTES_A_FACTOR_CELL * self._graph.cells
-        if needed > self.settings.budget.memory:
-            raise OutOfBudget(f"elimination would need {needed / 2**20:,.0f} MB, more than the memory limit")
+        require_room(self._plan, self._graph.cells, keep, self.settings.budget)
 
     def _live(self, theta: Theta) -> tuple[Sweep, float]:
         sweep, log_z = self._weighted(theta, keep=True)

@@ -59,7 +59,7 @@ class FactorGraph:
         lonely = [(variable,) for variable, size in enumerate(self.sizes) if size > 1 and variable not in covered]
         self.offsets: dict[Scope, int] = {}
         self.cells = 0
-        for scope in {(): None, **scopes, **dict.fromkeys(lonely)}:
+        for scope in dict.fromkeys([(), *scopes, *lonely]):
             self.offsets[scope] = self.cells
             self.cells += math.prod([self.sizes[variable] for variable in scope])
         if any(term.value.real for term in model.terms):

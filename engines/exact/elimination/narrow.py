@@ -35,7 +35,7 @@ class Narrowing:
         self._image: dict[Node, Node] = {}
         self._scopes: dict[Node, frozenset[int]] = {}
         self._helpers: dict[Node, Node] = {}
-        self._helper_cells = 0
+        self._helper_cells = 0.0
         self.domains, others = unary_domains(variables, conjuncts(constraints))
         self._sizes = [domain.size for domain in self.domains]
         self.required: list[Node] = []
@@ -46,8 +46,14 @@ class Narrowing:
 
     def narrowed(self, roots: Sequence[Node]) -> list[Node]:
         """Equal expressions that have one small table between them."""
+        self._budget.check_time()
         image = self._image
-        for node in walk(roots, image.__contains__):
+        nodes = walk(roots, image.__contains__)
+        sizes = [self._sizes[node.index] for node in nodes if isinstance(node, Var)]
+        cut_before = any(node.args and node in image for node in nodes)
+        if not cut_before and len(sizes) < 64 and 1 not in sizes and math.prod(sizes) <= _WHOLE:
+            return list(roots)
+        for node in nodes:
             if node not in image:
                 image[node] = self._narrow(node)
         return self._fitted([image[root] for root in roots])

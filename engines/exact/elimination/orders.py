@@ -30,9 +30,19 @@ class Order:
 
 
 class OrderSearch:
-    """`best` is the cheapest order so far, or one of infinite cost. The search counts steps, never seconds."""
+    """`best` is the cheapest order so far, or one of infinite cost. The search counts steps, never seconds.
 
-    def __init__(self, scopes: Iterable[Sequence[int]], sizes: Sequence[int], most_cells: float, budget: Budget):
+    `hint` is the order of a model like this one.
+    """
+
+    def __init__(
+        self,
+        scopes: Iterable[Sequence[int]],
+        sizes: Sequence[int],
+        most_cells: float,
+        budget: Budget,
+        hint: Sequence[int] = (),
+    ) -> None:
         self._sizes, self._most_cells, self._budget = sizes, most_cells, budget
         self._graph: Graph = {variable: set() for variable, size in enumerate(sizes) if size > 1}
         for scope in scopes:
@@ -44,18 +54,55 @@ class OrderSearch:
         self._start = self._peel()
         self._random = random.Random(0)
         self.best = Order([], math.inf)
-        self._try(self._greedy(0.0, False))
+        self._try(self._greedy(self._copy(), 0.0, False))
+        if hint:
+            self._try(self._following([v for v in dict.fromkeys([*hint, *self._graph]) if v in self._graph]))
         for sweep in sorted(self._graph), self._breadth_first():
             if self._worth_more():
                 self._try(self._following(sweep))
 
     def improve(self) -> Order:
-        """Restart at random for as long as that is cheap beside the elimination itself."""
+        """Restart at random, in whole or in part, for as long as that is cheap beside the elimination itself."""
         for restart in itertools.count():
             if not self._worth_more() or self.best.cells == math.inf:
                 break
-            self._try(self._greedy(self._random.choice([0.05, 0.3, 1.0]), restart % 3 == 2))
+            noise, by_size = self._random.choice([0.05, 0.3, 1.0]), self._random.random() < 0.3
+            if restart % 8 == 0 or restart < 8:
+                self._try(self._greedy(self._copy(), noise, by_size))
+            else:
+                self._rework(noise, by_size)
         return self.best
+
+    def _rework(self, noise: float, by_size: bool) -> None:
+        """Triangulate anew a region of the best order's junction tree, around one of its largest cliques."""
+        graph, order = self._copy(), self.best.variables[len(self._start.variables) :]
+        rank = {variable: at for at, variable in enumerate(order)}
+        around, size, links = {}, {}, {variable: list[int]() for variable in order}
+        for variable in order:
+            around[variable] = {other for other in graph[variable] if rank[other] > rank[variable]}
+            size[variable] = self._clique(variable, around[variable])
+            if around[variable]:
+                parent = min(around[variable], key=rank.__getitem__)
+                graph[parent] |= around[variable]
+                links[parent].append(variable)
+                links[variable].append(parent)
+        region = set(self._random.choices(order, [size[variable] / self.best.cells for variable in order]))
+        border = [(0.0, min(region))]
+        for _ in range(self._random.choice([10, 20, 40, 80, 160])):
+            if border:
+                region.add(variable := heapq.heappop(border)[1])
+                for other in links[variable]:
+                    if other not in region:
+                        heapq.heappush(border, (-math.log2(size[other]) - 8 * self._random.random(), other))
+        # Each clique outside the region stays, and so the separators at its edge stay whole.
+        graph = self._copy()
+        for variable in order:
+            if variable not in region:
+                for other in around[variable]:
+                    graph[other] |= around[variable] - {other} | {variable}
+                    graph[variable].add(other)
+            self._steps += len(around[variable])
+        self._try(self._following([variable for variable, _ in self._greedy(graph, noise, by_size)]))
 
     def _worth_more(self) -> bool:
         return self._steps < min(_MOST_STEPS, (self.best.cells - self._start.cells) / _CELLS_A_STEP)
@@ -122,9 +169,8 @@ class OrderSearch:
             reached += fresh
         return reached
 
-    def _greedy(self, noise: float, by_size: bool) -> Iterator[tuple[int, int]]:
+    def _greedy(self, graph: Graph, noise: float, by_size: bool) -> Iterator[tuple[int, int]]:
         """Each time the variable that joins the fewest pairs of its neighbours, or that makes the smallest table."""
-        graph = self._copy()
         bits = {variable: math.log2(self._sizes[variable]) for variable in graph}
         weight = {variable: sum([bits[other] for other in around]) for variable, around in graph.items()}
         bias = {variable: 1 + noise * self._random.random() for variable in graph}

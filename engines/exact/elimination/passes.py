@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -103,15 +104,13 @@ class Sweep:
 
     def _given(self, batch: Batch, picks: Table) -> Table:
         """The cliques' tables at the values already picked: for each row, the first variable against the samples."""
-        product = None
+        tables = []
         for operand in batch.operands:
             stride = math.prod(operand.own[operand.axes.index(0) + 1 :])
             place = _place(batch, operand.axes, picks)[:, None, :] + stride * np.arange(batch.clique[0])[:, None]
             place += operand.size * np.arange(len(place))[:, None, None]
-            table = self._joined(batch, operand).ravel()[place]
-            product = table if product is None else self._semiring.times(product, table)
-        assert product is not None
-        return product
+            tables.append(np.asarray(self._joined(batch, operand).ravel()[place]))
+        return functools.reduce(self._semiring.times, tables)
 
 
 def _place(batch: Batch, axes: range | tuple[int, ...], picks: Table) -> NDArray[np.intp]:

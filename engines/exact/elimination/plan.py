@@ -84,7 +84,7 @@ class Plan:
         depth, roots = [0] * len(sizes), [offsets[()]]
         alike: dict[tuple[int, Shape, tuple[Scope, ...]], list[list[int]]] = {}
         self.pooled, self.unpooled, self.largest, self.most_alive = cells, 0, 1, 0
-        alive, large = 0, {}
+        alive, large = 0, dict[int, int]()
         for variable in order:
             budget.check_time()
             clique = sorted({other for scope, _ in buckets[variable] for other in scope}, key=rank.__getitem__)
@@ -151,7 +151,7 @@ class Store:
 
     def read(self, addresses: NDArray[np.intp], size: int) -> Table:
         if len(addresses) > 1:
-            return self.pool[addresses[:, None] + np.arange(size)]
+            return np.asarray(self.pool[addresses[:, None] + np.arange(size)])
         address = int(addresses[0])
         return self._large[address] if address < 0 else self.pool[None, address : address + size]
 
