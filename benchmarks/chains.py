@@ -77,13 +77,13 @@ def picks_of(text: str) -> np.ndarray:
     return np.array([json.loads(line)["pick"] for line in text.splitlines()])
 
 
-def effective_size(picks: np.ndarray, exact: np.ndarray, chains: int = 1) -> float:
-    """The median over items, by one measure for both sides, having checked the draws against the exact marginals."""
+def effective_size(picks: np.ndarray, exact: np.ndarray, chains: int = 1) -> np.ndarray:
+    """Each item's, by one measure for both sides, having checked the draws against the exact marginals."""
     series = picks[: len(picks) // chains * chains].reshape(-1, chains, picks.shape[1]).T.astype(float)
     sizes = array_stats.ess(series, method="mean")
     assert (picks.sum(axis=1) == SIZE).all()
     assert (np.abs(picks.mean(axis=0) - exact) < 6 * np.sqrt(exact * (1 - exact) / sizes)).all()
-    return float(np.median(sizes))
+    return sizes
 
 
 def ratio(task: str, ours: float, theirs: float) -> None:
@@ -112,13 +112,15 @@ def main(folder: Path) -> None:
     ours = xcd("sample", *asking(small), "--engine", "mcmc", "-n", 60_000)
     assert "warning" not in ours.stderr
     sizes = effective_size(picks_of(ours.output), exact, chains=8), effective_size(their_picks()[100:], exact)
-    ratio("effective samples a second, whole processes", sizes[0] / ours.seconds, sizes[1] / theirs.seconds)
+    for name, pick in ("slowest", np.min), ("median", np.median):
+        task = f"effective samples a second of the {name} item, whole processes"
+        ratio(task, pick(sizes[0]) / ours.seconds, pick(sizes[1]) / theirs.seconds)
 
     theirs = peer(args.peers, DPPY, small[1], SIZE, 5_000, "exact", sets)
     ours = xcd("sample", *asking(small), "--engine", "exact", "-n", 50_000)
-    assert (
-        float(theirs.output) and effective_size(picks_of(ours.output), exact) and effective_size(their_picks(), exact)
-    )
+    assert theirs.output
+    for picks in picks_of(ours.output), their_picks():
+        assert effective_size(picks, exact).min() > len(picks) / 2
     ratio("exact samples a second, whole processes", 50_000 / ours.seconds, 5_000 / theirs.seconds)
 
     wide = steps_a_second(MODELS / "dpp.xcd", process(folder, points, SIZE))

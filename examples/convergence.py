@@ -36,7 +36,7 @@ def plot_convergence(panels, label, model, name, thin):
         panel.set(xscale="log", xlabel="steps", ylabel=measure, yscale="linear" if measure == "PSRF" else "log")
     panels[2].axhline(MIXED, color="grey", linestyle=":", linewidth=1)
     panels[2].set_ylim(0.98, 1.6)
-    panels[0].legend()
+    panels[2].legend(loc="upper right", fontsize="small")
     unmixed = np.flatnonzero(np.array(curves)[:, 2] > MIXED).max(initial=-1) + 1
     mixed = f"after {ends[unmixed] * thin:,} steps" if unmixed < len(ends) else "never"
     print(f"{label}: errors {curves[-1][0]:.4f} and {curves[-1][1]:.4f}; PSRF under {MIXED} {mixed}")

@@ -22,6 +22,7 @@ _T_QUANTILE = 4.79
 _KEPT_SHARE = 0.8
 _HIGHEST_PENALTY = 500.0
 _TIGHT = 0.1
+WIDE = 0.75
 _PATIENCE = 6e8
 
 # A stage's density is exp(beta * score - penalty * distance from valid).
@@ -104,7 +105,8 @@ def anneal(plan: Plan, weights: Weights, budget: Budget, executor: Executor, rng
             margin = _T_QUANTILE * spread / math.sqrt(RUNS) + spread**2 / 2
             estimate = Estimate(float(np.logaddexp.reduce(logs)) - math.log(RUNS), margin, len(schedule), particles)
         spent += (RUNS + 1) * (work + 1000 * particles)
+        patience = _PATIENCE * (8 if estimate.margin > WIDE else 1)
         hurried = allowed < math.inf and 6 * (began - budget.seconds_left) > budget.seconds_left
-        if (estimate.margin <= _TIGHT and particles > 64) or 4 * spent > _PATIENCE or hurried:
+        if (estimate.margin <= _TIGHT and particles > 64) or 4 * spent > patience or hurried:
             return estimate
         particles, sweeps = 2 * particles, 2 * sweeps

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -24,10 +25,10 @@ if TYPE_CHECKING:
 # The chains hold values as doubles, in which integers up to here, and their differences, are exact.
 _WIDEST = 2**52
 _MARGINAL_ROWS = 16384
-_MARGINAL_WORK = 5e8
+_FEW_ROWS = 1000
+_MARGINAL_WORK = 2e8
 _LEARNING_WORK = 1e7
 _SEARCH_WORK = 2e8
-_WIDE_INTERVAL = 0.75
 
 
 def _magnitude(node: Node) -> int:
@@ -80,9 +81,9 @@ class McmcEngine(Engine):
 
         chains, watch, done = self._start(theta, seed), Watch(self.plan), 0
         bound = mixing_bound(self.plan, theta, chains.rows.astype(np.int64))
-        chains.tune(watch)
+        chains.tune(watch, count if independent else 0)
         if not independent:
-            count = int(np.clip(chains.affordable(_MARGINAL_WORK, 1) / chains.thin, count // 8, count))
+            count = int(np.clip(chains.affordable(_MARGINAL_WORK, 1) / chains.thin, count // 4, count))
         for rows in chains.batches(count, watch):
             done += len(rows)
             details = chains.details(done) | {"mixing_bound": bound}
@@ -107,7 +108,10 @@ class McmcEngine(Engine):
             if not batches:
                 raise
         rows = np.asfortranarray(np.concatenate([batch.rows for batch in batches]))
-        return Marginals(tally(nodes, rows, np.full(len(rows), 1 / len(rows))), batches[-1].report)
+        report = batches[-1].report
+        if len(rows) < _FEW_ROWS and not report.warnings:
+            report = replace(report, warnings=(f"the time limit left only {len(rows)} draws to estimate from",))
+        return Marginals(tally(nodes, rows, np.full(len(rows), 1 / len(rows))), report)
 
     def weighted_sample(self, theta: Theta, count: int, seed: SeedSequence) -> Draws:
         """Persistent chains: each call goes on from where the last one stopped, for a bounded time and undiagnosed."""
@@ -140,7 +144,7 @@ class McmcEngine(Engine):
         return chains.advance(draws)
 
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
-        from xcd.engines.mcmc.anneal import RUNS, anneal
+        from xcd.engines.mcmc.anneal import RUNS, WIDE, anneal
 
         # Finding starts proves that there is a solution, or that there is none.
         weights, rng = self._start(theta, seed).walker.weights, np.random.default_rng(seed.spawn(1)[0])
@@ -150,9 +154,7 @@ class McmcEngine(Engine):
         margin = found.margin + 1e-9 * (1 + abs(found.log_z))
         count = max(1, round(math.exp(found.log_z))) if self.model.unweighted(theta) and found.log_z < 700 else None
         details = {"runs": RUNS, "particles": found.particles, "stages": found.stages}
-        warnings = ["the annealing runs disagree widely, so log Z may lie above the interval"] * (
-            margin > _WIDE_INTERVAL
-        )
+        warnings = ["the annealing runs disagree widely, so log Z may lie above the interval"] * (margin > WIDE)
         report = self._report(f"annealing by {self.plan.description}", details, warnings)
         return Count(found.log_z, count, (found.log_z - margin, found.log_z + margin), report)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -49,7 +50,7 @@ class Ensemble:
         self.warnings: list[str] = []
         self._traces: dict[str, list[list[float]]] = {}
         self._shares = np.ones(len(plan.moves))
-        self._step_work = 1.0
+        self._step_work = self._pace = 1.0
         self._patience = min(_PATIENCE, _PATIENCE_A_VARIABLE * len(plan.problem.free))
         bounds = [bound for variable in plan.problem.model.variables for bound in (variable.lo, variable.hi)]
         self._dtype = np.min_scalar_type(-1 - max(map(abs, bounds), default=0))
@@ -75,12 +76,16 @@ class Ensemble:
         """The thinning at which `rows` draws cost `work`."""
         return max(1.0, work / (rows * self._step_work))
 
+    def _work_left(self) -> float:
+        """What fits before the time limit, at the pace of the last advance."""
+        return max(1.0, self._pace) * self._settings.budget.seconds_left
+
     def _steps(self) -> list[int]:
         return [math.ceil(self.thin * share) for share in self._shares]
 
     def advance(self, draws: int, beta: float = 1.0) -> Assignments:
         """The next draws, by chain."""
-        steps = self._steps()
+        steps, began = self._steps(), time.time()
         legs = [Leg(row[None, :], new_seed(self._rng), steps, draws, beta) for row in self.rows]
         # A short leg is done before its circuit could be sent anywhere.
         brief = self.thin < _BRIEF_WORK / (draws * len(legs) * self._step_work)
@@ -89,13 +94,14 @@ class Ensemble:
             result[chain], work = trace.draws[0], work + int(trace.work.sum())
         self.rows = result[:, -1].astype(np.float64)
         self.work, self.steps = self.work + work, self.steps + sum(steps) * draws
+        self._pace = work / max(1e-6, time.time() - began)
         self._step_work = max(1.0, work / (self.thin * draws * len(legs)))
         return result
 
     def _series(self, watch: Watch, draws: Assignments) -> Series:
         return watch.series(draws, self.walker.weights, self._settings.budget)
 
-    def tune(self, watch: Watch) -> None:
+    def tune(self, watch: Watch, count: int) -> None:
         """Run ever thinner rounds until one shows the chains mixed, then set `thin` for nearly independent draws."""
         budget, draws = self._settings.budget, min(_ROUND // len(self.rows), self._most_draws)
         allowed = budget.seconds_left
@@ -121,6 +127,10 @@ class Ensemble:
                 self._keep_traces(watch, series)
                 return
             self.thin *= min(max(2.0, delay / 4), 8.0, room)
+        if count >= 4 * _ROUND and delay > 2 and allowed == math.inf:
+            # The worst of many noisy delays is too long, and before so many samples a closer look pays.
+            closer = self.advance(min(8 * draws, count // len(self.rows), self._most_draws))
+            delay = 1 / diagnose(self._series(watch, closer), budget).efficiency
         correlation = max((delay - 1) / (delay + 1), _CORRELATION)
         self.thin *= math.log(_CORRELATION) / math.log(correlation)
         self.efficiency, self.burn_in = (1 - _CORRELATION) / (1 + _CORRELATION), self.steps
@@ -165,10 +175,12 @@ class Ensemble:
         """`count` rows, the chains taking turns. With a `watch`, the first batch is thinned until it is efficient."""
         chains, budget = len(self.rows), self._settings.budget
         if self.warnings:
-            self.thin = min(self.thin, self.affordable(self._patience / 4, count))
+            self.thin = min(self.thin, self.affordable(min(self._patience, self._work_left()) / 4, count))
+        judged = max(_ROUND, count // 8) if budget.deadline == math.inf else _ROUND
         while count:
             brisk = int(self.affordable(_BATCH_WORK, chains) / self.thin)
-            draws = min(-(-count // chains), self._most_draws, max(_ROUND // chains if watch else 1, brisk))
+            draws = min(-(-count // chains), self._most_draws, max(judged // chains if watch else 1, brisk))
+            draws = int(min(draws, max(1, self.affordable(self._work_left() / 4, chains) / self.thin)))
             batch = self.advance(draws)
             if watch and not self.warnings and draws * chains >= _FEWEST_TO_JUDGE:
                 for retries in 3, 2, 1, 0:
@@ -177,7 +189,8 @@ class Ensemble:
                     self.efficiency = diagnosis.efficiency
                     if self.efficiency < WANTED_EFFICIENCY:
                         self.efficiency = against_shuffled(series, diagnosis, self._rng, budget)
-                    if self.efficiency >= WANTED_EFFICIENCY or not retries:
+                    hurried = self.affordable(self._work_left(), draws * chains) < 4 * self.thin
+                    if self.efficiency >= WANTED_EFFICIENCY or not retries or hurried:
                         break
                     self.thin, self.burn_in = 2 * self.thin, self.steps
                     batch = self.advance(draws)
