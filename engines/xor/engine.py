@@ -131,15 +131,17 @@ class XorEngine(Engine):
         for found in measure(
             space.hasher, space.embedding.acceptance, space.guess, goal, settings.executor, rng, progress
         ):
-            log_z, width = found.weight * LN2 + space.embedding.log_scale, math.log(found.weight_ratio)
+            # Cells that prove more than was asked buy confidence, and the interval stays as wide as epsilon says.
+            factor = max(found.weight_ratio, 1 + settings.epsilon)
+            log_z, width = found.weight * LN2 + space.embedding.log_scale, math.log(factor)
             progress.low, progress.high = log_z - width, log_z + width + space.tail
-        method = f"hashing with {found.xors} XORs; within a factor of {found.weight_ratio:.2f}"
+        method = f"hashing with {found.xors} XORs; within a factor of {factor:.6g}"
         report = self._report(
             "bounded",
             f"{method} with {_confidence(settings.delta)}",
             progress,
             **_shape(space, found.xors),
-            factor=found.weight_ratio,
+            factor=factor,
             epsilon=settings.epsilon,
             delta=settings.delta,
         )

@@ -38,7 +38,7 @@ class Plan:
 
 def plan(space: Hashed, count: int, settings: Settings, rng: Generator, spent: Spent) -> Plan:
     """The factor needs an upper bound on the mean cell. A tighter one saves slots, so more samples pay for one."""
-    ratio = 6 if settings.reuse_cells else 1 + 1.5 / count**0.25
+    ratio = 6 if settings.reuse_cells else max(1.3, 1 + 1.5 / count**0.25)
     goal = ratio, settings.delta / 2
     rounds = measure(space.hasher, space.embedding.acceptance, space.guess, goal, settings.executor, rng, spent)
     found = deque(rounds, maxlen=1)[0]

@@ -103,7 +103,9 @@ class Spaces:
             heavy = Constraint(ceiling.builder.at_least(ceiling.total, floor))
             model = replace(plain.model, constraints=(*plain.model.constraints, heavy))
             plain, tail, survey = Hasher(model, plain.bits, self.backend, budget), TAIL, None
-            cell = progress.note(plain(Request((), 0, PIVOT)), budget)
+            # With no XORs this is a search near the optimum, which the optimiser's bounds are best at.
+            lister = replace(plain, backend=resolve(self._settings.backend, ceiling.rounded, "optimise"))
+            cell = progress.note(lister(Request((), 0, PIVOT)), budget)
             if cell.status == "complete":
                 return Whole(cell.rows, self.model.score(cell.rows, ceiling.theta), tail)
         if survey is None:

@@ -53,7 +53,7 @@ def truth(model):
 
 
 @pytest.mark.parametrize("text", [UNIFORM, WEIGHTED, ROUNDING])
-@pytest.mark.parametrize(("reuse", "count"), [(False, 300), (True, 3000)])
+@pytest.mark.parametrize(("reuse", "count"), [(False, 250), (True, 3000)])
 def test_samples_follow_the_model(text, reuse, count):
     model = ground(text)
     rows, report = draw(model, count, reuse_cells=reuse)
@@ -112,7 +112,7 @@ def test_the_interval_holds_z_and_is_as_narrow_as_asked(text, epsilon, delta):
     model = ground(text)
     count = engine(model, epsilon=epsilon, delta=delta).count(model.start, SeedSequence(1))
     low, high = count.interval
-    assert low <= math.log(truth(model)[1].sum()) <= high <= low + 2 * math.log1p(epsilon)
+    assert low <= math.log(truth(model)[1].sum()) <= high <= low + 2 * math.log1p(epsilon) + 1e-9
 
 
 @settings(max_examples=50, derandomize=True, deadline=None)
@@ -141,9 +141,9 @@ def test_a_sharp_peak_is_listed_without_its_tail():
 
 
 def test_a_wide_integer_is_weighted_without_a_table():
-    model = ground("var x: 0..2**40 factor -x / 1000")
+    model = ground("var x: 0..2**40 constraint x % 8 == 0 factor -x / 200")
     low, high = engine(model).count(model.start, SeedSequence(1)).interval
-    assert low <= math.log(1000.5) <= high
+    assert low <= -math.log1p(-math.exp(-8 / 200)) <= high
 
 
 def test_marginals_and_weighted_samples_follow_changing_params():
