@@ -8,7 +8,16 @@ import numpy as np
 from xcd.backends.solver import Outcome, Problem
 from xcd.compiler.milp.matrix import as_matrix
 
-_HASHED = {"presolve": "off", "mip_heuristic_effort": 0.0, "mip_pscost_minreliable": 0, "mip_detect_symmetry": False}
+_IDLE_ON_PARITIES = (
+    "mip_allow_cut_separation_at_nodes",
+    "mip_allow_restart",
+    "mip_detect_symmetry",
+    "mip_heuristic_run_feasibility_jump",
+    "mip_heuristic_run_rens",
+    "mip_heuristic_run_rins",
+    "mip_heuristic_run_root_reduced_cost",
+)
+_HASHED = {"presolve": "off", "mip_pscost_minreliable": 0, **dict.fromkeys(_IDLE_ON_PARITIES, False)}
 
 
 def solve(problem: Problem) -> Outcome:

@@ -27,8 +27,8 @@ def solve(problem: Problem, solver: str) -> Outcome:
         options["timeLimit"] = problem.seconds
     if "gapRel" in inspect.signature(kind).parameters:
         options["gapRel"] = 0
-    if issubclass(kind, pulp.COIN_CMD):
-        options["options"] = ["preprocess off"]
+    if issubclass(kind, pulp.COIN_CMD) and problem.hashed:
+        options["options"] = ["cuts off", "heuristics off", "strong 0"]
     posed.solve(kind(**options))
     if posed.status == pulp.LpStatusInfeasible:
         return Outcome("exhausted")

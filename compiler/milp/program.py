@@ -67,6 +67,8 @@ class Program:
             excess = self._narrowed(excess)
         if excess.hi < 0:
             self.contradiction()
+        elif excess.lo < 0 and max(excess.terms.values(), default=0) < 0:
+            self.row(-excess, None, 0)
         elif excess.lo < 0:
             self.row(excess, 0, None)
 
