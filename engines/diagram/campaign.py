@@ -13,7 +13,6 @@ from numpy.random import SeedSequence
 from xcd.compiler.model import Theta
 from xcd.dsl.errors import OutOfBudget
 from xcd.engines.base import Settings
-from xcd.engines.diagram.lookahead import LookAhead
 from xcd.engines.diagram.pool import Pool
 from xcd.engines.diagram.problem import Problem
 from xcd.engines.diagram.program import Program
@@ -48,13 +47,15 @@ class Campaign:
         # A copy, since spawning changes a seed.
         self._seed = SeedSequence(seed.entropy, spawn_key=seed.spawn_key, pool_size=seed.pool_size)
         self._rate = math.inf
-        sweepers = [
-            Sweeper(program, theta, LookAhead(problem, program, theta, coldness), settings.budget, coldness)
-            for program in programs
-        ]
-        trials = [
-            self._timed(sweeper, self._errands(_FIRST_WIDTH, 1 if len(programs) == 1 else 5)) for sweeper in sweepers
-        ]
+        sweepers, trials = [Sweeper(problem, program, theta, coldness) for program in programs], []
+        for sweeper in sweepers:
+            # The first runs here, so that workers are handed its look-ahead ready made.
+            trials.append(self._timed(sweeper, self._errands(_FIRST_WIDTH, 1)))
+            if trials[-1][0].whole:
+                break
+        else:
+            for sweeper, trial in zip(sweepers, trials, strict=True) if len(programs) > 1 else ():
+                trial += self._timed(sweeper, self._errands(_FIRST_WIDTH, 4))
         # An unbiased estimate is usually too low, and the more so the worse it is.
         merits = [(trial[0].whole, sorted(sweep.log_z for sweep in trial)[len(trial) // 2 :]) for trial in trials]
         chosen = merits.index(max(merits))
@@ -67,6 +68,8 @@ class Campaign:
 
     def run(self, width: int, sweeps: int, masses: bool = False, paths: int = 0, best: bool = False) -> Pool:
         """`paths` is for all the sweeps together."""
+        latest = self._latest[0]
+        sweeps = 1 if latest.whole and width >= latest.errand.width else sweeps
         errands = self._errands(width, sweeps)
         errands = [replace(errand, masses=masses, paths=math.ceil(paths / sweeps), best=best) for errand in errands]
         self._latest = self._timed(self._sweeper, errands)
@@ -82,12 +85,14 @@ class Campaign:
         `worth` is taken to grow in proportion to the work, as the reciprocal of a variance does.
         """
         pool = self.run(self._pilot_width, _PILOT_SWEEPS, masses, paths)
-        limit, planned = _USUAL_WORK, False
+        # Samples are kept and used one by one, so they deserve more than a number does.
+        usual = 1.5 * _USUAL_WORK if paths else _USUAL_WORK
+        limit, planned = usual, False
         while not pool.exact:
             spent, value = sum(sweep.work for sweep in pool.sweeps), worth(pool)
             if planned and value >= target / 2:
                 break
-            if planned and spent > _USUAL_WORK / 2:
+            if planned and spent > usual / 2:
                 if value >= min(target / 2, 25):
                     break
                 limit = _UTMOST_WORK

@@ -59,8 +59,6 @@ class LookAhead:
             (tuple(local.variable[leaf] for leaf in leaves), table) for leaves, table in factors.items()
         ]
         rows = [(fold, band) for fold in program.checks if isinstance(fold, Test) and (band := self._band(fold))]
-        if not local.values:
-            return
         sizes = [len(values) for values in local.values]
         beliefs = Beliefs(sizes, flags, tables, [band for _, band in rows], problem.budget)
         self._add_flags(problem, beliefs)
@@ -68,11 +66,6 @@ class LookAhead:
         for number, (leaves, table) in enumerate(factors.items()):
             problem.budget.check_time()
             self._add_factor(leaves, [local.columns[leaf] for leaf in leaves], table, beliefs.cavities(number))
-
-    @property
-    def cost(self) -> int:
-        """Roughly the work for one state, in units of an edge, beyond the usual."""
-        return sum(len(node.args) for node, _ in self._determinants)
 
     def cursor(self) -> Iterator[Outlook]:
         """The outlook after each step in turn."""
@@ -197,6 +190,11 @@ class Outlook:
     weights: Reals
     guesses: list[_Guess]
     minors: list[tuple[list[Register], Reals, float]]
+
+    @property
+    def cost(self) -> float:
+        """Roughly the work for one state, in edges."""
+        return len(self.guesses) / 10 + sum(2 * len(registers) for registers, _, _ in self.minors)
 
     def tells_apart(self, frontier: Frontier) -> bool:
         """Whether it is worth its cost: on a symmetric model it gives every state the same."""

@@ -68,14 +68,24 @@ class Weighted:
             mass = np.asarray(np.bincount(layer.source, through, self.layers[at - 1].size if at else 1), np.float64)
         return found[::-1]
 
-    def walks(self, count: int, rng: np.random.Generator) -> list[Column]:
-        """For each layer, the places of the values on `count` independent paths."""
+    def walks(self, count: int, rng: np.random.Generator, spread: bool = False) -> list[Column]:
+        """For each layer, the places of the values on `count` paths, each of which follows the diagram.
+
+        They are independent, or with `spread` a systematic sample, which repeats no path rarer than `1 / count`.
+        """
+        left = (rng.permutation(count) + rng.random()) / count
+        # The chance of each path so far, over the gap between two of them.
+        room = np.full(count, float(count))
         state: Indices = np.zeros(count, dtype=np.int32)
         found = []
         for layer, shares in zip(reversed(self.layers), reversed(self.shares), strict=True):
             self._budget.check_time()
             edge, ends = _incoming(layer, state)
-            edge = _choose(shares, edge, ends, rng.random(count))
+            left = np.where(room > 1, left, rng.random(count)) if spread else rng.random(count)
+            edge = _choose(shares, edge, ends, left)
+            if spread:
+                taken = np.maximum(shares.take(edge), 1e-300)
+                left, room = left / taken, room * taken
             found.append(layer.labels.places.take(layer.label.take(edge)))
             state = layer.source.take(edge)
         return found[::-1]

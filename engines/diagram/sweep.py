@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.random import SeedSequence
 
-from xcd.compiler.budget import Budget
 from xcd.compiler.evaluate import Column
 from xcd.compiler.model import Theta
 from xcd.dsl.errors import OutOfBudget
 from xcd.engines.diagram.labels import Labels, Reals
-from xcd.engines.diagram.lookahead import LookAhead
+from xcd.engines.diagram.lookahead import LookAhead, Outlook
 from xcd.engines.diagram.marginals import place_masses
 from xcd.engines.diagram.passes import Weighted, best_path, count_paths, flow
+from xcd.engines.diagram.problem import Problem
 from xcd.engines.diagram.program import Program
 from xcd.engines.diagram.states import Frontier, Indices
 from xcd.engines.diagram.step import Layer
@@ -57,11 +59,14 @@ class Findings:
 class Sweeper:
     """Every score is multiplied by `coldness`."""
 
+    problem: Problem
     program: Program
     theta: Theta
-    look_ahead: LookAhead
-    budget: Budget
-    coldness: float = 1.0
+    coldness: float
+
+    @cached_property
+    def _look_ahead(self) -> LookAhead:
+        return LookAhead(self.problem, self.program, self.theta, self.coldness)
 
     def __call__(self, errand: Errand) -> Findings:
         rng, found = np.random.default_rng(errand.seed), Findings(errand)
@@ -70,15 +75,15 @@ class Sweeper:
             return found
         found.log_z = weighted.log_z
         if found.whole:
-            found.solutions = count_paths(weighted.layers, self.budget)
+            found.solutions = count_paths(weighted.layers, self.problem.budget)
         if errand.masses:
             found.masses = np.concatenate(place_masses(weighted, self.program))
         dtype = np.min_scalar_type(max(len(step.values) for step in self.program.steps))
         if errand.best:
-            places, found.best_score = best_path(weighted.layers, self.theta, self.budget)
+            places, found.best_score = best_path(weighted.layers, self.theta, self.problem.budget)
             found.paths = np.array(places, dtype=dtype)
         elif errand.paths:
-            found.paths = np.array(weighted.walks(errand.paths, rng), dtype=dtype)
+            found.paths = np.array(weighted.walks(errand.paths, rng, spread=not found.whole), dtype=dtype)
         return found
 
     def _sweep(self, found: Findings, rng: np.random.Generator, keep: bool) -> Weighted | None:
@@ -86,15 +91,16 @@ class Sweeper:
         shares: list[Reals] = []
         held = 0
 
-        def guard(edges: int, nbytes: int) -> None:
-            self.budget.check_time()
-            found.work += nbytes / _BYTES_AN_EDGE + edges * self.look_ahead.cost
+        def guard(_: int, nbytes: int) -> None:
+            self.problem.budget.check_time()
+            found.work += nbytes / _BYTES_AN_EDGE
             found.peak_bytes = max(found.peak_bytes, held + nbytes)
-            if held + nbytes > self.budget.memory:
+            if held + nbytes > self.problem.budget.memory:
                 raise OutOfBudget("a sweep does not fit the memory limit")
 
         frontier, weights = self.program.start(), np.zeros(1)
-        for at, (step, outlook) in enumerate(zip(self.program.steps, self.look_ahead.cursor(), strict=True)):
+        outlooks: Iterator[tuple[int, Outlook]] = iter(())
+        for at, step in enumerate(self.program.steps):
             grown = step.expand(at, frontier, guard)
             if grown is None:
                 return None
@@ -104,8 +110,10 @@ class Sweeper:
             if weights.max() == -np.inf:
                 return None
             if layer.size > found.errand.width:
-                found.whole = False
-                found.work += layer.size * len(outlook.guesses) / 10
+                if found.whole:
+                    found.whole, outlooks = False, enumerate(self._look_ahead.cursor())
+                outlook = next(outlook for after, outlook in outlooks if after == at)
+                found.work += layer.size * outlook.cost
                 priority = _normalised(weights)
                 if outlook.tells_apart(frontier):
                     priority = _CAUTION * priority + (1 - _CAUTION) * _normalised(weights + outlook(frontier))
@@ -118,7 +126,7 @@ class Sweeper:
                 layers.append(layer)
                 shares.append(share)
                 held += layer.nbytes + share.nbytes
-        return Weighted(layers, shares, float(weights[0]), self.budget)
+        return Weighted(layers, shares, float(weights[0]), self.problem.budget)
 
 
 def _normalised(logs: Reals) -> Reals:

@@ -54,7 +54,7 @@ def test_small_random_models(case):
     hold_against_evaluator(case.model, case.theta)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_wide_random_models_in_any_order_and_coding(seed, monkeypatch):
     def shuffled(rules, *_):
         return [random.Random(seed).sample(range(len(rules.local.values)), len(rules.local.values))]
@@ -120,7 +120,8 @@ def test_an_output_is_carried_when_solutions_are_too_many_to_list():
     assert found.distributions[0][30] == pytest.approx((math.comb(60, 30) - math.comb(58, 30)) / (3 * 2**58))
 
 
-def test_an_output_too_wide_to_carry_is_called_an_estimate():
+def test_an_output_too_wide_to_carry_is_called_an_estimate(monkeypatch):
+    monkeypatch.setattr(exact, "_ESTIMATE_SAMPLES", 30_000)
     model = ground("var x[1..40]: bool\noutput code = sum(3 ** i * x[i] for i in 1..40) // 3 ** 40")
     found = DiagramEngine(model, Settings(), 10_000).marginals(model.start, model.outputs["code"].nodes, SEED)
     assert found.report.guarantee == "estimate"

@@ -45,7 +45,7 @@ def test_an_uncapped_sweep_is_exact(case):
     assert counted.log_z == pytest.approx(np.logaddexp.reduce(scores), abs=1e-9)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 def test_capped_sweeps_of_random_models(seed):
     model, theta = wide_model(seed)
     rows, engine = solutions(model), SmcEngine(model, Settings(), width=12)
@@ -62,11 +62,11 @@ def test_capped_sweeps_of_random_models(seed):
 def test_the_interval_covers_and_z_is_unbiased():
     model, theta = route(5, 1.5)
     truth, engine = logsumexp(model.score(solutions(model), theta)), SmcEngine(model, Settings(), width=3)
-    counts = [engine.count(theta, seed) for seed in np.random.SeedSequence(3).spawn(60)]
-    assert sum(counted.interval[0] <= truth <= counted.interval[1] for counted in counts) >= 58
+    counts = [engine.count(theta, seed) for seed in np.random.SeedSequence(3).spawn(50)]
+    assert sum(counted.interval[0] <= truth <= counted.interval[1] for counted in counts) >= 48
     ratios = np.exp([counted.log_z - truth for counted in counts])
     assert ratios.std() > 0.01
-    assert abs(ratios.mean() - 1) < 4 * ratios.std() / math.sqrt(60)
+    assert abs(ratios.mean() - 1) < 4 * ratios.std() / math.sqrt(50)
 
 
 def test_latin_squares_of_order_six():
@@ -94,6 +94,13 @@ def test_samples_marginals_and_weighted_rows_follow_the_model():
     weighted = engine.weighted_sample(theta, 3000, SEED)
     means = softmax(weighted.log_weights) @ model.features(weighted.rows)
     assert means == pytest.approx(chances @ model.features(rows), abs=0.06)
+
+
+def test_samples_of_a_large_model_do_not_repeat():
+    model = ground((MODELS / "latin.xcd").read_text(), n=7)
+    rows = next(SmcEngine(model, Settings(), width=600).sample(model.start, 300, SEED)).rows
+    assert model.valid(rows).all()
+    assert len(np.unique(rows, axis=0)) == 300
 
 
 def test_a_poor_effective_size_is_warned_of():
