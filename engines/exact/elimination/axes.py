@@ -39,7 +39,9 @@ def collapse(table: Table, shape: Shape) -> Table:
     if table.shape == shape:
         return table
     if table.size <= _SMALL:
-        return table.sum(axis=tuple([axis for axis, length in enumerate(shape) if length == 1]), keepdims=True)
+        return np.asarray(
+            table.sum(axis=tuple([axis for axis, length in enumerate(shape) if length == 1]), keepdims=True)
+        )
     cut = _block_start(table.shape, _SUM_BLOCK)
     block = table.shape[cut:]
     outer = 1
