@@ -48,15 +48,11 @@ class _Remote:
         name, packed = uuid.uuid4().hex, pickle.dumps(work)
         futures = (self._submit(_perform, name, packed, task) for task in tasks)
         waiting = deque(itertools.islice(futures, self._ahead))
-        try:
-            while waiting:
-                result = waiting[0].result()
-                waiting.popleft()
-                waiting.extend(itertools.islice(futures, 1))
-                yield result
-        finally:
-            for future in waiting:
-                future.cancel()
+        # Futures left over are dropped, not cancelled: loky's shutdown fails on a cancelled one.
+        while waiting:
+            result = waiting.popleft().result()
+            waiting.extend(itertools.islice(futures, 1))
+            yield result
 
 
 def _perform(name: str, packed: bytes, task: Any) -> Any:
