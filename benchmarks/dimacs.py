@@ -8,15 +8,12 @@ import csv
 import json
 import math
 import sys
+import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from statistics import geometric_mean
 
 import harness
-
-from xcd.backends.cms_session import open_session
-from xcd.compiler.budget import Budget
-from xcd.compiler.cnf.lower import lower
-from xcd.formats.dimacs import read_dimacs
 
 SAMPLES, EPSILON, DELTA = 1000, 0.8, 0.05
 
@@ -53,18 +50,31 @@ start = time.perf_counter()
 xcd.load(sys.argv[1]).count(engine="xor", epsilon={EPSILON}, delta={DELTA}, seed=1)
 print(time.perf_counter() - start)
 """
+# In a process of its own, since a large parent would count in the peak memory of every later run.
+VALID = """
+import json, sys
+from xcd.backends.cms_session import open_session
+from xcd.compiler.budget import Budget
+from xcd.compiler.cnf.lower import lower
+from xcd.formats.dimacs import read_dimacs
+with open_session(lower(read_dimacs(sys.argv[1])).formula, Budget()) as session:
+    valid = all(session.solve(json.loads(line))[0] for line in open(sys.argv[2]))
+sys.exit(not valid)
+"""
 
 
-def all_valid(path: Path, samples: list[list[int]]) -> bool:
-    """Whether each list of literals extends to a model of the file."""
-    with open_session(lower(read_dimacs(path)).formula, Budget()) as session:
-        return len(samples) == SAMPLES and all(session.solve(sample)[0] for sample in samples)
+def all_valid(path: Path, samples: Iterable[list[int]]) -> bool:
+    """Whether there are enough lists of literals, and each extends to a model of the file."""
+    with tempfile.NamedTemporaryFile("w") as file:
+        written = sum(bool(file.write(f"{sample}\n")) for sample in samples)
+        file.flush()
+        return written == SAMPLES and not harness.peer(sys.executable, VALID, path, file.name).status
 
 
 def sampling(path: Path, peers: str, seconds: float) -> float | None:
     ours = harness.xcd("sample", path, "-n", SAMPLES, "--seed", 1, "--format", "csv", timeout=60)
     rows = csv.DictReader(ours.output.splitlines())
-    assert all_valid(path, [[int(name[2:-1]) * (1 if v == "true" else -1) for name, v in r.items()] for r in rows])
+    assert all_valid(path, ([int(name[2:-1]) * (1 if v == "true" else -1) for name, v in r.items()] for r in rows))
     theirs = harness.peer(peers, UNIGEN, path, timeout=seconds)
     if not theirs.timed_out and (theirs.status or not all_valid(path, json.loads(theirs.stdout.splitlines()[-1]))):
         harness.show(f"sample {path.name}", ours, "pyunigen failed")
@@ -83,7 +93,7 @@ def counting(path: Path, log_count: float, peers: str, seconds: float) -> tuple[
     count, inner = (0, 0) if theirs.status else json.loads(theirs.stdout.splitlines()[-1])
     right = count and abs(math.log(count) - log_count) <= math.log1p(EPSILON)
     if ours.status or not right:
-        fault = "timed out" if theirs.timed_out else f"took {theirs.seconds:.2f} s" if right else "was wrong"
+        fault = "timed out" if theirs.timed_out else f"took {theirs.seconds:.2f} s" if right else "gave no right answer"
         harness.show(f"count {path.name}", ours, f"{'xcd timed out; ' * bool(ours.status)}pyapproxmc {fault}")
         return None
     whole = harness.compare(f"count {path.name}", ours, "pyapproxmc", theirs)
@@ -93,14 +103,17 @@ def counting(path: Path, log_count: float, peers: str, seconds: float) -> tuple[
 def main() -> None:
     parser = harness.arguments(__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seconds", type=float, default=10, help="when to stop a peer, or a count by hashing")
+    parser.add_argument("--seconds", type=float, default=10, help="when to stop a count, ours or the peer's")
+    parser.add_argument("--peer-seconds", type=float, default=20, help="when to stop pyunigen")
     options = parser.parse_args()
     with open(options.folder / "expected.csv", newline="") as stream:
         files = [row for row in csv.DictReader(stream) if not row["weighted_count"] and row["xor_clauses"] == "0"]
     known = {options.folder / row["file"]: math.log(int(row["count"])) for row in files if int(row["count"])}
 
-    ratios = [ratio for path in known if (ratio := sampling(path, options.peers, options.seconds))]
-    print(f"sampling: geometric mean ratio {geometric_mean(ratios):.3g} over {len(ratios)} files")
+    ratios = [ratio for path in known if (ratio := sampling(path, options.peers, options.peer_seconds))]
+    print(
+        f"sampling: geometric mean ratio {geometric_mean(ratios):.3g} over {len(ratios)} files, a floor if any run timed out"
+    )
     pairs = [pair for path in known if (pair := counting(path, known[path], options.peers, options.seconds))]
     whole, inner = (geometric_mean(column) for column in zip(*pairs, strict=True))
     print(f"counting: geometric mean ratio {whole:.3g} over {len(pairs)} files; {inner:.3g} without start-up")
