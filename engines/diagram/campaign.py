@@ -90,7 +90,8 @@ class Campaign:
         limit, planned = usual, False
         while not pool.exact:
             spent, value = sum(sweep.work for sweep in pool.sweeps), worth(pool)
-            if planned and value >= target / 2:
+            # The pilot's few sweeps make a poor interval, but do for samples if they are ample.
+            if value >= (target / 2 if planned else 3 * target if masses else math.inf):
                 break
             if planned and spent > usual / 2:
                 if value >= min(target / 2, 25):
