@@ -111,9 +111,7 @@ def main() -> None:
     known = {options.folder / row["file"]: math.log(int(row["count"])) for row in files if int(row["count"])}
 
     ratios = [ratio for path in known if (ratio := sampling(path, options.peers, options.peer_seconds))]
-    print(
-        f"sampling: geometric mean ratio {geometric_mean(ratios):.3g} over {len(ratios)} files, a floor if any run timed out"
-    )
+    print(f"sampling: geometric mean ratio at least {geometric_mean(ratios):.3g} over {len(ratios)} files")
     pairs = [pair for path in known if (pair := counting(path, known[path], options.peers, options.seconds))]
     whole, inner = (geometric_mean(column) for column in zip(*pairs, strict=True))
     print(f"counting: geometric mean ratio {whole:.3g} over {len(pairs)} files; {inner:.3g} without start-up")
