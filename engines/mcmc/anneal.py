@@ -51,7 +51,7 @@ class _Run:
     def __call__(self, seed: int) -> tuple[float, list[Stage], int]:
         rng, plan = np.random.default_rng(seed), self.plan
         relaxed, strict = (Walker(moves, self.weights, self.budget) for moves in (plan.spaces, plan.moves))
-        rows, log_z = scattered(plan, self.particles, rng), sum(space.log_size() for space in plan.spaces)
+        rows, log_z = scattered(plan, plan.spaces, self.particles, rng), sum(space.log_size() for space in plan.spaces)
         stage, stages, work = (0.0, 0.0), list[Stage](), 0
         while True:
             scores, distances = measured(plan.whole, self.weights, rows, self.budget)

@@ -114,7 +114,8 @@ def _walk(circuit: Circuit, state: State, own: _Own, beta: float, _penalty: floa
         for _ in range(thin):
             if uniform(state.totals[0]) < own.block_share:
                 _gibbs(circuit, state, own.sites, own.dials, beta)
-            else:
+            # Without idle steps, free Booleans would keep a parity that no marginal shows.
+            elif uniform(state.totals[0]) < 0.7:
                 repair_chain(circuit, state, own.sites, own.trail, beta)
         write(state, out[draw])
 

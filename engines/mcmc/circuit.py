@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from xcd.engines.mcmc.tables import Tables
 # COUNT is an integer sum, which is kept by adding each change. RULE and HARD_RULE measure how far a constraint is from
 # holding. CLASHES counts repeated values, and PIECES a graph's components beyond the first.
 (LEAF, COUNT, TERM, RULE, HARD_RULE, WITHIN, LOGDET, LOOKUP, SUM, PRODUCT, MAX, SELECT) = range(12)
-(FLOOR_DIV, MOD, BIT, CLASHES, PIECES, QUOTIENT, LESS, LOG, EXP, SQRT, FLOOR) = range(12, 23)
+(FLOOR_DIV, MOD, BIT, CLASHES, PIECES, QUOTIENT, LESS, LOG, EXP, SQRT, FLOOR, CLAMP) = range(12, 24)
 
 _PLAIN = {n.Product: PRODUCT, n.Max: MAX, n.FloorDiv: FLOOR_DIV, n.Mod: MOD, n.Quotient: QUOTIENT, n.Less: LESS}
 _FUNCTIONS = {"log": LOG, "exp": EXP, "sqrt": SQRT, "floor": FLOOR}
@@ -62,7 +62,11 @@ class State(NamedTuple):
 
 
 class Wiring:
-    """The circuit of some terms and constraints. A `hard` constraint is never relaxed."""
+    """The circuit of some terms and constraints. A `hard` constraint is never relaxed.
+
+    Each variable in `domains` has a soft constraint to stay in its own. A move may take one of the `strays` beyond its
+    declared bounds, where nodes have no value: they then read the nearest bound.
+    """
 
     def __init__(
         self,
@@ -71,14 +75,20 @@ class Wiring:
         terms: Sequence[Term],
         soft: Sequence[Node],
         hard: Sequence[Node],
+        domains: Mapping[int, Domain],
+        strays: Collection[int],
     ) -> None:
         draft = _Draft(variables)
         for node in walk([*soft, *hard, *(node for term in terms for node in term.nodes)]):
+            if isinstance(node, n.Var) and node.index in strays:
+                draft.gate[node] = draft.emit(CLAMP, [(node.index, 1.0, 0.0)], 0, node.hi - node.lo, node.lo)
             draft.add(node)
         self.first_rule = len(draft)
         for kind, rules in (RULE, soft), (HARD_RULE, hard):
             for rule in rules:
                 draft.add_rule(kind, rule)
+        for index, domain in domains.items():
+            draft.emit(RULE, [(index, 1.0, 0.0)], draft.store(domain.intervals), len(domain.intervals), 1.0)
         for term in terms:
             factor = [] if term.value is TRUE else [(draft.gate[term.value], 0.0, 0.0)]
             draft.emit(TERM, draft.indexing(term.keys) + factor, tables.offset[term], len(term.keys))

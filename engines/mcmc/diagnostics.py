@@ -76,6 +76,8 @@ def diagnose(series: Series, budget: Budget) -> Diagnosis:
                 with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
                     r_hat[numbers[chosen]] = array_stats.rhat(part[chosen], method=reduction)
                     efficiency[numbers[chosen]] = array_stats.ess(part[chosen], method=size) / part[0].size
+    # Rounding leaves chains that never move a tiny variance of ranks.
+    r_hat[r_hat > 1e9] = np.inf
     worst = int(np.argmax(factor) if np.isinf(factor).any() else np.nanargmin(efficiency))
     return Diagnosis(float(np.nanmax([*r_hat, 1])), float(factor.max()), float(np.nanmin([*efficiency, 1])), worst)
 

@@ -148,7 +148,9 @@ class Ensemble:
             sign = f"the draws of {name} are worth only {self.efficiency:.0%} as many independent ones"
         else:
             sign = f"they disagree on {name} (R-hat {r_hat:.3g})"
-        cause = "allow longer with a time limit" if self.plan.connected else "the moves may not connect the solutions"
+        cause = (
+            "a long time limit lets them run on" if self.plan.connected else "the moves may not connect the solutions"
+        )
         return (
             f"the chains have not mixed after {self.steps:,} steps each: {sign}, so the answer may be biased; {cause}"
         )

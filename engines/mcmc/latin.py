@@ -95,8 +95,8 @@ class LatinSquare(Move):
     walk = staticmethod(_walk)
 
     def __init__(self, problem: Problem, lines: list[n.Node], cells: list[int], values: Domain) -> None:
-        narrow = problem.memberships(cells, values)
-        wiring = problem.wiring(cells, built_in=lines, extra=narrow)
+        narrow = problem.narrower(cells, values)
+        wiring = problem.wiring(cells, built_in=lines, held=narrow)
         super().__init__("Jacobson-Matthews moves", cells, wiring, lines, not narrow)
         self._values = values.values().astype(np.float64)
 

@@ -52,8 +52,8 @@ class Matching(Space):
     walk = staticmethod(_walk)
 
     def __init__(self, problem: Problem, lines: list[Node], cells: list[int]) -> None:
-        narrow = problem.memberships(cells, BOOLEAN)
-        wiring = problem.wiring(cells, built_in=lines, extra=narrow)
+        narrow = problem.narrower(cells, BOOLEAN)
+        wiring = problem.wiring(cells, built_in=lines, held=narrow)
         super().__init__("swaps and reversals of rows", cells, wiring, lines, not narrow)
         self._cells = np.array(cells).reshape(len(lines) // 2, -1)
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from xcd.compiler import nodes as n
 from xcd.compiler.model import GroundModel
 from xcd.engines.mcmc.blocks import Blocks
 from xcd.engines.mcmc.circuit import Wiring
-from xcd.engines.mcmc.latin import latin_squares
+from xcd.engines.mcmc.latin import LatinSquare, latin_squares
 from xcd.engines.mcmc.matchings import matchings
 from xcd.engines.mcmc.problem import Move, Problem, Space
 from xcd.engines.mcmc.routes import permutations
@@ -26,21 +26,19 @@ def _covered(moves: Iterable[Move]) -> set[int]:
 class Plan:
     """`moves` go from solution to solution, and with `connected` they are known to reach every one.
 
-    `spaces` share out the free variables, and their product holds every solution: starts and counts begin there.
+    `spaces` share out the free variables, and their product holds every solution: counts begin there.
     """
 
     def __init__(self, model: GroundModel) -> None:
         self.problem = problem = Problem(model)
         self.spaces: list[Space] = [*permutations(problem)]
         self.spaces += matchings(problem, _covered(self.spaces))
-        self.subset = subset(problem, self._outside(self.spaces))
+        self.subset = subset(problem, _covered(self.spaces))
         self.spaces += [self.subset] if self.subset else []
         self.squares = latin_squares(problem)
         in_squares = _covered(self.squares)
-        self.moves: list[Move] = [
-            *self.squares,
-            *(move for move in self.spaces if in_squares.isdisjoint(move.variables)),
-        ]
+        self._beside_squares = [space for space in self.spaces if in_squares.isdisjoint(space.variables)]
+        self.moves: list[Move] = [*self.squares, *self._beside_squares]
         if rest := self._outside(self.spaces):
             self.spaces.append(SingleSites(problem, rest))
         free, kept = set(problem.free), {rule for move in self.moves for rule in move.keeps}
@@ -67,9 +65,18 @@ class Plan:
     @cached_property
     def whole(self) -> Wiring:
         """The circuit of the entire model."""
-        model = self.problem.model
-        rules = [rule for rule in self.problem.scope if isinstance(rule, n.Node)]
-        return Wiring(model.variables, self.problem.tables, model.terms, rules, ())
+        problem, model = self.problem, self.problem.model
+        pairs = enumerate(zip(problem.domains, model.variables, strict=True))
+        held = {at: domain for at, (domain, variable) in pairs if at in problem.strays or domain != variable.domain}
+        return Wiring(model.variables, problem.tables, model.terms, problem.rules, (), held, problem.strays)
+
+    @cached_property
+    def seekers(self) -> Sequence[Space | LatinSquare]:
+        """Moves on disjoint variables that can lead from an invalid assignment to a solution."""
+        if not self.squares:
+            return self.spaces
+        moves: list[Space | LatinSquare] = [*self.squares, *self._beside_squares]
+        return [*moves, SingleSites(self.problem, rest)] if (rest := self._outside(moves)) else moves
 
     @property
     def description(self) -> str:

@@ -52,6 +52,7 @@ class Problem:
                 self.domains[scope[0]] &= allowed
         if not all(self.domains):
             raise NoSolution("no value of one variable satisfies its constraints")
+        self.strays = _strays(self.rules)
         self.free = [index for index, domain in enumerate(self.domains) if domain.lo < domain.hi]
 
     def wiring(
@@ -60,19 +61,33 @@ class Problem:
         *,
         built_in: Collection[Node | Term] = (),
         hard: Collection[Node] = (),
-        extra: Sequence[Node] = (),
+        held: Iterable[int] = (),
     ) -> Wiring:
-        """The circuit of whatever reads the `moved` variables, less what the moves have `built_in`."""
+        """The circuit of whatever reads the `moved` variables, less what the moves have `built_in`.
+
+        It also keeps the `held` variables to their domains.
+        """
         touched, skipped, strict = set(moved), set(built_in), set(hard)
         needed = {part for part, scope in self.scope.items() if part not in skipped and not touched.isdisjoint(scope)}
         soft = [rule for rule in self.rules if rule in needed and rule not in strict]
         terms = [term for term in self.model.terms if term in needed]
-        return Wiring(self.model.variables, self.tables, terms, [*soft, *extra], list(hard))
+        domains = {index: self.domains[index] for index in held}
+        return Wiring(self.model.variables, self.tables, terms, soft, list(hard), domains, self.strays)
 
-    def memberships(self, variables: Iterable[int], values: Domain) -> list[Node]:
-        """Constraints that hold to their domains those of `variables` which cannot take all of `values`."""
-        narrow = (index for index in variables if values - self.domains[index])
-        return [n.Within((self.model.variables[index],), 0, 1, False, self.domains[index]) for index in narrow]
+    def narrower(self, variables: Iterable[int], values: Domain) -> list[int]:
+        """Those of `variables` that cannot take all of `values`."""
+        return [index for index in variables if values - self.domains[index]]
+
+
+def _strays(rules: Iterable[Node]) -> set[int]:
+    """The variables to which a swap within an `alldifferent` may hand a value from outside their declared domain."""
+    strays: set[int] = set()
+    for rule in rules:
+        if isinstance(rule, n.AllDifferent):
+            variables = [arg for arg in rule.args if isinstance(arg, n.Var)]
+            values = Domain.union(part for variable in variables for part in variable.domain.intervals)
+            strays.update(variable.index for variable in variables if variable.domain != values)
+    return strays
 
 
 def _indices(nodes: Iterable[Node]) -> list[int]:
@@ -89,7 +104,7 @@ def _allowed(rule: Node, variable: n.Var) -> Domain | None:
     return Domain.of(values[tabulate([rule], [variable], [values])[0] != 0].tolist())
 
 
-@dataclass
+@dataclass(eq=False)
 class Move:
     """A Markov kernel on some variables, reversible for exp(beta * score - penalty * distance from valid).
 

@@ -72,6 +72,8 @@ def _arithmetic(gate: Any, wires: Any, cells: Any) -> float:
         a = cells[wires[gate.first + 1 + int(a - gate.constant)].gate].value
     elif kind == c.PRODUCT:
         a = a * b if a != 0 and b != 0 else 0.0
+    elif kind == c.CLAMP:
+        a = min(max(a, gate.constant), gate.constant + gate.size)
     elif kind == c.BIT:
         a = float(int(a) >> gate.size & 1)
     elif kind == c.FLOOR_DIV:

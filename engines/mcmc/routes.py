@@ -188,8 +188,8 @@ class Permutation(Space):
         self._values = values.values()
         full = len(variables) == values.size
         shared = _shared_legs(problem, variables) if full else [[]]
-        narrow = problem.memberships(variables, values)
-        wiring = problem.wiring(variables, built_in=[rule, *itertools.chain(*shared)], extra=narrow)
+        narrow = problem.narrower(variables, values)
+        wiring = problem.wiring(variables, built_in=[rule, *itertools.chain(*shared)], held=narrow)
         name = "swaps and segment moves"
         super().__init__(name, variables, wiring, [rule], not narrow)
         gates = wiring.gates[list(variables)]
@@ -254,7 +254,7 @@ def permutations(problem: Problem) -> list[Permutation]:
         values = Domain.union(part for index in free for part in problem.domains[index].intervals) - Domain.of(fixed)
         if values.size < len(free) or len(set(fixed)) < len(fixed):
             raise NoSolution("an `alldifferent` has fewer values than variables")
-        if len(free) > 1 and values.size - len(free) <= _MOST_SPARE_VALUES and taken.isdisjoint(free):
+        if len(free) > 1 and values.size - len(free) <= _MOST_SPARE_VALUES and taken.isdisjoint(problem.scope[rule]):
             for index in free:
                 problem.domains[index] &= values
                 if not problem.domains[index]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -19,8 +19,9 @@ from xcd.compiler.model import Theta
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings
 from xcd.engines.exact.spectral import require_rank
+from xcd.engines.mcmc.latin import LatinSquare
 from xcd.engines.mcmc.plan import Plan
-from xcd.engines.mcmc.problem import Rows, Weights
+from xcd.engines.mcmc.problem import Rows, Space, Weights
 from xcd.engines.mcmc.walker import Leg, Walker, measured, new_seed
 
 _PENALTIES = (1.0, 2.0, 3.0, 4.5, 7.0, 12.0)
@@ -31,19 +32,21 @@ _MOST_QUESTIONS = 128
 _MOST_SCOUTS = 8
 
 
-def scattered(plan: Plan, count: int, rng: np.random.Generator) -> Rows:
-    """Uniform draws from the product of the plan's spaces."""
+def scattered(plan: Plan, moves: Iterable[Space | LatinSquare], count: int, rng: np.random.Generator) -> Rows:
+    """Random rows, each move drawing its own variables."""
     rows = np.tile(np.array([domain.lo for domain in plan.problem.domains], dtype=np.float64), (count, 1))
-    for space in plan.spaces:
-        space.scatter(rows, rng)
+    for move in moves:
+        move.scatter(rows, rng)
     return rows
 
 
 def starting_rows(plan: Plan, theta: Theta, settings: Settings, count: int, rng: np.random.Generator) -> Rows:
-    weights, rows = plan.problem.tables.weights(theta), scattered(plan, count, rng)
-    for square in plan.squares:
-        square.scatter(rows, rng)
-    if plan.subset and any(isinstance(term.value, n.LogDet) for term in plan.problem.model.terms):
+    weights, rows = plan.problem.tables.weights(theta), scattered(plan, plan.seekers, count, rng)
+    if (
+        plan.subset
+        and plan.subset in plan.seekers
+        and any(isinstance(term.value, n.LogDet) for term in plan.problem.model.terms)
+    ):
         # A uniform set holds half of the items, and its minor is dear and likely to be singular.
         root = plan.subset.root
         plan.subset.fill(rows, rng.integers(root.least, min(root.most, root.least + _SPARE_ITEMS) + 1, count), rng)
@@ -58,11 +61,9 @@ def starting_rows(plan: Plan, theta: Theta, settings: Settings, count: int, rng:
 
 def _repair(plan: Plan, weights: Weights, settings: Settings, rows: Rows, rng: np.random.Generator) -> list[int]:
     """Anneal each row on its distance from valid, in place. Returns the first that resists, and the invalid rest."""
-    in_squares = {index for square in plan.squares for index in square.variables}
-    moves = [*plan.squares, *(space for space in plan.spaces if not in_squares.issuperset(space.variables))]
-    walker = Walker(moves, weights, settings.budget)
+    walker = Walker(plan.seekers, weights, settings.budget)
     invalid = np.flatnonzero(measured(plan.whole, weights, rows, settings.budget)[1]).tolist()
-    while invalid and moves and _anneal(plan, walker, rows[invalid[0]], rng):
+    while invalid and plan.seekers and _anneal(plan, walker, rows[invalid[0]], rng):
         del invalid[0]
     return list(invalid)
 

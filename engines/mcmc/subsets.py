@@ -147,10 +147,10 @@ class Subset(Space):
             row[self.root.draw(size, rng)] = 1
 
 
-def subset(problem: Problem, available: list[int], open_chains: tuple[str, ...] | None = None) -> Subset | None:
-    """The move for the Booleans among `available`, if any is under a quota or a `logdet`."""
-    items = frozenset(index for index in available if problem.model.variables[index].boolean)
-    elsewhere = set(problem.free) - items
+def subset(problem: Problem, taken: set[int], open_chains: tuple[str, ...] | None = None) -> Subset | None:
+    """The move for the Booleans that no other move has `taken`, if any is under a quota or a `logdet`."""
+    items = frozenset(index for index in problem.free if index not in taken and problem.model.variables[index].boolean)
+    elsewhere = taken.union(problem.free) - items
     rules = [rule for rule in problem.rules if elsewhere.isdisjoint(problem.scope[rule])]
     found = {rule: limit for rule in rules if (limit := cardinality(rule, problem.domains)) and limit[0]}
     limits: dict[frozenset[int], Domain] = {}

@@ -103,7 +103,7 @@ def add_exchange_delete(state, printed=False):
 def test_subset_chains(rule, chain, proposals):
     plan = Plan(ground(f"{SETS}constraint {rule}", L=KERNEL))
     assert plan.connected and chain in plan.description
-    check(plan, subset(plan.problem, plan.problem.free, (chain,)), proposals)
+    check(plan, subset(plan.problem, set(), (chain,)), proposals)
 
 
 def test_the_delete_factor_as_the_paper_prints_it_is_not_stationary():
@@ -114,7 +114,7 @@ def test_the_delete_factor_as_the_paper_prints_it_is_not_stationary():
 
 def test_the_size_under_an_identity_kernel_has_variance_three():
     plan = Plan(ground("data L[1..12, 1..12]: real\nvar x[1..12]: bool\nfactor logdet(L, x)", L=np.eye(12)))
-    move = subset(plan.problem, plan.problem.free, ("add-exchange-delete",))
+    move = subset(plan.problem, set(), ("add-exchange-delete",))
     sizes = walked(plan, move, np.zeros((1, 12)), 50, 20_000)[0].sum(axis=1)
     assert sizes.mean() == pytest.approx(6, abs=0.06)
     assert sizes.var() == pytest.approx(3, abs=0.12)

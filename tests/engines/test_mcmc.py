@@ -48,6 +48,13 @@ CASES = {
     "precedence": (ROUTE + "constraint before(stop, 2, 4) and stop[3] != 1\nfactor path_length(d, stop)", {"d": LEGS}),
     "given cell": (SQUARE + "constraint x[2, 2] == 1\nfactor x[1, 1] / 2", {}),
     "far apart": ("var x[1..6]: bool\nvar y: 0..2\nconstraint x[i] <-> x[i + 1] for i in 1..5\nfactor x[1] * y", {}),
+    "two free bits": ("var x[1..2]: bool", {}),
+    "domains of their own": (
+        "data d[1..5, 1..5]: real\nvar x[i in 1..4]: max(1, i - 2)..i + 1\n"
+        "constraint alldifferent(x)\nfactor path_length(d, x)",
+        {"d": LEGS},
+    ),
+    "square with a rider": (SQUARE + "var y: 1..4\nconstraint alldifferent(y, x[1, 1], x[2, 2])\nfactor y / 3", {}),
     "nothing free": ("var x: 1..3\nconstraint x == 2\nfactor x", {}),
 }
 
