@@ -20,6 +20,7 @@ from xcd.engines.mcmc.propagate import load, measure
 # Work is counted in gates, of which a core does about fifty million a second.
 _WORK_A_CALL = 1e7
 _FIRST_CALL_STEPS = 1 << 10
+_SHORTEST_TURN = 128
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,8 @@ class Walker:
             self._runners, np.random.default_rng(leg.seed).integers(2**63, size=len(self.moves)), strict=True
         ):
             runner.reset(seed)
+        # One move may wait on another, so more steps must also mean more turns.
+        turns = math.ceil(sum(leg.steps) / max(_SHORTEST_TURN, 4 * sum(move.sweep for move in self.moves)))
         draws = np.empty((len(leg.rows), leg.draws, leg.rows.shape[1]))
         for row, out in zip(leg.rows, draws, strict=True):
             if len(self.moves) == 1:
@@ -105,8 +108,8 @@ class Walker:
                 continue
             for draw in range(leg.draws):
                 out[draw] = out[draw - 1] if draw else row
-                for runner, steps in zip(self._runners, leg.steps, strict=True):
-                    runner.run(out[draw], steps, leg, out[draw : draw + 1])
+                for runner, steps in list(zip(self._runners, leg.steps, strict=True)) * turns:
+                    runner.run(out[draw], -(-steps // turns), leg, out[draw : draw + 1])
         return Trace(draws, np.array([runner.spent(leg) for runner in self._runners], dtype=np.int64))
 
 
