@@ -27,7 +27,7 @@ _BUILT_IN = {
     "cms": ("pycryptosat", "pycryptosat", "CryptoMiniSat, with native XORs"),
     "cbc": ("pulp", "'pulp<4'", "CBC, as PuLP ships it"),
     "highs": ("highspy", "highspy", "HiGHS"),
-    "cpsat": ("ortools", "'xcd-lang[cpsat]'", "CP-SAT, from OR-Tools"),
+    "cpsat": ("ortools", "ortools", "CP-SAT, from OR-Tools"),
 }
 _FAMILIES = ("cvxpy", "pulp")
 _SAT_FIRST = ("cms", "cpsat", "cbc")

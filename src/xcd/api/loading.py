@@ -9,7 +9,6 @@ from typing import Any
 
 from xcd.api.model import Model, Weights
 from xcd.api.program import Program
-from xcd.dsl import parser
 from xcd.dsl.errors import Source, UsageError
 from xcd.dsl.text import PathLike
 from xcd.formats.data import DataSource, from_json, from_values
@@ -30,7 +29,7 @@ def load(
 
 def parse(text: str, data: Mapping[str, Any] | PathLike | None = None, *, params: Weights | None = None) -> Model:
     """Read a model from its text. Its imports are relative to the working directory."""
-    return _checked(Program("<model>", parser.parse(Source("<model>", text)), _sources(data)), params)
+    return _checked(Program.of_text(Source("<model>", text), _sources(data)), params)
 
 
 def read_program(path: PathLike, sources: Sequence[DataSource], evidence: PathLike | None) -> Program:
@@ -45,7 +44,9 @@ def read_program(path: PathLike, sources: Sequence[DataSource], evidence: PathLi
         from xcd.formats.dimacs import read_dimacs
 
         return Program(str(path), read_dimacs(path), sources)
-    return Program(str(path), parser.parse(parser.read_source(path)), sources)
+    from xcd.dsl.parser import read_source
+
+    return Program.of_text(read_source(path), sources)
 
 
 def _sources(data: Mapping[str, Any] | PathLike | None) -> list[DataSource]:

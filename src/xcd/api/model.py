@@ -21,9 +21,7 @@ from xcd.compiler.budget import Budget
 from xcd.compiler.build import Builder
 from xcd.compiler.domain import Domain
 from xcd.compiler.model import Constraint, GroundModel, Origin
-from xcd.dsl import tree
 from xcd.dsl.errors import Source
-from xcd.dsl.parser import parse_expression
 from xcd.dsl.text import PathLike
 from xcd.formats.examples import Example, observe, read_examples
 from xcd.formats.weights import read_weights, weights_by_name
@@ -47,13 +45,13 @@ class Model:
 
     _program: Program
     _weights: Weights | None = None
-    _evidence: tuple[tree.Expr, ...] = ()
+    _evidence: tuple[Source, ...] = ()
     _example: Example | None = None
 
     def given(self, *evidence: str) -> Model:
         """This model with more constraints, each written in the language."""
-        parsed = tuple(parse_expression(Source("<given>", text)) for text in evidence)
-        return replace(self, _evidence=self._evidence + parsed)._checked()
+        texts = tuple(Source("<given>", text) for text in evidence)
+        return replace(self, _evidence=self._evidence + texts)._checked()
 
     def with_params(self, params: Weights) -> Model:
         """This model with the weights of a file, or of a mapping from params to values."""
@@ -164,15 +162,12 @@ class Model:
         return self
 
     def _posed(self, budget: Budget | None) -> questions.Problem:
-        self._program.grounder(budget)
+        self._program.ground(budget)
         return self._problem
 
     @cached_property
     def _problem(self) -> questions.Problem:
-        grounder = self._program.grounder()
-        ground = grounder.model
-        for evidence in self._evidence:
-            ground = grounder.given(ground, evidence)
+        ground = self._program.ground(evidence=self._evidence)
         if self._example is not None:
             ground = _observed(ground, self._example, self._program.data_names)
         theta, warnings = (ground.start, []) if self._weights is None else read_weights(self._weights, ground)

@@ -1,50 +1,73 @@
-"""A model's text with its data, grounded on first use."""
+"""A model's text with its data, grounded on first use. A UAI or DIMACS file loads none of the language."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xcd.compiler.budget import Budget
-from xcd.compiler.ground.grounder import Grounder, data_names
 from xcd.compiler.model import GroundModel
-from xcd.dsl import tree
+from xcd.dsl.errors import Source
 from xcd.formats.data import DataSource, Inputs
+
+if TYPE_CHECKING:
+    from xcd.compiler.ground.grounder import Grounder
+    from xcd.dsl.tree import Statement
 
 
 class Program:
     """`definition` is an .xcd file's statements, or what was read from a UAI or DIMACS file."""
 
-    def __init__(
-        self, name: str, definition: Sequence[tree.Statement] | GroundModel, sources: Sequence[DataSource]
-    ) -> None:
+    def __init__(self, name: str, definition: Sequence[Statement] | GroundModel, sources: Sequence[DataSource]) -> None:
         self.name = name
         self._definition = definition
-        self._statements = () if isinstance(definition, GroundModel) else definition
         self._sources = tuple(sources)
         self._grounder: Grounder | None = None
+
+    @staticmethod
+    def of_text(source: Source, sources: Sequence[DataSource]) -> Program:
+        from xcd.dsl.parser import parse
+
+        return Program(source.name, parse(source), sources)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_grounder": None}
 
     @property
     def data_names(self) -> list[str]:
-        return data_names(self._statements)
+        return list(self._has_default())
 
     @property
     def awaits_data(self) -> bool:
         """Whether some data has neither a value nor a default, as when each example is to bring its own."""
-        defaults = {s.name.name for s in self._statements if isinstance(s, tree.DataDeclaration) and s.default}
-        return bool(set(self.data_names) - defaults - set(Inputs(self._sources).names()))
+        given = Inputs(self._sources).names()
+        return any(not default and name not in given for name, default in self._has_default().items())
 
     def with_data(self, source: DataSource) -> Program:
         return Program(self.name, self._definition, (*self._sources, source)) if source else self
 
-    def grounder(self, budget: Budget | None = None) -> Grounder:
+    def ground(self, budget: Budget | None = None, evidence: Sequence[Source] = ()) -> GroundModel:
+        if isinstance(self._definition, GroundModel) and not self._sources and not evidence:
+            return self._definition
+        from xcd.compiler.ground.grounder import Grounder
+        from xcd.dsl.parser import parse_expression
+
         if self._grounder is None:
             data = Inputs(self._sources)
             if isinstance(self._definition, GroundModel):
                 self._grounder = Grounder.around(self._definition, data)
             else:
                 self._grounder = Grounder(self._definition, data, budget)
-        return self._grounder
+        model = self._grounder.model
+        for text in evidence:
+            model = self._grounder.given(model, parse_expression(text))
+        return model
+
+    def _has_default(self) -> dict[str, bool]:
+        if isinstance(self._definition, GroundModel):
+            return {}
+        from xcd.compiler.ground.grounder import data_names
+        from xcd.dsl.tree import DataDeclaration
+
+        defaults = {s.name.name for s in self._definition if isinstance(s, DataDeclaration) and s.default}
+        return {name: name in defaults for name in data_names(self._definition)}

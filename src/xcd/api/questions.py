@@ -159,7 +159,7 @@ def _near_best(problem: Problem, run: Run, gap: float) -> GroundModel:
 def _cells(ground: GroundModel, only: Sequence[str]) -> dict[str, tuple[Node, Kind]]:
     """The scalars that `only` names, singly or by their array; all of them if it is empty."""
     blocks = {**ground.declared, **ground.outputs}
-    cells = {}
+    cells: dict[str, tuple[Node, Kind]] = {}
     for wanted in only or blocks:
         block = blocks.get(wanted.partition("[")[0].strip())
         if block is None:

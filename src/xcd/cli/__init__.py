@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 
 
 def main() -> None:
     # One thread makes sums come out the same on any number of cores; `--jobs` is the way to use more.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and ground models make many objects and few cycles, and the last collection frees nothing of use.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     from xcd.cli.app import app
 
     app(prog_name="xcd")

@@ -40,11 +40,10 @@ class ModelFlags:
         from xcd.api.loading import read_program
         from xcd.api.model import Model
         from xcd.dsl.errors import Source
-        from xcd.dsl.parser import parse_expression
         from xcd.formats.data import from_definition
 
         sources = [*map(_data_file, self.data), *map(from_definition, self.define)]
-        evidence = tuple(parse_expression(Source("--given", text)) for text in self.given)
+        evidence = tuple(Source("--given", text) for text in self.given)
         return Model(read_program(self.model, sources, self.evidence), self.params, evidence)
 
 
