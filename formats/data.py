@@ -36,6 +36,10 @@ class Given:
 DataSource = Mapping[str, Given]
 
 
+class _Series(dict[Any, Any]):
+    """A series by its index. As a set it is its values, whichever rows of a frame they were picked from."""
+
+
 def from_values(values: Mapping[str, Any], place: str) -> DataSource:
     """Python values, NumPy arrays and data frames; a `pathlib.Path` stands for a table file."""
     source: dict[str, Given] = {}
@@ -88,7 +92,7 @@ def plain(value: Any, place: str) -> Any:
     if hasattr(value, "iloc"):
         if value.index.nlevels > 1 or not value.index.is_unique:
             return frame_table(value.to_frame("value"), place)
-        return value.to_dict() if has_own_index(value) else value.to_numpy()
+        return _Series(value.to_dict()) if has_own_index(value) else value.to_numpy()
     return value
 
 
@@ -168,9 +172,13 @@ class Inputs:
             return sorted(
                 value, key=lambda item: (0, item, "") if isinstance(item, numbers.Real) else (1, 0, str(item))
             )
+        value = list(value.values()) if isinstance(value, _Series) else value
         value = value.tolist() if hasattr(value, "tolist") else value
         if not isinstance(value, list | tuple | range | AbstractSet):
-            raise DataError(f"{self.place(name)}: the set `{name}` must be a list of members, not {describe(value)}")
+            raise DataError(
+                f'{self.place(name)}: the set `{name}` must be a list of members, such as ["a", "b"] or [1, 2], '
+                f"not {describe(value)}"
+            )
         return list(value)
 
 

@@ -77,8 +77,7 @@ def observe(
 
 def _from_file(path: str) -> list[Example]:
     text = read_text(path)
-    opening = text.lstrip()[:1]
-    if Path(path).suffix.lower() not in (".jsonl", ".ndjson", ".json") and opening not in ("{", "[", ""):
+    if Path(path).suffix.lower() not in (".jsonl", ".ndjson", ".json") and not re.match(r"\s*(\Z|\{|\[\s*[{\]])", text):
         return _from_table(parse_table(text, path))
     if re.match(r"\s*\[\s*[{\]]", text):
         return [_from_record(record, f"{path}: example {at}") for at, record in enumerate(parse_json(text, path), 1)]

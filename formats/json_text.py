@@ -39,6 +39,7 @@ def parse_json(text: str, place: str, line: int | None = None) -> Any:
             raise DataError(f"{where}: there is nothing here, where JSON was expected") from None
         near = (text[len(text[: error.pos].rstrip()) - 1 :], text[error.pos :])
         hint = next((f"; {hint}" for pattern, hint in _HINTS if any(re.match(pattern, part) for part in near)), "")
+        hint = "; this must be a JSON file, not a table" if place.lower().endswith((".csv", ".tsv")) else hint
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
         raise DataError(f"{place}:{line or error.lineno}:{error.colno}: not valid JSON: {cause}{hint}") from None
     except KeyError as error:

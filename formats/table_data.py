@@ -11,13 +11,14 @@ from xcd.compiler.shapes import Key, Kind, Shape, cell_name
 from xcd.dsl.errors import DataError, DataWarning
 from xcd.formats.layout import Layout
 from xcd.formats.tables import Row, Table, same_word
-from xcd.formats.values import Text, as_cells, describe, find_key, is_number_text, label_of, not_among
+from xcd.formats.values import SemicolonText, Text, as_cells, describe, find_key, is_number_text, label_of, not_among
 
 Places = Mapping[Key, int]
 # A cell of the array, the row that gives it, and its value.
 Entry = tuple[tuple[Key, ...], Row, Text]
 
 _MEMBER_HEADINGS = ("name", "label", "member", "id")
+_TICKS, _CROSSES = {"true", "t", "yes", "y", "1", "x"}, {"false", "f", "no", "n", "0"}
 _INDEX_HEADINGS = [
     pair.split() for pair in ("from to", "source target", "origin destination", "row column", "row col", "i j")
 ]
@@ -25,21 +26,25 @@ _INDEX_HEADINGS = [
 
 def table_members(table: Table, name: str) -> list[tuple[Row, Text]]:
     """The cells of a set's column, under its heading."""
-    rows = table.rows
-    for word in (name, *_MEMBER_HEADINGS):
+    rows, words = table.rows, (name, *(name + word for word in _MEMBER_HEADINGS), *_MEMBER_HEADINGS)
+    for word in words:
         for at, row in enumerate(rows[:4] if len(rows[0].cells) == 1 else rows[:1]):
             named = [column for column, cell in enumerate(row.cells) if same_word(cell, word)]
-            if named and (at == 0 or _are_titles(rows[:at])):
+            if named and (at == 0 or _are_titles(rows[:at]) or (word == name and _is_set_apart(rows, at))):
                 table.check_under(row, rows[at + 1 :])
                 return [(below, below.cells[named[0]]) for below in rows[at + 1 :] if below.cells[named[0]].strip()]
     if len(rows[0].cells) > 1:
         raise DataError(f"{table.at(rows[0])}: several columns could hold the set; head the right one `{name}`")
-    start = 0 if is_number_text(rows[0].cells[0]) else 1
-    if start and len(rows) > 1 and not is_number_text(rows[1].cells[0]):
-        numbers_follow = len(rows) > 2 and all(is_number_text(row.cells[0]) for row in rows[2:])
-        if numbers_follow or any(b.line > a.line + 1 for a, b in itertools.pairwise(rows[:3])):
-            raise DataError(f"{table.at(rows[0])}: this could be a title or the heading; head the column `{name}`")
-        taken = f"{describe(rows[0].cells[0])} is taken for a heading, and not for a member of `{name}`"
+    first, *rest = (row.cells[0] for row in rows)
+    start = 0 if is_number_text(first) else 1
+    if start and not (rest and all(map(is_number_text, rest))):
+        # Only its letter case can set an unknown heading apart from the labels under it.
+        if not (rest and first.islower()) or any(cell.islower() or same_word(cell, name) for cell in rest):
+            raise DataError(
+                f"{table.at(rows[0])}: {describe(first)} could be a title, a heading or a member of the set; "
+                f"make the first line `{name}`, with the members under it"
+            )
+        taken = f"{describe(first)} is taken for a heading, and not for a member of `{name}`"
         warnings.warn(f"{table.at(rows[0])}: {taken}; head the column `{name}` to be sure", DataWarning, stacklevel=1)
     return [(row, row.cells[0]) for row in rows[start:]]
 
@@ -49,21 +54,27 @@ def _are_titles(rows: Sequence[Row]) -> bool:
     return all(" " in row.cells[0].strip() for row in rows)
 
 
+def _is_set_apart(rows: Sequence[Row], at: int) -> bool:
+    """Whether a blank line stands above this row, and none under it."""
+    return at + 1 < len(rows) and rows[at - 1].line + 1 < rows[at].line == rows[at + 1].line - 1
+
+
 def table_tuples(table: Table, name: str, axes: Sequence[Places], titles: Sequence[str]) -> list[tuple[Key, ...]]:
     header, body = _split(table, axes)
     if len(table.rows[0].cells) < len(axes):
         raise DataError(f"{table.at(table.rows[0])}: `{name}` needs {len(axes)} columns, one for each of its sets")
+    for row in table.grid if header is None else ():
+        if row.line < body[0].line and any(find_key(cell, keys) is not None for cell in row.cells for keys in axes):
+            raise DataError(f"{table.at(row)}: this could be a title or an unfinished row of `{name}`; add a header")
     columns = _index_columns(table, header, body, axes, titles, taken=None)
     for column in set(range(len(table.rows[0].cells))) - set(columns):
-        if body and {row.cells[column].strip().casefold() for row in body} in _FLAGS:
+        marks = {row.cells[column].strip().casefold() for row in body}
+        if marks <= _TICKS | _CROSSES | {""} and (marks & _CROSSES or ("" in marks and marks & _TICKS)):
             raise DataError(
                 f"{table.at(table.rows[0])}: column {column + 1} marks rows as true or false, but every row of a "
                 f"relation is a member; remove the column and the false rows, or declare `{name}` as `data`"
             )
     return [_keys(table, row, columns, axes) for row in body]
-
-
-_FLAGS = ({"true", "false"}, {"yes", "no"}, {"0", "1"})
 
 
 def table_cells(table: Table, name: str, shape: Shape, kind: Kind, titles: Sequence[str]) -> Cells:
@@ -95,9 +106,10 @@ def table_cells(table: Table, name: str, shape: Shape, kind: Kind, titles: Seque
 
 def _positional(table: Table, name: str, shape: Shape, kind: Kind) -> list[Entry] | None:
     """Values without index columns: a scalar, one row or one column."""
-    rows, width = table.rows, len(table.rows[0].cells)
+    rows = _decimal_column(table, name, shape, kind) or table.rows
+    width = len(rows[0].cells)
     if len(shape.axes) < 2 and width == 1:
-        body = rows[1:] if _is_heading(rows[0].cells[0], name, kind, len(rows) > shape.size) else rows
+        body = rows[_heading_rows([row.cells[0] for row in rows], name, kind, len(rows) - shape.size) :]
         if len(body) != shape.size:
             raise DataError(f"{table.place}: `{name}` needs {shape.size} values, and the table has {len(body)}")
         return [(cell, row, row.cells[0]) for cell, row in zip(shape.cells(), body, strict=True)]
@@ -116,8 +128,32 @@ def _bare_matrix(table: Table, shape: Shape, kind: Kind) -> Sequence[Row] | None
     return None
 
 
-def _is_heading(cell: Text, name: str, kind: Kind, spare: bool) -> bool:
-    return same_word(cell, name) or same_word(cell, "value") or (spare if kind == "label" else not _fit([cell], kind))
+def _decimal_column(table: Table, name: str, shape: Shape, kind: Kind) -> Sequence[Row] | None:
+    """One headed column of numbers that were split at their decimal commas, since the file has no separator."""
+    above = [row for row in table.grid if row.line < table.rows[0].line and row.filled]
+    if kind != "real" or len(shape.axes) > 1 or len(table.rows) != shape.size or table.separator != ",":
+        return None
+    if not above or above[-1].written > 1 or not _names_values(above[-1].cells[0], name):
+        return None
+    if shape.axes and _matches(table.rows, 0, shape.places[0]) == 1:
+        return None  # These could as well be keys with their values.
+    # Its decimal comma shows that the file comes from where a point may group thousands.
+    rows = [Row(row.line, [SemicolonText(",".join(row.cells[: row.written]))], 1) for row in table.rows]
+    return rows if all(row.written <= 2 for row in table.rows) and _fit([r.cells[0] for r in rows], kind) else None
+
+
+def _names_values(heading: Text, name: str) -> bool:
+    return same_word(heading, name) or same_word(heading, "value")
+
+
+def _heading_rows(column: Sequence[Text], name: str, kind: Kind, spare: int) -> int:
+    """How many cells of a lone column are its titles and heading, given how many it has too many."""
+    first, *rest = column
+    if spare > 1 and _names_values(column[spare - 1], name) and not any(map(is_number_text, column[:spare])):
+        return spare
+    if kind == "label":
+        return int(_names_values(first, name) or (spare > 0 and label_of(first) not in map(label_of, rest)))
+    return int(_names_values(first, name) or not _fit([first], kind))
 
 
 def _is_header(row: Row, kind: Kind) -> bool:
@@ -209,6 +245,9 @@ def _split(table: Table, axes: Sequence[Places], kind: Kind = "label") -> tuple[
     """The header, unless the first row holds keys or a number as the others do, and the rows under it."""
     first, *rest = table.rows
     keyed = any(find_key(cell, places) is not None for cell in first.cells for places in axes)
+    # Keys in the wrong case are a fault to report, and no header.
+    spelt = {label_of(cell).casefold() for cell in first.cells}
+    keyed = keyed or (len(axes) > 1 and all(any(str(key).casefold() in spelt for key in places) for places in axes))
     if keyed or (kind != "label" and is_number_text(first.cells[-1])) or all(map(is_number_text, first.cells)):
         return None, table.rows
     table.check_under(first, rest)
@@ -241,6 +280,9 @@ def _index_columns(
     for words in (titles, *(pair for pair in _INDEX_HEADINGS if len(axes) == 2 and axes[0] == axes[1])):
         named = {axis: _headed(header, word) for axis, word in enumerate(words) if words.count(word) == 1}
         chosen = chosen or {axis: column for axis, column in named.items() if column not in (None, taken)}
+    if len(axes) == 1 and len(table.rows[0].cells) == 2 and not chosen and taken is None:
+        keyed = [column for word in _MEMBER_HEADINGS if (column := _headed(header, word)) is not None]
+        chosen = {0: column for column in keyed if _matches(body, column, axes[0]) == 1}
     free = [column for column in range(len(table.rows[0].cells)) if column != taken and column not in chosen.values()]
     waiting = [axis for axis in range(len(axes)) if axis not in chosen]
     shares = {axis: {column: _matches(body, column, axes[axis]) for column in free} for axis in waiting}

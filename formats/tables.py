@@ -7,7 +7,7 @@ import io
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from xcd.dsl.errors import DataError
@@ -37,6 +37,7 @@ class Table:
     place: str
     grid: Sequence[Row]
     rows: Sequence[Row]
+    separator: str = ""
 
     def at(self, row: Row) -> str:
         return f"{self.place}:{row.line}"
@@ -48,7 +49,7 @@ class Table:
             if extra := next((cell for cell in row.cells[width:] if cell.strip()), None):
                 raise DataError(
                     f"{self.at(row)}: {describe(extra)} stands beyond the last heading of line {header.line}; "
-                    "put quotes around a value that holds the separator"
+                    "head its column, put quotes around a value that holds the separator, or remove a title"
                 )
 
 
@@ -70,7 +71,7 @@ def parse_table(text: str, place: str) -> Table:
             line = reader.line_num + 1
     except csv.Error as error:
         raise DataError(f"{place}:{line}: not valid CSV ({error}); check the quotes from this line on") from None
-    return _tidied(place, grid)
+    return replace(_tidied(place, grid), separator=separator)
 
 
 def frame_table(frame: Any, place: str) -> Table:

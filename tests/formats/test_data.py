@@ -114,8 +114,41 @@ def test_sets(read):
     assert read(members, "age;name\n30;Ana\n41;Bo\n") == ["Ana", "Bo"]
     assert read(members, "3\n1\n2\n") == [3, 1, 2]
     assert read(members, "id\n007\n8\n") == ["007", "8"]
-    with pytest.warns(DataWarning, match="`Ana` is taken for a heading"):
-        assert read(members, "Ana\nBo\n") == ["Bo"]
+    assert read(members, "Team\n\nd\nAna\nBo\n") == read(members, "d name\nAna\nBo\n") == ["Ana", "Bo"]
+    assert values(members, from_values({"d": pd.Series(["Ana", "Bo"], index=[3, 5])}, "data")) == ["Ana", "Bo"]
+    with pytest.warns(DataWarning, match="`person` is taken for a heading"):
+        assert read(members, "person\nAna\nBo\n") == ["Ana", "Bo"]
+
+
+@pytest.mark.parametrize("content", ["Ana\nBo\n", "Ana\n", "add\nsub\n", "Team\nd\nAna\n", "Title\nsizes\n1\n2\n"])
+def test_a_set_does_not_lose_its_first_member(read, content):
+    with pytest.raises(DataError, match="could be a title, a heading or a member"):
+        read("set d output o = [m for m in d]", content)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("ana,DAY\nZoë,day\n", "`ana` is not in"),
+        ("Ana\nZoë,day\n", "a title or an unfinished row"),
+        ("Nurse,Shift,away\nAna,day,x\nZoë,day,\n", "marks rows as true or false"),
+        ("Nurse,Shift,away\nAna,day,Y\nZoë,day,N\n", "marks rows as true or false"),
+        ("Nurse,Shift,away\nAna,day,FALSE\n", "marks rows as true or false"),
+    ],
+)
+def test_a_relation_neither_loses_nor_gains_a_row(read, content, message):
+    with pytest.raises(DataError, match=message):
+        read(SETS + "set d: (Nurse, Shift) output o = [n for (n, _) in d]", content)
+
+
+def test_one_index_arrays(read):
+    numbers = "data d[1..3]: real output o = d"
+    assert read(numbers, "d\n0,5\n2\n-7,25\n") == read(numbers, "Costs\nd\n0.5\n2\n-7.25\n") == [0.5, 2, -7.25]
+    assert read(numbers, "price,id\n3,1\n1,2\n2,3\n") == [3, 1, 2]
+    with pytest.raises(DataError, match="needs a header"):
+        read(numbers, "d\n1,5\n2,5\n3,5\n")
+    with pytest.raises(DataError, match="needs 2 values, and the table has 3"):
+        read(SETS + "data d[Nurse]: Shift output o = d", "night\nday\nnight\n")
 
 
 @pytest.mark.parametrize(
