@@ -282,7 +282,7 @@ def _index_columns(
         chosen = chosen or {axis: column for axis, column in named.items() if column not in (None, taken)}
     if len(axes) == 1 and len(table.rows[0].cells) == 2 and not chosen and taken is None:
         keyed = [column for word in _MEMBER_HEADINGS if (column := _headed(header, word)) is not None]
-        chosen = {0: column for column in keyed if _matches(body, column, axes[0]) == 1}
+        chosen = {0: keyed[0]} if keyed and _matches(body, keyed[0], axes[0]) == 1 else {}
     free = [column for column in range(len(table.rows[0].cells)) if column != taken and column not in chosen.values()]
     waiting = [axis for axis in range(len(axes)) if axis not in chosen]
     shares = {axis: {column: _matches(body, column, axes[axis]) for column in free} for axis in waiting}

@@ -157,3 +157,46 @@ def test_plots_have_a_panel_for_each_part_and_keep_labels_as_text(tmp_path):
 
 def test_a_count_too_long_for_str_is_shown_whole():
     assert len(str(xcd.parse("var x[1..300]: 0..2**62 - 1").count())) == math.ceil(300 * 62 * math.log10(2))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda _: xcd.load(None),
+        lambda _: xcd.parse(MODELS / "route.xcd"),
+        lambda _: xcd.parse(COINS, [1]),
+        lambda model: model.sample(given={"coin[1]": False}),
+        lambda model: model.given(True),
+        lambda model: model.with_params(np.zeros(1)),
+        lambda model: model.sample(within="near"),
+        lambda model: model.sample(progress=True),
+        lambda model: model.sample(reuse_cells="no"),
+        lambda model: model.count(backend=3),
+        lambda model: model.marginals([1]),
+        lambda model: model.learn(targets=[1]),
+        lambda model: model.score(model.sample(), weight=3),
+        lambda model: model.sample().save(None),
+        lambda model: model.sample()[:2],
+        lambda model: model.map()["coins"],
+        lambda model: model.compile().write(3),
+    ],
+)
+def test_a_wrong_argument_is_a_usage_error(call):
+    with pytest.raises(xcd.UsageError):
+        call(xcd.parse(COINS))
+
+
+def test_an_unknown_name_is_also_a_key_error():
+    with pytest.raises(KeyError, match="did you mean `heads`"):
+        xcd.parse(COINS).marginals()["head"]
+
+
+def test_misspelt_data_is_not_waited_for():
+    with pytest.raises(xcd.DataError, match="did you mean `size`"):
+        xcd.parse("data size: int var x: 1..size", {"sise": 3})
+
+
+def test_learn_takes_evidence_and_a_start():
+    examples = [{"coin": [True, False, False]}, {"coin": [True, True, False]}]
+    fit = xcd.parse(COINS).learn(examples, given="coin[1]", params={"bias": 2}, l2=0)
+    assert fit.params["bias"] == pytest.approx(-math.log(2), abs=1e-3)

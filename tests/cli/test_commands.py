@@ -116,3 +116,44 @@ def test_a_failed_run_leaves_the_old_output(cli):
 def test_check_and_backends_list_what_can_be_used(cli):
     assert "3 variables, 1 constraint" in cli("check", BUDGET).out
     assert [line.split()[:2] for line in cli("backends").out.splitlines()].count(["cbc", "yes"]) == 1
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "sample m.xcd --data n=n.csv -o n.csv",
+        "sample m.xcd --data n=n.csv --each e.csv -o ./e.csv",
+        "sample m.xcd --data n=n.csv -o new.csv --report new.csv",
+        "count m.xcd --data n=n.csv -o m.xcd",
+        "map m.xcd --data n=n.csv --params w.json -o w.json",
+        "learn m.xcd e.csv --data n=n.csv -o n.csv",
+        "learn m.xcd e.csv --data n=n.csv -o new.json --report e.csv",
+        "score m.xcd e.csv --data n=n.csv --report e.csv",
+        "compile m.cnf -o m.cnf",
+        "marginals m.xcd --data n=n.csv -o new.csv",
+    ],
+)
+def test_an_output_that_would_spoil_a_file_is_refused(cli, words):
+    files = {"m.xcd": "data n: int var x: 1..n param w factor w * x", "n.csv": "n\n3\n", "e.csv": "x\n2\n"}
+    files |= {"w.json": '{"w": 1}', "m.cnf": "p cnf 1 1\n1 0\n"}
+    for name, text in files.items():
+        Path(name).write_text(text)
+    assert cli(*words.split()).status == 2
+    assert {path.name: path.read_text() for path in Path().iterdir()} == files
+
+
+def test_map_writes_csv_that_score_reads(cli):
+    assert cli("map", MODELS / "knapsack.xcd", "-k", 3, "-o", "best.csv").status == 0
+    assert cli("score", MODELS / "knapsack.xcd", "best.csv", "-o", "score.json").status == 0
+    assert json.loads(Path("score.json").read_text())["examples"] == 3
+
+
+def test_a_failure_of_the_system_is_a_message(cli, monkeypatch):
+    assert "File name too long" in cli("count", BUDGET, "-o", "x" * 300).err
+
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("xcd.formats.samples.write_samples", full)
+    done = cli("sample", BUDGET)
+    assert (done.status, done.err) == (1, "error: cannot go on: No space left on device\n")

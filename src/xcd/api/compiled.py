@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from xcd.api.options import whole_number
+from xcd.api.options import expect_path, whole_number
 from xcd.compiler.model import GroundModel, Theta
 from xcd.dsl.errors import UsageError
 from xcd.dsl.text import PathLike
@@ -23,7 +23,7 @@ class Compiled:
 
     def __post_init__(self) -> None:
         whole_number("the number of parity rows", self._xors, 0)
-        whole_number("the seed", self._seed or 0, 0)
+        whole_number("the seed", 0 if self._seed is None else self._seed, 0)
 
     def to_pulp(self) -> Any:
         from xcd.compiler.milp.export import to_pulp
@@ -37,6 +37,7 @@ class Compiled:
 
     def write(self, path: PathLike) -> None:
         """Write LP, MPS, DIMACS or UAI, by the extension."""
+        expect_path(path)
         suffix = Path(path).suffix.lower()
         if suffix in (".lp", ".mps"):
             from xcd.formats.milp_export import write_milp

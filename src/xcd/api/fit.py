@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xcd.api import display
+from xcd.api.options import expect_path
 from xcd.api.results import Result
 from xcd.dsl.text import PathLike
 from xcd.formats.layout import Layout
@@ -56,6 +57,7 @@ class Fit(Result):
 
     def save(self, path: PathLike) -> None:
         """Write the weights, for `--params` or `with_params`."""
+        expect_path(path)
         how = {key: value for key, value in self._reproducible_report.items() if key != "expectations"}
         write_weights(path, self._posed.ground, self._learned.theta, how)
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from xcd.api.fit import Fit, Score, as_fit
-from xcd.api.options import Options, Run, running
+from xcd.api.options import Options, QuestionOptions, Run, expect, running
 from xcd.api.questions import Problem as Posed
 from xcd.compiler.model import GroundModel
 from xcd.dsl.errors import DataError, Interrupted, OutOfBudget, UsageError, did_you_mean
@@ -37,7 +37,7 @@ _TARGETS_L2 = 1e-6
 _EXACT_MISS, _SAMPLED_MISS = 0.002, 0.03
 
 
-class LearnOptions(Options, total=False):
+class LearnOptions(QuestionOptions, total=False):
     l2: float | None
     l1: float | None
     rule: str | None
@@ -59,7 +59,7 @@ def learn(
     checkpoint: PathLike | None,
     resume: bool,
     progress: Callable[[Step], None] | None,
-    options: LearnOptions,
+    options: Options,
 ) -> Fit:
     if (examples is None) == (wanted is None):
         raise UsageError("give either examples or targets to learn from")
@@ -130,6 +130,7 @@ def _cases(model: Model, examples: Sequence[Example], weight: ExampleWeights, ru
 def _weights(examples: Sequence[Example], weight: ExampleWeights) -> Floats:
     if weight is None:
         return np.ones(len(examples))
+    expect("the weight", weight, Iterable, "a field's name, or a number for each example")
     given = [example.values.get(weight) for example in examples] if isinstance(weight, str) else list(weight)
     if len(given) != len(examples):
         raise UsageError(f"there are {len(given):,} weights for {len(examples):,} examples")

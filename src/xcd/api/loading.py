@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import copy
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from xcd.api.model import Model, Weights
+from xcd.api.options import expect, expect_path
 from xcd.api.program import Program
 from xcd.dsl.errors import Source, UsageError
 from xcd.dsl.text import PathLike
@@ -24,11 +26,14 @@ def load(
     evidence: PathLike | None = None,
 ) -> Model:
     """Read an .xcd, UAI or DIMACS file. `data` is a mapping or a JSON file; `evidence` goes with a UAI file."""
+    expect_path(path)
+    expect("the evidence", evidence, str | os.PathLike | None, "a file's path")
     return _checked(read_program(path, _sources(data), evidence), params)
 
 
 def parse(text: str, data: Mapping[str, Any] | PathLike | None = None, *, params: Weights | None = None) -> Model:
     """Read a model from its text. Its imports are relative to the working directory."""
+    expect("the model", text, str, "text (`xcd.load` reads a file)")
     return _checked(Program.of_text(Source("<model>", text), _sources(data)), params)
 
 
@@ -53,6 +58,7 @@ def _sources(data: Mapping[str, Any] | PathLike | None) -> list[DataSource]:
     if data is None:
         return []
     if not isinstance(data, Mapping):
+        expect("the data", data, str | os.PathLike, "a mapping from names to values, or a JSON file's path")
         return [from_json(data)]
     # A model is immutable, so it must not see later changes to the caller's arrays and lists.
     kept = {name: copy.deepcopy(v) if hasattr(v, "copy") else v for name, v in data.items()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from xcd.api import display, questions
 from xcd.api.compiled import Compiled
-from xcd.api.options import Options, Run, running
+from xcd.api.options import Options, QuestionOptions, Run, expect, running, texts
 from xcd.api.program import Program
 from xcd.api.results import Count, Marginals, Samples, Solution
 from xcd.compiler.budget import Budget
@@ -34,11 +35,6 @@ if TYPE_CHECKING:
 Weights = PathLike | Mapping[str, Any]
 
 
-class QuestionOptions(Options, total=False):
-    params: Weights
-    given: str | Sequence[str]
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """A distribution over the valid assignments of some variables. Make one with `xcd.load` or `xcd.parse`."""
@@ -50,11 +46,12 @@ class Model:
 
     def given(self, *evidence: str) -> Model:
         """This model with more constraints, each written in the language."""
-        texts = tuple(Source("<given>", text) for text in evidence)
-        return replace(self, _evidence=self._evidence + texts)._checked()
+        more = tuple(Source("<given>", text) for part in evidence for text in texts("evidence", part, "x[1] == 3"))
+        return replace(self, _evidence=self._evidence + more)._checked()
 
     def with_params(self, params: Weights) -> Model:
         """This model with the weights of a file, or of a mapping from params to values."""
+        expect("the params", params, Mapping | str | os.PathLike | None, "a mapping such as `fit.params`, or a path")
         return replace(self, _weights=copy.deepcopy(params))._checked()
 
     def each(self, examples: Any) -> Iterator[Model]:
@@ -81,6 +78,7 @@ class Model:
         `progress` is called with the number drawn so far.
         """
         with self._asked(options) as (problem, run):
+            expect("progress", progress, Callable | None, "a function")  # type: ignore[arg-type]
             return questions.sample(problem, run, n, within, progress)
 
     def count(self, **options: Unpack[QuestionOptions]) -> Count:
@@ -91,7 +89,7 @@ class Model:
     def marginals(self, only: str | Sequence[str] = (), **options: Unpack[QuestionOptions]) -> Marginals:
         """The distribution of every variable and output, or of those that `only` names."""
         with self._asked(options) as (problem, run):
-            return questions.marginals(problem, run, [only] if isinstance(only, str) else only)
+            return questions.marginals(problem, run, texts("`only`", only, "x[1]"))
 
     @overload
     def map(self, k: None = None, **options: Unpack[QuestionOptions]) -> Solution: ...
@@ -122,7 +120,11 @@ class Model:
         """
         from xcd.api.learning import learn
 
-        return learn(self, examples, targets, weight, validation, checkpoint, resume, progress, options)
+        expect("the targets", targets, Mapping | str | os.PathLike | None, "a mapping or a path")
+        expect("the checkpoint", checkpoint, str | os.PathLike | None, "a path")
+        expect("progress", progress, Callable | None, "a function")  # type: ignore[arg-type]
+        model, rest = self._under(options)
+        return learn(model, examples, targets, weight, validation, checkpoint, resume, progress, rest)
 
     def score(self, examples: Any, *, weight: ExampleWeights = None, **options: Unpack[QuestionOptions]) -> Score:
         """The log-likelihood of examples."""
@@ -145,9 +147,9 @@ class Model:
     def _under(self, options: QuestionOptions) -> tuple[Model, Options]:
         """This model with the options' params and evidence, and the other options."""
         rest = options.copy()
-        params, given = rest.pop("params", None), rest.pop("given", ())
+        params, given = rest.pop("params", None), texts("evidence", rest.pop("given", ()), "x[1] == 3")
         model = self if params is None else self.with_params(params)
-        return model.given(*[given] if isinstance(given, str) else given) if given else model, rest
+        return model.given(*given) if given else model, rest
 
     @contextmanager
     def _asked(self, options: QuestionOptions) -> Iterator[tuple[questions.Problem, Run]]:

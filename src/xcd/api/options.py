@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 import numbers
+import os
 import re
 import secrets
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from types import UnionType
 from typing import Any, TypedDict
 
 from numpy.random import SeedSequence
@@ -18,11 +20,14 @@ from numpy.random import SeedSequence
 from xcd.compiler.budget import Budget
 from xcd.compiler.model import GroundModel, Theta
 from xcd.dsl.errors import OutOfBudget, UsageError, XcdWarning, did_you_mean
+from xcd.dsl.text import PathLike
 from xcd.engines.base import Engine, Question, Report, Settings
 from xcd.engines.choose import choose
 from xcd.engines.executor import open_executor
 
 ENGINES = ("auto", "exact", "xor", "smc", "mcmc", "bp")
+# The interpreter and its libraries, which the engines do not count.
+_PYTHON_BYTES = 96 << 20
 
 
 class Options(TypedDict, total=False):
@@ -36,6 +41,11 @@ class Options(TypedDict, total=False):
     memory_limit: int | str | None
     jobs: int
     scheduler: str | None
+
+
+class QuestionOptions(Options, total=False):
+    params: PathLike | Mapping[str, Any]
+    given: str | Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -80,6 +90,9 @@ def running(options: Options) -> Iterator[Run]:
     engine = options.get("engine", "auto")
     if engine not in ENGINES:
         raise UsageError(f"there is no engine `{engine}`; {_nearest(str(engine), ENGINES)}")
+    expect("the backend", options.get("backend", ""), str, "a name")
+    if options.get("reuse_cells") not in (None, False, True):
+        raise UsageError(f"reuse_cells must be True or False, not {options['reuse_cells']!r}")
     if options.get("reuse_cells") and engine not in ("auto", "xor"):
         raise UsageError(f"only the xor engine has cells to reuse, and the engine is {engine}")
     seed = options.get("seed")
@@ -99,7 +112,8 @@ def running(options: Options) -> Iterator[Run]:
 def budget_of(options: Options) -> Budget:
     seconds, memory = options.get("time_limit"), options.get("memory_limit")
     deadline = math.inf if seconds is None else time.time() + positive("the time limit", seconds)
-    return Budget(deadline) if memory is None else Budget(deadline, _bytes(memory))
+    limit = Budget().memory if memory is None else _bytes(memory)
+    return Budget(deadline, max(limit - _PYTHON_BYTES, limit // 2))
 
 
 def whole_number(role: str, value: object, least: int) -> int:
@@ -108,9 +122,32 @@ def whole_number(role: str, value: object, least: int) -> int:
     return int(value)
 
 
+def expect(role: str, value: object, kind: type | UnionType, wanted: str) -> None:
+    """Refuses an argument of the wrong type."""
+    if not isinstance(value, kind):
+        raise UsageError(
+            f"{role} must be {wanted}, not {'None' if value is None else f'of type {type(value).__name__}'}"
+        )
+
+
+def expect_path(path: object) -> None:
+    expect("the path", path, str | os.PathLike, "text or a `pathlib.Path`")
+
+
+def texts(role: str, value: Any, example: str) -> list[str]:
+    """One text, or each of several. A mapping's keys are not taken for them."""
+    several = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+    found = list(value) if several else [] if value is None else [value]
+    for text in found:
+        expect(role, text, str, f"text, such as {example!r}")
+    return found
+
+
 def positive(role: str, value: object, below: float = math.inf) -> float:
     if not isinstance(value, numbers.Real) or not 0 < float(value) < below:
-        raise UsageError(f"{role} must be above 0{f' and below {below}' if below < math.inf else ''}, not {value!r}")
+        raise UsageError(
+            f"{role} must be above 0 and {f'below {below}' if below < math.inf else 'finite'}, not {value!r}"
+        )
     return float(value)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xcd.api.display import spelled
+from xcd.api.options import expect_path
 from xcd.compiler.evaluate import Assignments, evaluate
 from xcd.compiler.model import Block, GroundModel
 from xcd.dsl.errors import Unsupported, UsageError
@@ -28,6 +29,7 @@ _GRIDS, _ROWS, _TICKS, _ANNOTATED, _BARS = 3, 20, 25, 300, 40
 
 def check_path(path: PathLike) -> None:
     _matplotlib()
+    expect_path(path)
     if Path(path).suffix.lower() not in _FORMATS:
         raise UsageError(f"{path}: a plot's extension must be one of {', '.join(_FORMATS)}")
 

@@ -40,8 +40,9 @@ class Program:
     @property
     def awaits_data(self) -> bool:
         """Whether some data has neither a value nor a default, as when each example is to bring its own."""
-        given = Inputs(self._sources).names()
-        return any(not default and name not in given for name, default in self._has_default().items())
+        given, wanted = set(Inputs(self._sources).names()), self._has_default()
+        # A misspelt name is a fault to show now, and no reason to wait.
+        return given <= wanted.keys() and any(not default and name not in given for name, default in wanted.items())
 
     def with_data(self, source: DataSource) -> Program:
         return Program(self.name, self._definition, (*self._sources, source)) if source else self

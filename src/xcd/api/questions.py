@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -38,7 +39,10 @@ class Problem:
 
 def sample(problem: Problem, run: Run, n: int, within: float | None, progress: Callable[[int], None] | None) -> Samples:
     n = whole_number("the number of samples", n, 1)
-    if n * len(problem.ground.variables) * np.dtype(problem.ground.dtype).itemsize > run.settings.budget.memory:
+    widest = max((max(-variable.lo, variable.hi) for variable in problem.ground.variables), default=0)
+    narrow = np.min_scalar_type(-widest - 1) if problem.ground.dtype is not object else np.dtype(object)
+    # The batches and the array that joins them are held at once.
+    if 2 * n * len(problem.ground.variables) * narrow.itemsize > run.settings.budget.memory:
         raise OutOfBudget(f"{n:,} samples do not fit in the memory limit; draw them in parts, with different seeds")
     batches: list[base.Draws] = []
 
@@ -51,7 +55,7 @@ def sample(problem: Problem, run: Run, n: int, within: float | None, progress: C
         done = 0
         for batch in run.choose(ground, problem.theta, "sample", n).sample(problem.theta, n, run.randomness()):
             _recheck(ground, batch.rows, batch.report)
-            batches.append(batch)
+            batches.append(replace(batch, rows=batch.rows.astype(narrow, copy=False)))
             done += len(batch.rows)
             if progress:
                 progress(done)
@@ -143,8 +147,8 @@ def _solution(problem: Problem, run: Run, found: base.Best) -> Solution:
 def _near_best(problem: Problem, run: Run, gap: float) -> GroundModel:
     from xcd.engines.top import within_gap
 
-    if not 0 <= gap < math.inf:
-        raise UsageError(f"the gap must be a number of at least 0, not {gap}")
+    if not isinstance(gap, numbers.Real) or not 0 <= gap < math.inf:
+        raise UsageError(f"the gap must be a number of at least 0, not {gap!r}")
     # The gap is measured from a proven optimum, which the sampling engine may not be able to give.
     top = _best_of(
         problem.ground, problem.theta, run if run.engine in ("exact", "xor") else replace(run, engine="auto")

@@ -9,20 +9,27 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
 from xcd.api import display
+from xcd.api.options import expect_path
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel
-from xcd.dsl.errors import UsageError
+from xcd.dsl.errors import UsageError, did_you_mean
 from xcd.dsl.text import PathLike
 from xcd.formats.atomic import atomic_write
 from xcd.formats.samples import as_arrays, as_frame, as_records, pandas, write_samples
 
 _FORMAT_OF_SUFFIX = {".csv": "csv", ".jsonl": "jsonl", ".json": "jsonl", ".ndjson": "jsonl", ".txt": "table"}
 _UNREPEATABLE = ("seconds", "seed", "oracle_calls", "traces")
+
+Item = TypeVar("Item")
+
+
+class _UnknownName(UsageError, KeyError):
+    __str__ = UsageError.__str__
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,7 +81,7 @@ class Samples(Result):
         return name in self._arrays
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        return self._arrays[name].copy()
+        return _named(self._arrays, name).copy()
 
     def to_pandas(self) -> Any:
         """A row for each sample, with the columns of the CSV form."""
@@ -82,6 +89,7 @@ class Samples(Result):
 
     def save(self, path: PathLike, format: str | None = None) -> None:
         """Write `jsonl`, `csv` or `table`; by default, what the extension says."""
+        expect_path(path)
         with atomic_write(path) as stream:
             write_samples(stream, self._ground, self._rows, format or format_of(path))
 
@@ -147,7 +155,7 @@ class Marginals(Result):
         return iter(self._shares)
 
     def __getitem__(self, name: str) -> dict[Any, float]:
-        return dict(self._shares[name])
+        return dict(_named(self._shares, name))
 
     def to_pandas(self) -> Any:
         """The columns `name`, `value` and `probability`."""
@@ -186,7 +194,7 @@ class Solution(Result):
         return as_records(self._ground, self._rows)[0]
 
     def __getitem__(self, name: str) -> Any:
-        return as_arrays(self._ground, self._rows)[name][0]
+        return _named(as_arrays(self._ground, self._rows), name)[0]
 
     def to_pandas(self) -> Any:
         return as_frame(self._ground, self._rows)
@@ -210,6 +218,14 @@ def format_of(path: PathLike) -> str:
     if suffix and suffix not in _FORMAT_OF_SUFFIX:
         raise UsageError(f"{path}: the extension is not .jsonl, .csv or .txt, so name the format")
     return _FORMAT_OF_SUFFIX.get(suffix, "jsonl")
+
+
+def _named(items: Mapping[str, Item], name: object) -> Item:
+    if isinstance(name, str) and name in items:
+        return items[name]
+    hint = did_you_mean(name, items) if isinstance(name, str) else None
+    hint = hint or f"it is indexed by name, as in {next(iter(items), None)!r}"
+    raise _UnknownName(f"this result has nothing called {name!r}; {hint}")
 
 
 def _grids(ground: GroundModel, rows: Assignments) -> str:

@@ -34,14 +34,20 @@ class AnswerFlags:
 
 @contextmanager
 def answers(
-    task: str, question: Callable[..., Any], source: ModelFlags, run: RunFlags, flags: AnswerFlags, total: int = 0
+    task: str,
+    question: Callable[..., Any],
+    source: ModelFlags,
+    run: RunFlags,
+    flags: AnswerFlags,
+    total: int = 0,
+    plot: str | None = None,
 ) -> Iterator[list[Any]]:
     """The answers, one for each example or just one, for the block to write; then whatever cut them short is raised.
 
     `question` takes a model and the options, and `progress` too if there is a `total`. If nothing was finished the
     block does not run, so that an existing output file stays as it is.
     """
-    output.check_writable(flags.output, flags.report)
+    output.check_writable(flags.output, flags.report, plot, inputs=[*source.files, source.params, flags.each])
     found: list[Any] = []
     stop: BaseException | None = None
     try:

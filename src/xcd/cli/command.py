@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import io
 import os
 import sys
 import warnings
@@ -63,7 +64,10 @@ def _parameter(parameter: inspect.Parameter) -> click.Parameter:
 
 
 def _status(work: Callable[[], None]) -> int:
+    sys.stderr = sys.stderr or io.StringIO()  # The shell may have closed it.
     try:
+        if sys.stdout is None:
+            raise UsageError("standard output is closed; to discard it, redirect it to /dev/null")
         with warnings.catch_warnings():
             # Results carry their warnings, and the commands print those.
             warnings.simplefilter("ignore", XcdWarning)
@@ -77,7 +81,14 @@ def _status(work: Callable[[], None]) -> int:
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return 130
-    except BrokenPipeError:
-        # The reader, such as `head`, has what it wanted; Python would flush once more on leaving.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        # A broken pipe is no fault: the reader, such as `head`, has what it wanted.
+        failed = not isinstance(error, BrokenPipeError)
+        if failed:
+            print(f"error: {error.filename or 'cannot go on'}: {error.strerror or error}", file=sys.stderr)
+        try:
+            sys.stdout.flush()
+        except OSError:  # Python would flush once more on leaving.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return int(failed)
     return 0

@@ -8,7 +8,7 @@ from typing import Annotated
 from xcd.cli.asking import alarm
 from xcd.cli.command import Option
 from xcd.cli.options import ModelFlags, RunFlags, Seed
-from xcd.cli.output import warn
+from xcd.cli.output import check_writable, warn
 
 
 def check(source: ModelFlags, run: RunFlags) -> None:
@@ -31,6 +31,7 @@ def export(
     seed: Seed = None,
 ) -> None:
     """Write the model as a MILP, in DIMACS or in UAI."""
+    check_writable(output, inputs=[*source.files, source.params])
     model = source.open()
     model.compile(xors, seed).write(output)
     warn(model._problem.warnings)

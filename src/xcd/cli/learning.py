@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from xcd.cli import output
@@ -63,14 +63,12 @@ def learn(
 
     if weights_file is None:
         raise UsageError("say where the weights go, as in `-o weights.json`")
-    if checkpoint is None and (Path(weights_file).is_file() or not Path(weights_file).exists()):
+    if checkpoint is None and (os.path.isfile(weights_file) or not os.path.exists(weights_file)):
         checkpoint = None if weights_file.startswith("/dev/") else f"{weights_file}.checkpoint"
-    for given in filter(None, (source.model, examples, targets)):
-        if Path(given).resolve() in {Path(written).resolve() for written in (weights_file, checkpoint) if written}:
-            raise UsageError(f"{given} is an input, and would be overwritten")
-    if checkpoint and Path(checkpoint).resolve() == Path(weights_file).resolve():
-        raise UsageError("the checkpoint needs a file of its own")
-    output.check_writable(weights_file, checkpoint, report, plot)
+    inputs = [*source.files, examples, targets, validation]
+    # The new weights may replace those that the fit starts from.
+    output.check_writable(weights_file, checkpoint, report, plot, inputs=inputs)
+    output.check_writable(report, plot, inputs=[source.params])
     if plot:
         from xcd.api.plots import check_path
 
@@ -117,7 +115,8 @@ def score(
     as_json: Json = False,
 ) -> None:
     """The log-likelihood of examples."""
-    output.check_writable(to, report)
+    output.check_writable(to, report, inputs=[*source.files, source.params, examples])
+    as_json = output.text_format(None, as_json, to) == "json"
     with alarm(run), output.progress("scoring"):
         found = source.open().score(examples, weight=weight, **run.options())
     fields = {"mean_log_likelihood": found.mean_log_likelihood, "examples": found.examples, "interval": found.interval}

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import time
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
 from xcd.cli.command import Argument, Option
@@ -34,6 +34,11 @@ class ModelFlags:
     params: Annotated[str | None, Option(metavar="W.json", help="Weights.")] = None
     given: Annotated[tuple[str, ...], Option(metavar="EXPR", help="Evidence: any constraint. Repeatable.")] = ()
     evidence: Annotated[str | None, Option(metavar="F", help="A UAI model's evidence file.")] = None
+
+    @property
+    def files(self) -> list[str | None]:
+        """Those that define the model, which leaves out the weights."""
+        return [self.model, self.evidence, *(_named_file(argument)[1] for argument in self.data)]
 
     def open(self) -> Model:
         """The model, not yet ground: that waits for a question's budget, or for an example's data."""
@@ -80,7 +85,10 @@ class RunFlags:
 def _data_file(argument: str) -> DataSource:
     from xcd.formats.data import from_json, from_table
 
-    name, _, path = argument.partition("=")
-    return (
-        from_table(name, path) if path and name.isidentifier() and not Path(argument).exists() else from_json(argument)
-    )
+    name, path = _named_file(argument)
+    return from_json(path) if name is None else from_table(name, path)
+
+
+def _named_file(argument: str) -> tuple[str | None, str]:
+    name, _, path = (part.strip() for part in argument.partition("="))
+    return (name, path) if path and name.isidentifier() and not os.path.exists(argument) else (None, argument)

@@ -7,27 +7,50 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from xcd.dsl.errors import DataError
+from xcd.dsl.errors import DataError, UsageError
 
 if TYPE_CHECKING:
     from xcd.api.results import Result
 
 
-def check_writable(*paths: str | None) -> None:
-    """Fail before the work, not after it."""
-    for path in filter(None, paths):
-        folder = Path(path).absolute().parent
-        if Path(path).is_dir():
+def check_writable(*paths: str | None, inputs: Iterable[str | None] = ()) -> None:
+    """Fail before the work, not after it, and before an input or another output is overwritten."""
+    taken = {os.path.realpath(path): "is an input, and would be overwritten" for path in inputs if path}
+    for path in paths:
+        if path is None:
+            continue
+        if not path:
+            raise UsageError("the name of an output file is empty")
+        folder, exists = Path(path).absolute().parent, os.path.exists(path)
+        if os.path.isdir(path):
             raise DataError(f"{path}: cannot be written: it is a folder")
-        if not folder.is_dir():
+        if not os.path.isdir(folder):
             raise DataError(f"{path}: cannot be written: there is no folder {folder}")
-        if not os.access(path if Path(path).exists() else folder, os.W_OK):
+        if not os.access(path if exists else folder, os.W_OK):
             raise DataError(f"{path}: cannot be written: permission denied")
+        if not path.startswith("/dev/") and (os.path.isfile(path) or not exists):
+            if clash := taken.get(os.path.realpath(path)):
+                raise UsageError(f"{path} {clash}")
+            taken[os.path.realpath(path)] = "is named for two outputs; each needs a file of its own"
+
+
+def text_format(named: str | None, as_json: bool, path: str | None, *others: str) -> str:
+    """`text`, `json` or one of `others`: the one named, else what the output's extension says."""
+    known, suffix = ("text", "json", *others), Path(path or "").suffix.lower()[1:].removesuffix("l")
+    if suffix in ("csv", "tsv", "xlsx") and suffix not in known and not named and not as_json:
+        raise UsageError(f"{path}: this answer is not written as {suffix}; the formats are {', '.join(known)}")
+    return known_format(named or ("json" if as_json else suffix if suffix in known else "text"), known)
+
+
+def known_format(format: str, known: Sequence[str]) -> str:
+    if format.lower() not in known:
+        raise UsageError(f"there is no format `{format}` here; the formats are {', '.join(known)}")
+    return format.lower()
 
 
 @contextmanager

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 from xcd.cli.asking import AnswerFlags, answers
 from xcd.cli.command import Option
 from xcd.cli.options import Json, ModelFlags, Plot, RunFlags
-from xcd.cli.output import destination, to_json
+from xcd.cli.output import destination, known_format, text_format, to_json
 from xcd.dsl.errors import OutOfBudget, UsageError
 
 if TYPE_CHECKING:
@@ -37,12 +36,12 @@ def sample(
     from xcd.formats.samples import FORMATS
 
     format = format or (format_of(flags.output) if flags.output else "table" if sys.stdout.isatty() else "jsonl")
-    _check_format(format, FORMATS)
+    format = known_format(format, FORMATS)
     _check_plot(plot, flags)
     question = functools.partial(Model.sample, n=n, within=within)
-    with answers("sampling", question, source, run, flags, total=n) as found:
+    with answers("sampling", question, source, run, flags, total=n, plot=plot) as found:
         with destination(flags.output) as stream:
-            _write_samples(stream, found, format, numbered=flags.each is not None)
+            _write_samples(stream, [[samples] for samples in found], format, numbered=flags.each is not None)
         if plot:
             found[0].plot(plot)
 
@@ -60,7 +59,7 @@ def count(
     def fields(found: Count) -> dict[str, Any]:
         return {"log_z": found.log_z, "count": found.count, "interval": found.interval}
 
-    format = _text_format(format, as_json, flags, "pr")
+    format = text_format(format, as_json, flags.output, "pr")
     with answers("counting", Model.count, source, run, flags) as found:
         _write(found, flags, format, fields, _pr if format == "pr" else str)
     if found[0].log_z is None and flags.each is None:
@@ -87,11 +86,11 @@ def marginals(
     def fields(found: Marginals) -> dict[str, Any]:
         return {"marginals": {name: {spelled(value): p for value, p in found[name].items()} for name in found}}
 
-    format = _text_format(format, as_json, flags, "mar")
+    format = text_format(format, as_json, flags.output, "mar")
     if only and format == "mar":
         raise UsageError("the MAR form holds every variable, so it does not go with --only")
     _check_plot(plot, flags)
-    with answers("marginals", functools.partial(Model.marginals, only=only), source, run, flags) as found:
+    with answers("marginals", functools.partial(Model.marginals, only=only), source, run, flags, plot=plot) as found:
         _write(found, flags, format, fields, _mar if format == "mar" else str)
         if plot:
             found[0].plot(plot)
@@ -115,8 +114,13 @@ def best(
     def text(found: Solution | list[Solution]) -> str:
         return "\n\n".join(map(str, found)) if isinstance(found, list) else str(found)
 
+    format = text_format(None, as_json, flags.output, "csv")
     with answers("searching", functools.partial(Model.map, k=k), source, run, flags) as found:
-        _write(found, flags, _text_format(None, as_json, flags), fields, text)
+        if format == "csv":
+            with destination(flags.output) as stream:
+                _write_samples(stream, [answer if k else [answer] for answer in found], format, flags.each is not None)
+        else:
+            _write(found, flags, format, fields, text)
     last = found[-1][-1] if k else found[-1]
     seconds_left = run.options().get("time_limit")
     # A solver stops a little early, to have the time to report.
@@ -124,27 +128,13 @@ def best(
         raise OutOfBudget("the time limit was reached before the solution was proven best")
 
 
-def _check_format(format: str, known: Iterable[str]) -> None:
-    if format not in known:
-        raise UsageError(f"there is no format `{format}` here; the formats are {', '.join(known)}")
-
-
 def _check_plot(path: str | None, flags: AnswerFlags) -> None:
     if path is not None:
         from xcd.api.plots import check_path
-        from xcd.cli.output import check_writable
 
         if flags.each:
             raise UsageError("--plot draws one result, so it does not go with --each")
-        check_writable(path)
         check_path(path)
-
-
-def _text_format(named: str | None, as_json: bool, flags: AnswerFlags, *others: str) -> str:
-    known, suffix = ("text", "json", *others), Path(flags.output or "").suffix.lower()[1:].removesuffix("l")
-    format = (named or ("json" if as_json else suffix if suffix in known else "text")).lower()
-    _check_format(format, known)
-    return format
 
 
 def _write(
@@ -161,13 +151,19 @@ def _write(
                 print(f"example {number}\n" * bool(flags.each) + text(answer).rstrip("\n"), file=stream)
 
 
-def _write_samples(stream: TextIO, found: Sequence[Samples], format: str, numbered: bool) -> None:
+def _write_samples(stream: TextIO, found: Sequence[Sequence[Samples | Solution]], format: str, numbered: bool) -> None:
+    """`found` has, for each example, the results whose rows are written."""
+    import numpy as np
+
     from xcd.formats.samples import write_numbered_samples, write_samples
 
+    parts = [
+        (some[0]._ground, np.concatenate([r._rows for r in some]) if some[1:] else some[0]._rows) for some in found
+    ]
     if numbered:
-        write_numbered_samples(stream, [(samples._ground, samples._rows) for samples in found], format)
+        write_numbered_samples(stream, parts, format)
     else:
-        write_samples(stream, found[0]._ground, found[0]._rows, format)
+        write_samples(stream, *parts[0], format)
 
 
 def _pr(found: Count) -> str:
