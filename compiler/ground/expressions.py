@@ -144,9 +144,9 @@ class Interpreter:
             return found
         if expr.name in self.declared_later:
             raise Fault(f"`{expr.name}` is used before it is declared", "declare it first; a `def` cannot call itself")
+        if expr.name in self.context.labels:
+            raise Fault(f"`{expr.name}` is not declared", f'a label is written in quotes: "{expr.name}"')
         hint = _FOREIGN_NAMES.get(expr.name) or did_you_mean(expr.name, [*BUILTINS, *library_names(), *scope])
-        if hint is None and expr.name in self.context.labels:
-            hint = f'a label is written in quotes: "{expr.name}"'
         raise Fault(f"`{expr.name}` is not declared", hint)
 
     def _unary(self, expr: tree.Unary, scope: Scope) -> Value:

@@ -84,6 +84,7 @@ def test_each_keeps_the_answers_before_an_impossible_example(cli):
         (("count", "absent.xcd"), 1, "absent.xcd"),
         (("count", BUDGET, "-D", "totl=3"), 1, "did you mean `total`"),
         (("count", BUDGET, "--given", "spend = 3"), 1, "--given:1:7"),
+        (("count", *ROSTER, "--given", 'duty["Ana", 1] == day'), 1, 'in quotes: "day"'),
         (("sample", BUDGET, "-o", "no/such.csv"), 1, "there is no folder"),
         (("sample", BUDGET, "--format", "xml"), 2, "no format `xml`"),
         (("sample", BUDGET, "--engine", "fast"), 2, "no engine `fast`"),
