@@ -23,6 +23,7 @@ from xcd.formats.atomic import atomic_write
 Panel = Callable[[Any], object]
 
 _FORMATS = (".png", ".svg", ".pdf")
+_COUNTED_ROWS = 50_000
 _MOST_PANELS, _ACROSS = 12, 3
 _GRIDS, _ROWS, _TICKS, _ANNOTATED, _BARS = 3, 20, 25, 300, 40
 
@@ -58,7 +59,7 @@ def samples(ground: GroundModel, rows: Assignments, record: Mapping[str, Any], p
     panels: list[Panel] = [partial(_traces, name, chains) for name, chains in record.get("traces", {}).items()]
     for block in (*ground.declared.values(), *ground.outputs.values()):
         if not block.shape.axes:
-            panels.append(partial(_histogram, ground, block, evaluate(block.nodes, rows)[0]))
+            panels.append(partial(_histogram, ground, block, evaluate(block.nodes, rows[:_COUNTED_ROWS])[0]))
         elif block.nodes:
             values = np.stack(evaluate(block.nodes, rows[:_ROWS]), axis=1)
             panels += _sample_grids(ground, block, values)
