@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 from xcd.compiler.nodes import Node, Number
 
 Bounds = tuple[Any, Any]
+
+# Doubles of up to this size can cancel and leave an error under 1e-8.
+LARGE = 1 << 26
 
 
 def to_float(value: Number) -> float:
@@ -17,6 +22,13 @@ def to_float(value: Number) -> float:
         return float(value)
     except OverflowError:
         return math.inf if value > 0 else -math.inf
+
+
+def plus(a: Any, b: Any) -> Any:
+    """`a + b`, exact where a float would be lost in a large constant that something else will cancel."""
+    if (type(a) is float) != (type(b) is float) and LARGE < max(abs(a), abs(b)) <= sys.float_info.max:
+        return Fraction(a) + Fraction(b)
+    return a + b
 
 
 def times(a: Any, b: Any) -> Any:
@@ -31,6 +43,22 @@ def of_sum(coefficients: Sequence[Number], args: Sequence[Node], constant: Numbe
             lo += coefficient * (arg.lo if coefficient > 0 else arg.hi)
             hi += coefficient * (arg.hi if coefficient > 0 else arg.lo)
         return lo, hi
+    if any(not arg.real and max(-arg.lo, arg.hi) > LARGE for arg in args):
+        return _of_large_sum(coefficients, args, constant)
+    return _of_rounded_sum(coefficients, args, constant)
+
+
+def _of_large_sum(coefficients: Sequence[Number], args: Sequence[Node], constant: Number) -> Bounds:
+    """Large integers may cancel, so they are added before anything is rounded."""
+    if not all(-math.inf < number < math.inf for number in (*coefficients, constant)):
+        return _of_rounded_sum(coefficients, args, constant)
+    whole = [(Fraction(c), arg) for c, arg in zip(coefficients, args, strict=True) if not arg.real]
+    reals = [c for c, arg in zip(coefficients, args, strict=True) if arg.real], [arg for arg in args if arg.real]
+    lo, hi = of_sum([c for c, _ in whole], [arg for _, arg in whole], Fraction(constant), real=False)
+    return _of_rounded_sum(*reals, lo)[0], _of_rounded_sum(*reals, hi)[1]
+
+
+def _of_rounded_sum(coefficients: Sequence[Number], args: Sequence[Node], constant: Number) -> Bounds:
     lo = hi = to_float(constant)
     for coefficient, arg in zip(map(to_float, coefficients), args, strict=True):
         ends = times(coefficient, to_float(arg.lo)), times(coefficient, to_float(arg.hi))

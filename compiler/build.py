@@ -68,9 +68,11 @@ class Builder:
             if isinstance(node, n.Not):
                 constant, scale, node = constant + scale, -scale, node.args[0]
             if isinstance(node, Const):
-                constant += bounds.times(scale, node.value)
+                constant = bounds.plus(constant, bounds.times(scale, node.value))
             elif isinstance(node, n.Sum):
-                constant += scale * node.constant
+                if type(scale) is float and bounds.LARGE < abs(node.constant) < math.inf and math.isfinite(scale):
+                    scale = Fraction(scale)
+                constant = bounds.plus(constant, scale * node.constant)
                 for coefficient, arg in zip(node.coefficients, node.args, strict=True):
                     merged[arg] = merged.get(arg, 0) + scale * coefficient
             else:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from xcd.compiler import nodes as n
-from xcd.compiler.bounds import to_float
+from xcd.compiler.bounds import LARGE, to_float
 from xcd.compiler.determinants import log_determinants
 from xcd.compiler.domain import integer_dtype
 from xcd.compiler.nodes import Node, walk
@@ -109,6 +111,8 @@ def compute(node: Node, args: Sequence[Column], count: int) -> Column:
     if isinstance(node, n.Select):
         options: Column = np.stack([as_floats(a) if node.real else a.astype(dtype, copy=False) for a in args[1:]])
         return np.asarray(options[positions(node.args[:1], args[:1])[0], np.arange(count)])
+    if node.real and isinstance(node, n.Sum) and _may_cancel(node):
+        return _cancelling_sum(node, args)
     if node.real or isinstance(node, n.Less):
         with np.errstate(all="ignore"):
             return _real(node, [as_floats(arg) for arg in args]).astype(dtype, copy=False)
@@ -117,6 +121,25 @@ def compute(node: Node, args: Sequence[Column], count: int) -> Column:
     if isinstance(node, n.Sum):
         wide = wide or max(map(abs, (*node.coefficients, node.constant))) >= 2**62
     return _integer(node, [arg.astype(object) for arg in args] if wide else args).astype(dtype, copy=False)
+
+
+def _may_cancel(node: n.Sum) -> bool:
+    """Whether a real sum has a large integer argument, and something that could take most of it away."""
+    large = [arg for arg in node.args if not arg.real and max(-arg.lo, arg.hi) > LARGE]
+    if not large or (len(large) == 1 and not node.constant):
+        return False
+    return all(abs(number) < math.inf for number in (*node.coefficients, node.constant))
+
+
+def _cancelling_sum(node: n.Sum, args: Sequence[Column]) -> Column:
+    """The integer arguments and the constant are added exactly, and rounded once."""
+    addends = list(zip(map(Fraction, node.coefficients), node.args, args, strict=True))
+    constant = Fraction(node.constant)
+    common = math.lcm(constant.denominator, *(c.denominator for c, arg, _ in addends if not arg.real))
+    whole = sum(int(c * common) * column.astype(object) for c, arg, column in addends if not arg.real)
+    ratios = np.asarray(np.frompyfunc(Fraction, 2, 1)(whole + int(constant * common), common))
+    with np.errstate(all="ignore"):
+        return sum((to_float(c) * column for c, arg, column in addends if arg.real), as_floats(ratios))
 
 
 def _integer(node: Node, args: Sequence[Column]) -> Column:

@@ -6,12 +6,13 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
 
 from xcd.compiler import nodes as n
-from xcd.compiler.bounds import to_float
+from xcd.compiler.bounds import LARGE, plus, to_float
 from xcd.compiler.build import FALSE, TRUE
 from xcd.compiler.domain import Domain
 from xcd.compiler.evaluate import as_floats, positions, tabulate
@@ -21,10 +22,13 @@ from xcd.compiler.ground.faults import Fault
 from xcd.compiler.ground.rationals import SameTable
 from xcd.compiler.ground.values import Value, Weight, Weighted
 from xcd.compiler.model import Origin, Term
-from xcd.compiler.nodes import Node, support, walk
+from xcd.compiler.nodes import Node, Number, support, walk
 
 _LARGEST_TABLE = 1 << 22
 _MOST_KEYS = 24
+_FAR = 1 << 12
+
+Addends = list[tuple[Number, Node]]
 
 
 @dataclass
@@ -52,6 +56,33 @@ class Factor:
         """Whether a node's value comes from floating point."""
         return node.real or (self.context.compared_reals and any(part.real for part in walk([node])))
 
+    def _uncancelling(self, node: n.Sum, scale: float) -> tuple[Addends, Addends]:
+        """A sum's addends: integer ones that must stay whole, and the rest.
+
+        In `0.3 * (end - start)`, large values must cancel before anything is rounded.
+        """
+        builder, constant = self.context.builder, node.constant
+        whole: Addends = []
+        wide: Addends = []
+        rest: Addends = []
+        for c, arg in zip(node.coefficients, node.args, strict=True):
+            if max(-arg.lo, arg.hi) <= _FAR or not math.isfinite(to_float(c)) or self._rounded(arg):
+                rest.append((c, arg))
+            elif abs(scale * to_float(c)) * to_float(arg.hi - arg.lo) > LARGE:
+                wide.append((c, arg))
+            elif arg.lo > _FAR or arg.hi < -_FAR:
+                constant = plus(constant, Fraction(c) * arg.lo)
+                whole.append((c, builder.linear([(1, arg)], -arg.lo)))
+            else:
+                rest.append((c, arg))
+        if wide:
+            common = math.lcm(*(Fraction(c).denominator for c, _ in wide))
+            unit = Fraction(math.gcd(*(int(Fraction(c) * common) for c, _ in wide)), common)
+            shift = 0 if abs(constant) == math.inf else round(Fraction(constant) / unit)
+            whole.append((unit, builder.linear(((Fraction(c) / unit, arg) for c, arg in wide), shift)))
+            constant = plus(constant, -shift * unit)
+        return whole, [*rest, (1, builder.const(constant))]
+
     def _addends(self, root: Node) -> Iterator[tuple[float, Node, Node]]:
         """A node as a sum of: a number, times an exact integer node, times a table or a real node."""
         builder, choices = self.context.builder, 0
@@ -64,8 +95,9 @@ class Factor:
             if isinstance(node, n.Const):
                 yield scale * to_float(node.value), gate, TRUE
             elif isinstance(node, n.Sum):
-                parts = [(scale * to_float(c), gate, arg) for c, arg in zip(node.coefficients, node.args, strict=True)]
-                parts.append((scale, gate, builder.const(node.constant)))
+                whole, addends = self._uncancelling(node, scale)
+                yield from ((scale * to_float(c), builder.product(gate, arg), TRUE) for c, arg in whole)
+                parts = [(scale * to_float(c), gate, arg) for c, arg in addends]
             elif not self._rounded(node) and not isinstance(node, n.Lookup):
                 yield scale, builder.product(gate, node), TRUE
             elif isinstance(node, n.Product) and not all(map(self._rounded, node.args)):

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from xcd.compiler import nodes as n
+from xcd.compiler.bounds import LARGE, to_float
 from xcd.compiler.build import FALSE, TRUE, Builder
 from xcd.compiler.domain import BOOLEAN, Domain
 from xcd.compiler.evaluate import Assignments, Evaluator
@@ -19,6 +20,8 @@ from xcd.compiler.rewrite import substitute, substitute_term
 _MOST_VALUES = 128
 # Bits gain nothing for a variable whose whole value is read at once.
 _MOST_VALUES_OF_A_KEY = 4096
+# A sum that reaches further than this on both sides of zero is carried whole, or rounding would swamp its middle.
+_MOST_CANCELLED = 1 << 32
 
 
 class Recoded:
@@ -39,7 +42,7 @@ class Recoded:
             self._recode(model, groups, wide)
         else:
             self.variables = list(model.variables)
-        self.terms = [part for term in self.terms for part in _addends(term)]
+        self.terms = [part for term in self.terms for part in _addends(self._builder, term)]
 
     def image(self, nodes: Sequence[Node]) -> list[Node]:
         """The model's nodes over the new variables."""
@@ -100,12 +103,26 @@ def _wide_variables(model: GroundModel) -> set[Var]:
     return {variable for variable in wide if variable not in keys or variable.domain.size > _MOST_VALUES_OF_A_KEY}
 
 
-def _addends(term: Term) -> Iterator[Term]:
-    """A term for each addend of an integer sum, so that no state has to carry the sum."""
+def _addends(builder: Builder, term: Term) -> Iterator[Term]:
+    """A term for each addend of an integer sum, so that no state has to carry the sum.
+
+    Large addends are measured from the sum's end that is nearer zero. They then share a sign, and cannot cancel.
+    """
     value = term.value
     if not isinstance(value, n.Sum) or value.real or max(-value.lo, value.hi) >= 2**1000:
         yield term
         return
-    for scale, arg in (*zip(value.coefficients, value.args, strict=True), (value.constant, TRUE)):
+    addends, constant = list(zip(value.coefficients, value.args, strict=True)), value.constant
+    weight = float(np.abs(term.coefficient).max())
+    if weight * to_float(sum(abs(scale) * max(-arg.lo, arg.hi) for scale, arg in addends)) > LARGE:
+        if weight * min(-value.lo, value.hi) > _MOST_CANCELLED:
+            yield term
+            return
+        rising = -value.lo <= value.hi
+        for at, (scale, arg) in enumerate(addends):
+            end = arg.lo if (scale > 0) == rising else arg.hi
+            sign = 1 if end == arg.lo else -1
+            addends[at], constant = (sign * scale, builder.linear([(sign, arg)], -sign * end)), constant + scale * end
+    for scale, arg in (*addends, (constant, TRUE)):
         if scale:
             yield replace(term, coefficient=np.asarray(term.coefficient * float(scale)), value=arg)

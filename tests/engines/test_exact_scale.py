@@ -11,6 +11,7 @@ from support import ground
 from xcd.compiler.budget import Budget
 from xcd.dsl.errors import OutOfBudget
 from xcd.engines.base import Settings
+from xcd.engines.diagram.exact import DiagramEngine
 from xcd.engines.exact.effort import Effort
 from xcd.engines.exact.elimination.engine import EliminationEngine
 from xcd.engines.exact.engine import ExactEngine
@@ -129,3 +130,37 @@ def test_tables_a_little_beyond_the_memory_limit_are_taken_in_cases():
 def test_a_spent_time_limit_is_not_taken_for_a_large_model():
     with pytest.raises(OutOfBudget, match="time limit"):
         ExactEngine(ground(GRID, n=10), Settings(budget=Budget(deadline=time.time() - 1)))
+
+
+TOP = 2**63 - 1
+NEAR_TOP = f"var a: {TOP - 3}..{TOP}"
+SLOPE = [0, -0.3, -0.6, -0.9]
+
+
+@pytest.mark.parametrize(
+    ("text", "scores"),
+    [
+        (f"{NEAR_TOP} factor 0.3 * (a - {TOP})", SLOPE),
+        (f"{NEAR_TOP} param w = 0.3 factor w * (a - {TOP})", SLOPE),
+        (f"{NEAR_TOP} factor log(2) * (a - {TOP}) + log(8)", np.log([1, 2, 4, 8])),
+        (f"{NEAR_TOP} factor -((a - {TOP}) / 2) ** 2", [0, -0.25, -1, -2.25]),
+        (f"{NEAR_TOP} factor sqrt(({TOP} - a) / 2)", np.sqrt([0, 0.5, 1, 1.5])),
+        (f"{NEAR_TOP} factor max((a - {TOP}) / 2, -1)", [0, -0.5, -1, -1]),
+        (f"{NEAR_TOP} factor abs((a - {TOP}) / 2 + 1)", [1, 0.5, 0, 0.5]),
+        (f"var a: 0..{TOP} constraint a >= {TOP - 3} factor 0.3 * (a - {TOP})", SLOPE),
+        (f"var a: {-TOP}..0 factor a", -np.arange(50.0)),
+        (
+            f"var a: 0..{TOP} var b: 0..{TOP} constraint 0 <= b - a <= 3 factor 0.3 * (a - b)",
+            np.add(SLOPE, math.log(TOP)),
+        ),
+        (
+            f"var x[1..60]: {TOP - 1}..{TOP} constraint sum(x) == {60 * TOP - 20} factor 0.1 * (x[1] - {TOP})",
+            [math.log(math.comb(59, 20)), math.log(math.comb(59, 19)) - 0.1],
+        ),
+    ],
+)
+@pytest.mark.parametrize("method", [ExactEngine, DiagramEngine])
+def test_large_integers_cancel_before_a_score_is_rounded(method, text, scores):
+    model = ground(text)
+    log_z = method(model, Settings()).count(model.start, SEED).log_z
+    assert log_z == pytest.approx(np.logaddexp.reduce(scores), abs=1e-9)
