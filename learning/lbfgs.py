@@ -15,6 +15,7 @@ from xcd.learning.tracker import Ending, Tracker
 _STEPS = 2000
 # The objective is within about this many nats of its maximum at the end.
 _TOLERANCE = 1e-8
+_STALE_SCALE = 10
 
 
 def record_exactly(problem: Problem, source: Expectations, tracker: Tracker, theta: Theta) -> None:
@@ -27,12 +28,22 @@ def record_exactly(problem: Problem, source: Expectations, tracker: Tracker, the
 
 
 def fit_by_lbfgs(problem: Problem, source: Expectations, tracker: Tracker) -> Ending:
-    from scipy.optimize import Bounds, minimize
-
-    cases, plan = problem.cases, problem.plan
     if not tracker.history:
         record_exactly(problem, source, tracker, tracker.theta)
     scale = _scale(problem, source, tracker.theta)
+    while True:
+        converged = _descend(problem, source, tracker, scale)
+        # A slope that is flat in units far too small proves nothing, so go on in those that suit the place reached.
+        earlier, scale = scale, _scale(problem, source, tracker.theta)
+        if tracker.out_of_patience or (scale <= _STALE_SCALE * earlier).all():
+            return Ending(converged, source.moments(tracker.answer)[1])
+
+
+def _descend(problem: Problem, source: Expectations, tracker: Tracker, scale: Floats) -> bool:
+    """Whether L-BFGS converged, with the params in units of `scale`."""
+    from scipy.optimize import Bounds, minimize
+
+    cases, plan = problem.cases, problem.plan
 
     # With an L1 penalty each param is a difference of two that are never negative, which makes the penalty linear.
     def params(point: Floats) -> Theta:
@@ -69,7 +80,7 @@ def fit_by_lbfgs(problem: Problem, source: Expectations, tracker: Tracker) -> En
         )
         # A line search also fails once rounding hides what is left to gain.
         converged = bool(result.success) or (result.status == 2 and abs(result.jac).max() < 1e-3)
-    return Ending(converged, source.moments(tracker.answer)[1])
+    return converged
 
 
 def _scale(problem: Problem, source: Expectations, theta: Theta) -> Floats:

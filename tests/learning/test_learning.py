@@ -341,3 +341,11 @@ def test_targets_are_met_from_samples(sampled):
     sampled()
     fit = xcd.parse(OPCODES).learn(targets={"op": {"add": 0.2, "load": 0.3, "halt": 0.5}}, seed=1)
     assert fit.model.marginals("op")["op"] == pytest.approx({"add": 0.2, "load": 0.3, "halt": 0.5}, abs=0.03)
+
+
+@pytest.mark.parametrize("highest", [4 * 10**9, 2**63 - 1])
+def test_a_fit_goes_on_when_the_start_was_on_another_scale(highest):
+    model = xcd.parse(f"var x: 0..{highest}\nparam w\nfactor w * x")
+    fit = model.learn([{"x": 1}, {"x": 3}], l2=0)
+    assert fit.guarantee == "exact"
+    assert fit.params["w"] == pytest.approx(math.log(2 / 3), abs=1e-4)
