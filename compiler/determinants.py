@@ -5,9 +5,15 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from xcd.dsl.errors import DataError
+
 # A pivot this small beside its diagonal entry is rounding error, and the minor is singular.
 SINGULAR_PIVOT = 1e-12
 _CELLS_AT_ONCE = 1 << 22
+
+
+class AboveRank(DataError):
+    """More items must be picked than a kernel's rank, so no solution has any weight."""
 
 
 def log_determinants(kernel: NDArray[np.float64], picks: NDArray[np.bool_]) -> NDArray[np.float64]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from xcd.compiler.domain import integer_dtype
 from xcd.compiler.evaluate import Assignments, Column, Evaluator, guarded_product, positions
-from xcd.compiler.nodes import Node, Var, walk
+from xcd.compiler.nodes import Node, Var, conjuncts, walk
 from xcd.compiler.shapes import Key, Kind, Shape, cell_name
 from xcd.dsl.errors import DataError, Span
 
@@ -125,6 +125,21 @@ class GroundModel:
         lo, hi = min((v.lo for v in self.variables), default=0), max((v.hi for v in self.variables), default=0)
         return integer_dtype(lo, hi)
 
+    @property
+    def projected(self) -> bool:
+        """Whether the projection leaves some variable out."""
+        return self.projection is not None and len(set(self.projection)) < len(self.variables)
+
+    @property
+    def blocks(self) -> list[Block]:
+        """What a user sees of an assignment: the variables, then the outputs."""
+        return [*self.declared.values(), *self.outputs.values()]
+
+    @property
+    def required(self) -> list[Node]:
+        """The distinct truth values that the constraints each require."""
+        return conjuncts(constraint.node for constraint in self.constraints)
+
     def shown(self, kind: Kind, value: Any) -> Key | bool | float:
         """A node's value as the user wrote it."""
         if kind == "label":
@@ -163,6 +178,13 @@ class GroundModel:
             if term.value.real and not (amounts < np.inf).all():
                 raise DataError(f"the factor {term.origin} gives a score of plus infinity")
             result[part] += amounts
+        return result
+
+    def score_size(self, rows: Assignments, theta: Theta) -> NDArray[np.float64]:
+        """Each row's score with no addend cancelling another, which is what its rounding error grows with."""
+        result = np.zeros(len(rows))
+        for part, _, slots, amounts in self._contributions(rows):
+            result[part] += abs(amounts if slots is None else guarded_product(amounts, theta[slots]))
         return result
 
     def features(self, rows: Assignments) -> Any:

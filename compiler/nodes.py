@@ -190,6 +190,11 @@ def support(roots: Iterable[Node]) -> list[Var]:
     return sorted((node for node in walk(roots) if isinstance(node, Var)), key=lambda variable: variable.index)
 
 
+def conjuncts(nodes: Iterable[Node]) -> list[Node]:
+    """The distinct truth values that must each hold for all of `nodes` to hold."""
+    return list(dict.fromkeys(part for node in nodes for part in (node.args if type(node) is And else (node,))))
+
+
 def domain_of(node: Node) -> Domain:
     """A set that holds every value of an integer node."""
     return node.domain if isinstance(node, Var) else Domain.between(node.lo, node.hi)

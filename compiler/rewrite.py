@@ -82,7 +82,7 @@ def over_variables(
     builder: Builder, model: GroundModel, variables: Sequence[Var], replacements: Mapping[Node, Node]
 ) -> GroundModel:
     """The model on new `variables`, given each old variable as an expression of them. A projection is dropped."""
-    blocks = [*model.declared.values(), *model.outputs.values()]
+    blocks = model.blocks
     roots = [constraint.node for constraint in model.constraints]
     roots += [node for term in model.terms for node in term.nodes] + [node for block in blocks for node in block.nodes]
     image = substitute(builder, roots, replacements)

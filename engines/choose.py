@@ -11,7 +11,7 @@ from numpy.random import SeedSequence
 
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node
-from xcd.dsl.errors import OutOfBudget, Unsupported, UsageError, did_you_mean
+from xcd.dsl.errors import OutOfBudget, Unsupported
 from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Question, Report, Settings
 from xcd.engines.exact.effort import Effort
 from xcd.engines.exact.engine import ExactEngine
@@ -35,8 +35,6 @@ def choose(
     name: str, model: GroundModel, settings: Settings, question: Question, theta: Theta, samples: int = 0
 ) -> Engine:
     """Unless the question is "learn", the engine may be asked under this `theta` only."""
-    if name not in NAMES:
-        raise UsageError(f"there is no engine `{name}`; {did_you_mean(name, NAMES) or 'use ' + ', '.join(NAMES)}")
     if name == "auto" and settings.backend != "auto":
         name = "oracle" if question == "map" else "xor"
     if name not in ("auto", "exact"):

@@ -7,7 +7,6 @@ import numpy as np
 from xcd.compiler.budget import Budget
 from xcd.compiler.model import GroundModel, Theta
 from xcd.engines.base import Question
-from xcd.engines.exact.common import is_projected
 from xcd.engines.exact.effort import Effort
 from xcd.engines.exact.traits import traits
 
@@ -34,7 +33,7 @@ def beyond_exact(model: GroundModel, question: Question, theta: Theta, samples: 
         searches = ["mcmc", "smc"] if kind.logdet or not model.constraints else ["smc", "mcmc"]
         products = sum(np.count_nonzero(term.weights(theta)) for term in model.terms if len(term.keys) > 1)
         return [*searches, "oracle"] if kind.logdet or products > _MOST_PRODUCTS else ["oracle", *searches]
-    if is_projected(model):
+    if model.projected:
         return ["xor"]
     if kind.logdet:
         return ["mcmc", "smc"]

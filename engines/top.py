@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xcd.compiler.build import Builder
+from xcd.compiler.determinants import AboveRank
 from xcd.compiler.model import Constraint, GroundModel, Origin, Term, Theta
 from xcd.compiler.nodes import Node
 from xcd.dsl.errors import NoSolution
@@ -31,7 +32,7 @@ def k_best(model: GroundModel, theta: Theta, k: int, best_of: Callable[[GroundMo
     for rank in range(k):
         try:
             best = best_of(model)
-        except NoSolution:
+        except (NoSolution, AboveRank):
             if rank == 0:
                 raise
             return

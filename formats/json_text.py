@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from xcd.dsl.errors import DataError
@@ -48,3 +50,13 @@ def parse_json(text: str, place: str, line: int | None = None) -> Any:
         raise DataError(f"{where}: this JSON is nested too deeply") from None
     except ValueError:
         raise DataError(f"{where}: a number here has too many digits") from None
+
+
+def as_json(value: Any) -> Any:
+    """A report with NumPy's values as Python's, and null for the numbers that JSON lacks."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {key: as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_json(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

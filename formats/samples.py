@@ -27,7 +27,7 @@ _CELLS_AT_ONCE = 1 << 20
 
 def write_samples(stream: TextIO, model: GroundModel, rows: Assignments, format: str) -> None:
     """Each row's variables, then its outputs."""
-    blocks = _blocks(model)
+    blocks = model.blocks
     if format == "jsonl":
         _write_lines(stream, model, rows, _json_frame(blocks), _json_value)
     elif format == "csv":
@@ -43,19 +43,19 @@ def write_samples(stream: TextIO, model: GroundModel, rows: Assignments, format:
 def write_numbered_samples(stream: TextIO, parts: Sequence[tuple[GroundModel, Assignments]], format: str) -> None:
     """The samples of several examples' models, each marked with its example's number."""
     mark = "example"
-    while any(block.name == mark for block in _blocks(parts[0][0])):
+    while any(block.name == mark for block in parts[0][0].blocks):
         mark += "_"
     if format == "csv":
-        headers = {tuple(_column_names(_blocks(model))) for model, _ in parts}
+        headers = {tuple(_column_names(model.blocks)) for model, _ in parts}
         if len(headers) > 1:
             raise Unsupported("the examples differ in size, so their samples do not fit one CSV table; use JSON Lines")
         stream.write(",".join(map(_csv_text, [mark, *headers.pop()])) + "\n")
     for number, (model, rows) in enumerate(parts, 1):
         if format == "jsonl":
-            first, *rest = _json_frame(_blocks(model))
+            first, *rest = _json_frame(model.blocks)
             _write_lines(stream, model, rows, [f'{{"{mark}":{number},{first[1:]}', *rest], _json_value)
         elif format == "csv":
-            commas = [","] * (sum(block.shape.size for block in _blocks(model)) - 1)
+            commas = [","] * (sum(block.shape.size for block in model.blocks) - 1)
             _write_lines(stream, model, rows, [f"{number},", *commas, "\n"], _csv_value)
         else:
             stream.write(f"{mark} {number}\n")
@@ -64,12 +64,12 @@ def write_numbered_samples(stream: TextIO, parts: Sequence[tuple[GroundModel, As
 
 def as_arrays(model: GroundModel, rows: Assignments) -> dict[str, NDArray[Any]]:
     """For each variable and output, an array whose first axis is the rows; a sparse one has its cells flat."""
-    return {b.name: _typed(model, b, rows).reshape(len(rows), *array_shape(b.shape)) for b in _blocks(model)}
+    return {b.name: _typed(model, b, rows).reshape(len(rows), *array_shape(b.shape)) for b in model.blocks}
 
 
 def as_records(model: GroundModel, rows: Assignments) -> list[dict[str, Any]]:
     """What the JSON Lines hold, as Python values."""
-    parts = [(b.name, Layout(b.name, b.shape).nest, _typed(model, b, rows).tolist()) for b in _blocks(model)]
+    parts = [(b.name, Layout(b.name, b.shape).nest, _typed(model, b, rows).tolist()) for b in model.blocks]
     return [{name: nest(cells[at]) for name, nest, cells in parts} for at in range(len(rows))]
 
 
@@ -84,12 +84,8 @@ def pandas() -> Any:
 def as_frame(model: GroundModel, rows: Assignments) -> Any:
     """A pandas data frame with the columns of the CSV."""
     pd = pandas()
-    frames = [pd.DataFrame(_typed(model, b, rows), columns=b.cell_names()) for b in _blocks(model)]
+    frames = [pd.DataFrame(_typed(model, b, rows), columns=b.cell_names()) for b in model.blocks]
     return pd.concat(frames, axis=1) if frames else pd.DataFrame(index=range(len(rows)))
-
-
-def _blocks(model: GroundModel) -> list[Block]:
-    return [*model.declared.values(), *model.outputs.values()]
 
 
 def _reader(block: Block) -> Callable[[Assignments], NDArray[Any]]:
@@ -124,7 +120,7 @@ def _write_lines(
     stream: TextIO, model: GroundModel, rows: Assignments, frame: Sequence[str], spell: Callable[[Any], str]
 ) -> None:
     """`frame` is the text of a line before, between and after its values."""
-    readers = [(block, _reader(block)) for block in _blocks(model)]
+    readers = [(block, _reader(block)) for block in model.blocks]
     step = max(1, _CELLS_AT_ONCE // len(frame))
     pieces = np.empty((min(step, len(rows)), 2 * len(frame) - 1), dtype=object)
     pieces[:, ::2] = np.array(frame, dtype=object)

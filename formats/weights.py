@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,7 +16,7 @@ from xcd.dsl.errors import DataError, did_you_mean
 from xcd.dsl.text import PathLike, read_text
 from xcd.formats.atomic import atomic_write
 from xcd.formats.data import Inputs, from_values
-from xcd.formats.json_text import parse_json
+from xcd.formats.json_text import as_json, parse_json
 from xcd.formats.layout import Layout, array_shape
 from xcd.formats.values import Misfit, as_cells, describe
 
@@ -82,17 +81,7 @@ def _json(value: Any) -> str:
     try:
         return json.dumps(value, ensure_ascii=False, allow_nan=False)
     except (TypeError, ValueError):
-        return json.dumps(_finite(value), ensure_ascii=False, default=str)
-
-
-def _finite(value: Any) -> Any:
-    """A report with NumPy's values as Python's, and null for the numbers that JSON lacks."""
-    value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
-    if isinstance(value, Mapping):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+        return json.dumps(as_json(value), ensure_ascii=False, default=str)
 
 
 def _sections(document: Any, place: str, model: GroundModel) -> tuple[Mapping[str, Any], Mapping[str, Any]]:

@@ -38,7 +38,7 @@ def read_targets(document: Any, place: str, model: GroundModel, settings: Settin
     """From `{"op": {"add": 0.5, ...}}`, as `xcd marginals` writes it. Values that are left out share what is left."""
     cells = {
         name: (node, block.kind)
-        for block in (*model.declared.values(), *model.outputs.values())
+        for block in model.blocks
         for name, node in zip(block.cell_names(), block.nodes, strict=True)
     }
     if isinstance(document, Mapping) and "marginals" in document and "marginals" not in cells:

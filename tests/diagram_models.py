@@ -59,7 +59,7 @@ def wide_model(seed):
 
 
 def shown_nodes(model):
-    return [node for block in [*model.declared.values(), *model.outputs.values()] for node in block.nodes]
+    return [node for block in model.blocks for node in block.nodes]
 
 
 def assert_marginals(found, nodes, rows, chances, tolerance):

@@ -58,4 +58,4 @@ def assert_exact(engine, theta, nodes=None, samples=2000):
 
 
 def shown_nodes(model):
-    return [node for block in (*model.declared.values(), *model.outputs.values()) for node in block.nodes]
+    return [node for block in model.blocks for node in block.nodes]

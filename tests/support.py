@@ -27,22 +27,3 @@ def assignments(model):
 def solutions(model):
     rows = assignments(model)
     return rows[model.valid(rows)]
-
-
-def acceptance(case):
-    """Scratch only: a case of the shared acceptance folder."""
-    import json
-
-    from xcd.dsl.parser import read_source
-    from xcd.formats.data import from_definition, from_json
-    from xcd.formats.weights import read_weights
-
-    folder = Path(__file__).parents[2] / "shared" / "acceptance"
-    name, *flags = json.loads((folder / "expected.json").read_text())[case]["args"].split()
-    pairs = list(zip(flags[::2], flags[1::2], strict=True))
-    sources = [
-        from_json(folder / "models" / v) if k == "--data" else from_definition(v) for k, v in pairs if k != "--params"
-    ]
-    model = Grounder(parse(read_source(folder / "models" / name)), Inputs(sources)).model
-    weights = dict(pairs).get("--params")
-    return model, read_weights(folder / "models" / weights, model)[0] if weights else model.start

@@ -66,7 +66,11 @@ class Factor:
         wide: Addends = []
         rest: Addends = []
         for c, arg in zip(node.coefficients, node.args, strict=True):
-            if max(-arg.lo, arg.hi) <= _FAR or not math.isfinite(to_float(c)) or self._rounded(arg):
+            if arg.boolean and LARGE < abs(scale * to_float(c)) < math.inf and abs(plus(constant, c)) < abs(constant):
+                # A huge penalty on `not a` stays there, where likely solutions never pay it.
+                constant = plus(constant, c)
+                rest.append((-c, builder.negation(arg)))
+            elif max(-arg.lo, arg.hi) <= _FAR or not math.isfinite(to_float(c)) or self._rounded(arg):
                 rest.append((c, arg))
             elif abs(scale * to_float(c)) * to_float(arg.hi - arg.lo) > LARGE:
                 wide.append((c, arg))

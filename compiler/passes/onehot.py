@@ -18,12 +18,7 @@ _CELLS_A_TERM = 64
 
 def one_hot_groups(model: GroundModel) -> list[tuple[Var, ...]]:
     """Disjoint groups from the model's `sum == 1` rows. Rows of neighbouring variables go first."""
-    required = [
-        part
-        for constraint in model.constraints
-        for part in (constraint.node.args if isinstance(constraint.node, n.And) else (constraint.node,))
-    ]
-    rows = [row for row in map(_members, required) if row]
+    rows = [row for row in map(_members, model.required) if row]
     taken: set[Var] = set()
     groups = []
     for row in sorted(rows, key=lambda row: (row[-1].index - row[0].index) / (len(row) - 1)):

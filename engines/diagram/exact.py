@@ -118,6 +118,6 @@ class DiagramEngine(Engine):
         return marginals.of_rows(nodes, ((self._problem.rows(self._order, places), mass) for places, mass in paths))
 
     def _names(self, nodes: Sequence[Node]) -> str:
-        blocks = [*self.model.declared.values(), *self.model.outputs.values()]
+        blocks = self.model.blocks
         names = [f"`{block.name}`" for block in blocks if not set(nodes).isdisjoint(block.nodes)]
         return ", ".join(names) or "outputs too wide for the diagram"

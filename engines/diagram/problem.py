@@ -19,7 +19,7 @@ from xcd.engines.diagram.rules import Rules
 
 
 def require_no_projection(model: GroundModel) -> None:
-    if model.projection is not None and len(set(model.projection)) < len(model.variables):
+    if model.projected:
         raise Unsupported("a layered diagram cannot count the projections of solutions")
 
 

@@ -7,44 +7,17 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from xcd.compiler import nodes as n
-from xcd.compiler.domain import Domain
 from xcd.compiler.evaluate import Assignments, Column, Evaluator
 from xcd.compiler.model import GroundModel
-from xcd.compiler.nodes import Node, Var, support
+from xcd.compiler.nodes import Node, support
 from xcd.dsl.errors import Unsupported
 from xcd.engines.base import Distribution
 from xcd.engines.tally import distribution
 
 NO_SOLUTION = "no assignment satisfies the constraints"
-_TRUTH = Domain.between(1, 1)
 _CELLS_A_BATCH = 1 << 22
 _MOST_ROWS_A_BATCH = 1 << 16
 _LEAST_ROWS_A_BATCH = 256
-
-
-def conjuncts(nodes: Iterable[Node]) -> list[Node]:
-    """The distinct truth values that must each hold for all of `nodes` to hold."""
-    return list(dict.fromkeys(part for node in nodes for part in (node.args if type(node) is n.And else (node,))))
-
-
-def unary_domains(variables: Sequence[Var], required: Iterable[Node]) -> tuple[list[Domain], list[Node]]:
-    """The domains cut down by the truth values that compare one variable with constants, and the other ones."""
-    domains, others = [variable.domain for variable in variables], []
-    for node in required:
-        negated = isinstance(node, n.Not)
-        test = node.args[0] if negated else node
-        subject, allowed = (test.args[0], test.allowed) if isinstance(test, n.Within) else (test, _TRUTH)
-        if isinstance(subject, Var):
-            domain = domains[subject.index]
-            domains[subject.index] = domain - allowed if negated else domain & allowed
-        else:
-            others.append(node)
-    return domains, others
-
-
-def is_projected(model: GroundModel) -> bool:
-    return model.projection is not None and len(set(model.projection)) < len(model.variables)
 
 
 def batch_sizes(count: int, model: GroundModel) -> Iterator[int]:

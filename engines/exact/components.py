@@ -13,11 +13,12 @@ from numpy.random import SeedSequence
 from xcd.compiler.build import Builder
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import Constraint, GroundModel, Term, Theta
-from xcd.compiler.nodes import Node, Var, support, variable, walk
+from xcd.compiler.nodes import Node, Var, conjuncts, support, variable, walk
+from xcd.compiler.passes.narrow import unary_domains
 from xcd.compiler.rewrite import over_variables, substitute
 from xcd.dsl.errors import Unsupported
 from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings
-from xcd.engines.exact.common import conjuncts, require_projected, unary_domains
+from xcd.engines.exact.common import require_projected
 from xcd.engines.exact.traits import is_counting
 
 # Components of up to this many assignments go into one part, where elimination takes them in batches.
@@ -41,7 +42,7 @@ class Split:
 
 def split(model: GroundModel) -> Split | None:
     """None if the model does not fall apart."""
-    required = conjuncts(constraint.node for constraint in model.constraints)
+    required = model.required
     domains = unary_domains(model.variables, required)[0]
     fixed = {index: domain.lo for index, domain in enumerate(domains) if domain.size == 1}
     group_of = _groups(model, required, fixed)

@@ -15,8 +15,10 @@ from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals
 from xcd.engines.exact.common import require_projected, tally_parts
 from xcd.engines.exact.effort import USUAL, Effort
 from xcd.engines.exact.methods import Attempt, Methods
+from xcd.engines.exact.precision import doubted, lost_nats
 
 _MOST_ASKED_SINGLY = 8
+_RELATIVE_ERROR = 1e-12
 _MOST_SAMPLES, _LEAST_SAMPLES, _SAMPLED_CELLS = 200_000, 4000, 200_000_000
 
 
@@ -34,7 +36,7 @@ class ExactEngine(Engine):
         may_split: bool = True,
     ) -> None:
         super().__init__(model, settings)
-        self._effort = effort
+        self._effort, self._whole = effort, may_split
 
         def solve_part(part: GroundModel, settings: Settings) -> Engine:
             return ExactEngine(part, settings, effort, may_split=False)
@@ -43,10 +45,15 @@ class ExactEngine(Engine):
         self.method, self._method = methods.first_that_fits()
 
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
-        return self._method.sample(theta, count, seed)
+        lost = self._lost_nats(theta)
+        return (replace(one, report=doubted(one.report, lost)) for one in self._method.sample(theta, count, seed))
 
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
-        return self._method.count(theta, seed)
+        found = self._method.count(theta, seed)
+        # A log Z that is itself huge is as right as a double can be.
+        if (lost := self._lost_nats(theta)) <= _RELATIVE_ERROR * abs(found.log_z):
+            return found
+        return replace(found, interval=(found.log_z - lost, found.log_z + lost), report=doubted(found.report, lost))
 
     def best(self, theta: Theta, seed: SeedSequence) -> Best:
         try:
@@ -88,14 +95,17 @@ class ExactEngine(Engine):
             found.update(zip(left, answer.distributions, strict=True))
             reports.append(answer.report)
         report = next((report for report in reports if report.guarantee != "exact"), reports[0])
-        return Marginals([found[node] for node in nodes], report)
+        return Marginals([found[node] for node in nodes], doubted(report, self._lost_nats(theta)))
+
+    def _lost_nats(self, theta: Theta) -> float:
+        return lost_nats(self._method, theta) if self._whole else 0.0
 
     def _estimated(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
         count = min(max(_SAMPLED_CELLS // (len(self.model.variables) + 1), _LEAST_SAMPLES), _MOST_SAMPLES)
-        batches = self.sample(theta, count, seed)
+        batches = self._method.sample(theta, count, seed)
         first = next(batches)
         parts = ((one.rows, np.full(len(one.rows), 1 / count)) for group in ([first], batches) for one in group)
-        blocks = [*self.model.declared.values(), *self.model.outputs.values()]
+        blocks = self.model.blocks
         names = ", ".join(f"`{block.name}`" for block in blocks if not set(nodes).isdisjoint(block.nodes))
         warning = f"{names or 'some outputs'}: estimated from {count:,} exact samples; the rest is exact"
         return Marginals(tally_parts(nodes, parts), replace(first.report, guarantee="estimate", warnings=(warning,)))

@@ -19,7 +19,7 @@ from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node, walk
 from xcd.dsl.errors import NoSolution, OutOfBudget
 from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Moments, Report, Settings
-from xcd.engines.exact.common import NO_SOLUTION, batch_sizes, conjuncts, require_projected, tally_parts
+from xcd.engines.exact.common import NO_SOLUTION, batch_sizes, require_projected, tally_parts
 from xcd.engines.tally import normalised
 
 MOST_ROWS = 1 << 22
@@ -152,7 +152,7 @@ def _narrowest(model: GroundModel) -> type:
 
 def _checks(model: GroundModel) -> list[list[Node]]:
     """For each variable, what must hold once it is assigned; the last entry is for what reads no variable."""
-    required = conjuncts(constraint.node for constraint in model.constraints)
+    required = model.required
     ready: dict[Node, int] = {}
     for node in walk(required):
         ready[node] = node.index if isinstance(node, n.Var) else max((ready[arg] for arg in node.args), default=-1)

@@ -12,7 +12,6 @@ from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node
 from xcd.dsl.errors import OutOfBudget, Unsupported
 from xcd.engines.base import Engine, Settings
-from xcd.engines.exact.common import is_projected
 from xcd.engines.exact.effort import Effort
 from xcd.engines.exact.listing import ListingEngine
 from xcd.engines.exact.traits import Traits, traits
@@ -81,7 +80,7 @@ class Methods:
         effort, kind = self.effort, self._traits
         if kind.logdet:
             yield _LISTING, self.listing
-        elif is_projected(self.model):
+        elif self.model.projected:
             yield _CLAUSES, self._clauses
             if not kind.clausal:
                 yield _LISTING, self.listing
@@ -110,7 +109,7 @@ class Methods:
     @cached_property
     def _layout(self) -> Layout | None:
         kind = self._traits
-        if kind.logdet or is_projected(self.model) or kind.longest_alldifferent > _LONGEST_TABLED_ALLDIFFERENT:
+        if kind.logdet or self.model.projected or kind.longest_alldifferent > _LONGEST_TABLED_ALLDIFFERENT:
             return None
         from xcd.engines.exact.elimination.engine import Layout
 
@@ -144,7 +143,7 @@ class Methods:
         return eliminate(self.model, self.settings, self._layout, self.effort.total_only)
 
     def diagram(self, effort: Effort | None = None) -> Engine:
-        if is_projected(self.model):
+        if self.model.projected:
             raise Unsupported("a layered diagram cannot count a projection")
         from xcd.engines.diagram.exact import DiagramEngine
 

@@ -14,7 +14,6 @@ from xcd.compiler.evaluate import Column, Evaluator
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, support
 from xcd.dsl.errors import Unsupported
-from xcd.engines.exact.common import conjuncts
 from xcd.engines.exact.path_scores import Entries, ScoredPaths
 from xcd.engines.exact.paths import Network
 
@@ -33,7 +32,7 @@ def flow_paths(model: GroundModel, budget: Budget) -> ScoredPaths:
     absent: set[int] = set()
     required: list[int] = []
     others: list[Node] = []
-    for node in conjuncts(constraint.node for constraint in model.constraints):
+    for node in model.required:
         if isinstance(node, n.Var):
             required.append(node.index)
         elif (row := _row(node)) is None:

@@ -16,7 +16,6 @@ from xcd.compiler.evaluate import Column, tabulate
 from xcd.compiler.model import GroundModel, Term
 from xcd.compiler.nodes import Node, walk
 from xcd.dsl.errors import OutOfBudget, Unsupported
-from xcd.engines.exact.common import conjuncts
 from xcd.engines.exact.path_scores import Entries, ScoredPaths
 from xcd.engines.exact.paths import Network
 
@@ -41,7 +40,7 @@ def place_paths(model: GroundModel, budget: Budget) -> ScoredPaths:
     if width % 2 == 0 or width > _MOST_PLACES or any(v.domain != Domain.between(1, width) for v in variables):
         raise Unsupported(_NO_PLACES)
     tables = _Tables(model, budget)
-    rules = conjuncts(constraint.node for constraint in model.constraints)
+    rules = model.required
     ordering = {rule: tables.reads(rule)[0] for rule in rules if tables.is_order(rule)}
     if len(set(ordering.values())) < len(variables) - 1:
         raise Unsupported(_NO_PLACES)

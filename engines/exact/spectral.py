@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import SeedSequence
 
 from xcd.compiler import nodes as n
-from xcd.compiler.determinants import SINGULAR_PIVOT, log_determinants
+from xcd.compiler.determinants import SINGULAR_PIVOT, AboveRank, log_determinants
 from xcd.compiler.domain import Domain
 from xcd.compiler.evaluate import tabulate
 from xcd.compiler.model import GroundModel, Term, Theta
@@ -31,8 +31,8 @@ def _unit_diagonal(kernel: Reals) -> tuple[Reals, Reals]:
     return kernel / scale / scale[:, None], 2 * np.log(scale)
 
 
-def _above_rank(term: Term, rank: int, size: int) -> DataError:
-    return DataError(
+def _above_rank(term: Term, rank: int, size: int) -> AboveRank:
+    return AboveRank(
         f"{term.origin}: the kernel has rank {rank}, but at least {size} items must be picked,"
         " so every determinant is zero; pick fewer, or add a little to the kernel's diagonal"
     )

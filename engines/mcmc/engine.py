@@ -48,7 +48,7 @@ class McmcEngine(Engine):
 
     def __init__(self, model: GroundModel, settings: Settings) -> None:
         super().__init__(model, settings)
-        if model.projection is not None and len(model.projection) < len(model.variables):
+        if model.projected:
             raise Unsupported("the mcmc engine cannot take a projection: it would weigh a solution by its extensions")
         roots = [*model.variables, *(rule.node for rule in model.constraints)]
         nodes = walk([*roots, *(node for term in model.terms for node in term.nodes)])

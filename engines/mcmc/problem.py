@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -26,14 +26,6 @@ Weights = NDArray[np.float64]
 _LARGEST_TABULATED = 1 << 12
 
 
-def conjuncts(nodes: Iterable[Node]) -> Iterator[Node]:
-    for node in nodes:
-        if isinstance(node, n.And):
-            yield from node.args
-        elif node is not TRUE:
-            yield node
-
-
 class Problem:
     """A model with its constraints on single variables folded into `domains`. `rules` are the other constraints."""
 
@@ -43,7 +35,7 @@ class Problem:
         self.domains = [variable.domain for variable in model.variables]
         self.rules: list[Node] = []
         self.scope: dict[Node | Term, list[int]] = {term: _indices(term.nodes) for term in model.terms}
-        for rule in dict.fromkeys(conjuncts(constraint.node for constraint in model.constraints)):
+        for rule in (node for node in model.required if node is not TRUE):
             self.scope[rule] = scope = _indices([rule])
             allowed = _allowed(rule, model.variables[scope[0]]) if len(scope) == 1 else None
             if allowed is None:

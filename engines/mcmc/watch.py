@@ -26,7 +26,7 @@ class Watch:
 
     def __init__(self, plan: Plan) -> None:
         self._plan, model = plan, plan.problem.model
-        shown = [*model.declared.values(), *model.outputs.values()]
+        shown = model.blocks
         self._names = {
             node: f"`{name}`" for b in shown[::-1] for node, name in zip(b.nodes, b.cell_names(), strict=True)
         }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from xcd.backends.cms_session import open_session
 from xcd.compiler import nodes as n
@@ -27,7 +27,7 @@ def identifying_bits(model: GroundModel, compact: bool) -> list[Node]:
     """
     shown = range(len(model.variables)) if model.projection is None else model.projection
     coded = {model.variables[index]: None for index in shown}
-    required, builder = list(_required(model)), Builder()
+    required, builder = model.required, Builder()
     choices = [group for group in one_hot_groups(model) if compact and all(member in coded for member in group)]
     # Members of a choice count as defined, from nothing.
     sources = gate_inputs(required, coded) | {member: () for group in choices for member in group}
@@ -71,11 +71,6 @@ def _code(builder: Builder, variable: Var, rivals: Sequence[Sequence[Node]], com
         for value in variable.domain
     )
     return [builder.bit(rank, place) for place in range(length)]
-
-
-def _required(model: GroundModel) -> Iterator[Node]:
-    for constraint in model.constraints:
-        yield from constraint.node.args if isinstance(constraint.node, n.And) else (constraint.node,)
 
 
 def _determining_group(node: Node) -> list[Var]:

@@ -99,7 +99,7 @@ def test_every_answer_agrees_with_listing(text):
         best = engine.best(weights, SEED).row[None]
         assert model.valid(best).all()
         assert model.score(best, weights)[0] == pytest.approx(model.score(listing.rows, weights).max())
-    nodes = [node for block in (*model.declared.values(), *model.outputs.values()) for node in block.nodes]
+    nodes = [node for block in model.blocks for node in block.nodes]
     expected = listing.marginals(theta, nodes, SEED).distributions
     assert engine.marginals(theta, nodes, SEED).distributions == [pytest.approx(shares) for shares in expected]
     rows = np.concatenate([batch.rows for batch in engine.sample(theta, 20_000, SEED)])

@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 from random_models import random_models
 from support import ground
 
+from xcd.compiler.passes import narrow
 from xcd.dsl.errors import Source
 from xcd.engines.base import Settings
 from xcd.engines.exact.clauses.engine import CircuitEngine, ClauseEngine
 from xcd.engines.exact.components import ProductEngine, split
-from xcd.engines.exact.elimination import axes, narrow, plan
+from xcd.engines.exact.elimination import axes, plan
 from xcd.engines.exact.elimination.conditioning import ConditionedEngine
 from xcd.engines.exact.elimination.engine import EliminationEngine, Layout
 from xcd.engines.exact.engine import ExactEngine

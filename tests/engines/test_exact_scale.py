@@ -164,3 +164,21 @@ def test_large_integers_cancel_before_a_score_is_rounded(method, text, scores):
     model = ground(text)
     log_z = method(model, Settings()).count(model.start, SEED).log_z
     assert log_z == pytest.approx(np.logaddexp.reduce(scores), abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("factors", "count_guarantee", "guarantee"),
+    [
+        ("factor -1e18 * a", "exact", "exact"),
+        ("factor -1e18 * (not a)", "exact", "exact"),
+        ("factor 1e18 * a", "exact", "estimate"),
+        ("factor 1e18 * a factor -1e18", "estimate", "estimate"),
+    ],
+)
+def test_scores_that_rounding_swamps_are_not_called_exact(factors, count_guarantee, guarantee):
+    model = ground(f"var a: bool var b: bool factor b {factors}")
+    engine = ExactEngine(model, Settings())
+    assert engine.count(model.start, SEED).report.guarantee == count_guarantee
+    for answer in engine.marginals(model.start, model.variables, SEED), next(engine.sample(model.start, 1, SEED)):
+        assert answer.report.guarantee == guarantee
+        assert bool(answer.report.warnings) == (guarantee == "estimate")

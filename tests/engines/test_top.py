@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from random_models import random_models
 from support import ground, solutions
 
+import xcd
 from xcd.dsl.errors import NoSolution
 from xcd.engines.base import Settings
 from xcd.engines.oracle import OracleEngine
@@ -47,3 +48,8 @@ def test_ties_survive_rounding_and_near_ties_do_not():
         factor log(2) * s[1] + log(3) * s[2] + log(6) * s[3] + (log(6) - 1e-7) * s[4]
     """)
     assert solutions(within_gap(model, model.start, math.log(6), 0)).tolist() == [[0, 0, 1, 0], [1, 1, 0, 0]]
+
+
+def test_the_k_best_end_where_a_kernel_runs_out_of_rank():
+    model = xcd.parse("var x[1..6]: bool data ones[1..6, 1..6]: real = 1 factor logdet(ones, x)")
+    assert [best.score for best in model.map(10)] == [0] * 7

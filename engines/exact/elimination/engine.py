@@ -17,7 +17,7 @@ from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node, Var
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings
-from xcd.engines.exact.common import NO_SOLUTION, batch_sizes, is_projected
+from xcd.engines.exact.common import NO_SOLUTION, batch_sizes
 from xcd.engines.exact.elimination.axes import Table
 from xcd.engines.exact.elimination.factors import FactorGraph
 from xcd.engines.exact.elimination.orders import OrderSearch
@@ -58,7 +58,7 @@ class Layout:
         queries: Sequence[Node] = (),
         hint: Sequence[int] = (),
     ) -> None:
-        if is_projected(model):
+        if model.projected:
             raise Unsupported("elimination cannot count a projection")
         self.graph, self.most_cells = FactorGraph(model, settings.budget, queries), most_cells
         scopes, sizes = (self.graph.offsets, self.graph.sizes) if self.graph.feasible else ({}, [])

@@ -17,8 +17,8 @@ from xcd.compiler.domain import Domain
 from xcd.compiler.evaluate import Column, Evaluator, positions
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node, Var, walk
+from xcd.compiler.passes.narrow import Narrowing
 from xcd.dsl.errors import Unsupported
-from xcd.engines.exact.elimination.narrow import Narrowing
 
 Scope = tuple[int, ...]
 

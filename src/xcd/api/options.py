@@ -22,10 +22,9 @@ from xcd.compiler.model import GroundModel, Theta
 from xcd.dsl.errors import OutOfBudget, UsageError, XcdWarning, did_you_mean
 from xcd.dsl.text import PathLike
 from xcd.engines.base import Engine, Question, Report, Settings
-from xcd.engines.choose import choose
+from xcd.engines.choose import NAMES, choose
 from xcd.engines.executor import open_executor
 
-ENGINES = ("auto", "exact", "xor", "smc", "mcmc", "bp")
 # The interpreter and its libraries, which the engines do not count.
 _PYTHON_BYTES = 96 << 20
 
@@ -88,8 +87,8 @@ def running(options: Options) -> Iterator[Run]:
     for name in options.keys() - Options.__annotations__.keys():
         raise UsageError(f"there is no option `{name}`; {_nearest(name, list(Options.__annotations__))}")
     engine = options.get("engine", "auto")
-    if engine not in ENGINES:
-        raise UsageError(f"there is no engine `{engine}`; {_nearest(str(engine), ENGINES)}")
+    if engine not in NAMES:
+        raise UsageError(f"there is no engine `{engine}`; {_nearest(str(engine), NAMES)}")
     expect("the backend", options.get("backend", ""), str, "a name")
     if options.get("reuse_cells") not in (None, False, True):
         raise UsageError(f"reuse_cells must be True or False, not {options['reuse_cells']!r}")

@@ -57,7 +57,7 @@ def draw(panels: Sequence[Panel], path: PathLike | None) -> Any:
 
 def samples(ground: GroundModel, rows: Assignments, record: Mapping[str, Any], path: PathLike | None) -> Any:
     panels: list[Panel] = [partial(_traces, name, chains) for name, chains in record.get("traces", {}).items()]
-    for block in (*ground.declared.values(), *ground.outputs.values()):
+    for block in ground.blocks:
         if not block.shape.axes:
             panels.append(partial(_histogram, ground, block, evaluate(block.nodes, rows[:_COUNTED_ROWS])[0]))
         elif block.nodes:
@@ -68,7 +68,7 @@ def samples(ground: GroundModel, rows: Assignments, record: Mapping[str, Any], p
 
 def marginals(ground: GroundModel, shares: Mapping[str, Mapping[Any, float]], path: PathLike | None) -> Any:
     panels: list[Panel] = []
-    for block in (*ground.declared.values(), *ground.outputs.values()):
+    for block in ground.blocks:
         found = {name: shares[name] for name in block.cell_names() if name in shares}
         if len(found) == 1:
             panels.append(partial(_bars, *found.popitem()))

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import io
 import json
-import math
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from xcd.dsl.errors import DataError, UsageError
+from xcd.formats.json_text import as_json
 
 if TYPE_CHECKING:
     from xcd.api.results import Result
@@ -71,7 +71,7 @@ def to_json(value: Any) -> str:
     limit = sys.get_int_max_str_digits()
     sys.set_int_max_str_digits(0)
     try:
-        return json.dumps(_finite(value), ensure_ascii=False)
+        return json.dumps(as_json(value), ensure_ascii=False)
     finally:
         sys.set_int_max_str_digits(limit)
 
@@ -107,12 +107,3 @@ def progress(task: str, total: int | None = None) -> Iterator[Callable[[int], No
     with bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as shown:
         bar = shown.add_task(task, total=total)
         yield lambda done: shown.update(bar, completed=done)
-
-
-def _finite(value: Any) -> Any:
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, Mapping):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -13,10 +13,9 @@ from xcd.compiler import nodes as n
 from xcd.compiler.budget import Budget
 from xcd.compiler.build import FALSE, TRUE, Builder
 from xcd.compiler.domain import Domain
-from xcd.compiler.nodes import Node, Var, walk
+from xcd.compiler.nodes import Node, Var, conjuncts, walk
 from xcd.compiler.rewrite import rebuild
 from xcd.dsl.errors import Unsupported
-from xcd.engines.exact.common import conjuncts, unary_domains
 
 # An expression whose table has no more cells than this is left whole.
 _WHOLE = 1024
@@ -25,6 +24,22 @@ _LARGEST_TABLE = 1 << 22
 _MOST_HELPER_CELLS = 1 << 22
 _FREE_CELLS_A_HELPER = 256
 _MOST_DISTINCT = 32
+_TRUTH = Domain.between(1, 1)
+
+
+def unary_domains(variables: Sequence[Var], required: Iterable[Node]) -> tuple[list[Domain], list[Node]]:
+    """The domains cut down by the truth values that compare one variable with constants, and the other ones."""
+    domains, others = [variable.domain for variable in variables], []
+    for node in required:
+        negated = isinstance(node, n.Not)
+        test = node.args[0] if negated else node
+        subject, allowed = (test.args[0], test.allowed) if isinstance(test, n.Within) else (test, _TRUTH)
+        if isinstance(subject, Var):
+            domain = domains[subject.index]
+            domains[subject.index] = domain - allowed if negated else domain & allowed
+        else:
+            others.append(node)
+    return domains, others
 
 
 class Narrowing:
