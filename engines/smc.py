@@ -20,6 +20,7 @@ from xcd.engines.diagram.campaign import SWEEPS, Campaign
 from xcd.engines.diagram.pool import Pool
 from xcd.engines.diagram.problem import Problem, require_no_projection
 from xcd.engines.diagram.program import Program
+from xcd.engines.precision import doubted, doubted_count, lost_nats
 
 # What each question aims at: a relative error of Z, an effective size, and an effective size for each sample.
 _COUNT_ERROR = 0.009
@@ -52,7 +53,8 @@ class SmcEngine(Engine):
             return Count(-math.inf, 0, None, Report(self.name, "exact", "sweeps that dropped no state"))
         unweighted = self.model.unweighted(theta)
         if pool.exact:
-            return Count(pool.log_z, pool.sweeps[0].solutions if unweighted else None, None, self._report(pool))
+            found = Count(pool.log_z, pool.sweeps[0].solutions if unweighted else None, None, self._report(pool))
+            return doubted_count(found, lost_nats(self, theta))
         count = round(Context(prec=15, Emax=MAX_EMAX).exp(Decimal(pool.log_z))) if unweighted else None
         warnings = ("the sweeps disagree widely, so Z may lie above the interval",) * (pool.error > _POOR_ERROR)
         report = self._report(pool, warnings, confidence=0.99, relative_error=pool.error)
@@ -72,7 +74,7 @@ class SmcEngine(Engine):
             size = 1 / (1 / size + 1 / draws)
         report = self._report(pool) if size == math.inf else self._sized_report(pool, size, 1000)
         report = replace(report, guarantee="estimate") if others else report
-        return Marginals([found[node] for node in nodes], report)
+        return Marginals([found[node] for node in nodes], doubted(report, lost_nats(self, theta)))
 
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
         campaign, size, exact = self._campaign(theta, seed), 0.0, True
@@ -82,7 +84,9 @@ class SmcEngine(Engine):
             size += 1 / (1 / wanted + 1 / pool.effective_size)
             exact &= pool.exact
             report = self._sized_report(pool, size, (start + wanted) / 2)
-            yield Draws(self._draw(campaign, pool, wanted), report if exact else replace(report, guarantee="estimate"))
+            rows = self._draw(campaign, pool, wanted)
+            report = report if exact else replace(report, guarantee="estimate")
+            yield Draws(rows, doubted(report, lost_nats(self, theta, rows)))
 
     def weighted_sample(self, theta: Theta, count: int, seed: SeedSequence) -> Draws:
         campaign = self._campaign(theta, seed)

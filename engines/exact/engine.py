@@ -15,10 +15,9 @@ from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals
 from xcd.engines.exact.common import require_projected, tally_parts
 from xcd.engines.exact.effort import USUAL, Effort
 from xcd.engines.exact.methods import Attempt, Methods
-from xcd.engines.exact.precision import doubted, lost_nats
+from xcd.engines.precision import doubted, doubted_count, lost_nats
 
 _MOST_ASKED_SINGLY = 8
-_RELATIVE_ERROR = 1e-12
 _MOST_SAMPLES, _LEAST_SAMPLES, _SAMPLED_CELLS = 200_000, 4000, 200_000_000
 
 
@@ -49,11 +48,7 @@ class ExactEngine(Engine):
         return (replace(one, report=doubted(one.report, lost)) for one in self._method.sample(theta, count, seed))
 
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
-        found = self._method.count(theta, seed)
-        # A log Z that is itself huge is as right as a double can be.
-        if (lost := self._lost_nats(theta)) <= _RELATIVE_ERROR * abs(found.log_z):
-            return found
-        return replace(found, interval=(found.log_z - lost, found.log_z + lost), report=doubted(found.report, lost))
+        return doubted_count(self._method.count(theta, seed), self._lost_nats(theta))
 
     def best(self, theta: Theta, seed: SeedSequence) -> Best:
         try:

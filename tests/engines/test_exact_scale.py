@@ -15,6 +15,7 @@ from xcd.engines.diagram.exact import DiagramEngine
 from xcd.engines.exact.effort import Effort
 from xcd.engines.exact.elimination.engine import EliminationEngine
 from xcd.engines.exact.engine import ExactEngine
+from xcd.engines.smc import SmcEngine
 
 GRID = """
     data n: int
@@ -175,9 +176,10 @@ def test_large_integers_cancel_before_a_score_is_rounded(method, text, scores):
         ("factor 1e18 * a factor -1e18", "estimate", "estimate"),
     ],
 )
-def test_scores_that_rounding_swamps_are_not_called_exact(factors, count_guarantee, guarantee):
+@pytest.mark.parametrize("method", [ExactEngine, SmcEngine])
+def test_scores_that_rounding_swamps_are_not_called_exact(method, factors, count_guarantee, guarantee):
     model = ground(f"var a: bool var b: bool factor b {factors}")
-    engine = ExactEngine(model, Settings())
+    engine = method(model, Settings())
     assert engine.count(model.start, SEED).report.guarantee == count_guarantee
     for answer in engine.marginals(model.start, model.variables, SEED), next(engine.sample(model.start, 1, SEED)):
         assert answer.report.guarantee == guarantee
