@@ -200,3 +200,8 @@ def test_learn_takes_evidence_and_a_start():
     examples = [{"coin": [True, False, False]}, {"coin": [True, True, False]}]
     fit = xcd.parse(COINS).learn(examples, given="coin[1]", params={"bias": 2}, l2=0)
     assert fit.params["bias"] == pytest.approx(-math.log(2), abs=1e-3)
+
+
+def test_values_that_show_alike_pool_their_probability():
+    model = xcd.parse("var x: 2**63 - 4..2**63 - 1  output r = x / 1")
+    assert model.marginals("r")["r"] == pytest.approx({2.0**63: 1})

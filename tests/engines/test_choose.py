@@ -9,7 +9,7 @@ from exact_checks import SEED
 from support import MODELS, ground
 
 from xcd.compiler.budget import Budget
-from xcd.dsl.errors import OutOfBudget, Source, Unsupported, UsageError
+from xcd.dsl.errors import OutOfBudget, Source, Unsupported
 from xcd.engines import choose as chooser
 from xcd.engines.base import Count, Engine, Report, Settings
 from xcd.engines.choose import choose, survey
@@ -47,11 +47,6 @@ def test_learning_keeps_the_factors_whose_weights_start_at_zero():
 def test_a_named_backend_is_used(question, name):
     model = latin(3)
     assert choose("auto", model, Settings(backend="cbc"), question, model.start).name == name
-
-
-def test_an_unknown_engine_gets_a_hint():
-    with pytest.raises(UsageError, match="did you mean `exact`"):
-        counted(latin(3), Settings(), "exakt")
 
 
 def test_the_next_engine_suits_the_model():

@@ -81,10 +81,12 @@ def marginals(problem: Problem, run: Run, only: Sequence[str]) -> Marginals:
     ground, cells = problem.ground, _cells(problem.ground, only)
 
     def named(found: base.Marginals) -> Marginals:
-        shown = {
-            name: {v if isinstance(v, tuple) else ground.shown(kind, v): float(p) for v, p in shares.items()}
-            for (name, (_, kind)), shares in zip(cells.items(), found.distributions, strict=True)
-        }
+        shown: dict[str, dict[object, float]] = {name: {} for name in cells}
+        for (name, (_, kind)), shares in zip(cells.items(), found.distributions, strict=True):
+            for value, p in shares.items():
+                # Wide integers that differ may be the same real.
+                key = value if isinstance(value, tuple) else ground.shown(kind, value)
+                shown[name][key] = shown[name].get(key, 0.0) + float(p)
         return Marginals(run.record(found.report, problem.warnings), ground, shown)
 
     with _explaining(ground, run):
