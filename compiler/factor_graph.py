@@ -42,7 +42,7 @@ def factor_graph(model: GroundModel, theta: Theta) -> FactorGraph:
     for term in model.terms:
         maker.origin = term.origin
         maker.add(term, theta)
-    return FactorGraph([member.domain.size for member in maker.variables], maker.tables)
+    return FactorGraph([member.domain.size for member in maker.variables], maker.tables())
 
 
 def constraint_tables(model: GroundModel) -> TableMaker:
@@ -65,12 +65,16 @@ def _assignments(nodes: Sequence[Node]) -> int:
 class TableMaker:
     def __init__(self, variables: Sequence[Var]) -> None:
         self.variables = list(variables)
-        self.tables: list[tuple[tuple[int, ...], NDArray[np.float64]]] = []
+        self._makers: list[tuple[tuple[int, ...], Callable[[], NDArray[np.float64]]]] = []
         self.origin = Origin()
         self._builder = Builder()
         self._small: dict[Node, Node] = {}
         self._helpers: dict[Node, Node] = {}
         self._entries = 0
+
+    def tables(self) -> list[tuple[tuple[int, ...], NDArray[np.float64]]]:
+        """They are filled only now, since asking whether a model fits needs just their sizes."""
+        return [(scope, make()) for scope, make in self._makers]
 
     def require(self, node: Node) -> None:
         if isinstance(node, n.And | n.AllDifferent):
@@ -79,14 +83,14 @@ class TableMaker:
             return
         scope, (holds,) = self._tabulate([self._cut(node)])
         if not holds.all():
-            self._emit(scope, np.where(holds != 0, 0.0, -np.inf))
+            self._emit(scope, lambda: np.where(holds != 0, 0.0, -np.inf))
 
     def add(self, term: Term, theta: Theta) -> None:
         weights = term.weights(theta)
         if not weights.any():
             return
         scope, at, value = self.read(term)
-        self._emit(scope, guarded_product(weights[at], value))
+        self._emit(scope, lambda: guarded_product(weights[at], value))
 
     def read(self, term: Term) -> tuple[list[Var], tuple[Column, ...], Column]:
         """Some variables, and for each assignment of them, the place in the term's tables and the term's value."""
@@ -160,7 +164,7 @@ class TableMaker:
             self._check(values.size * len(taken))
             helper = self._helpers[node] = variable(len(self.variables), Domain.of(taken.tolist()))
             self.variables.append(helper)
-            self._emit([*scope, helper], np.where(values[..., None] == taken, 0.0, -np.inf))
+            self._emit([*scope, helper], lambda: np.where(values[..., None] == taken, 0.0, -np.inf))
         return self._helpers[node]
 
     def _tabulate(self, nodes: Sequence[Node]) -> tuple[list[Var], list[Column]]:
@@ -174,6 +178,6 @@ class TableMaker:
         if self._entries + entries > _MOST_ENTRIES:
             raise Unsupported(f"the model needs more than {_MOST_ENTRIES:,} entries as tables")
 
-    def _emit(self, scope: Sequence[Var], table: NDArray[np.float64]) -> None:
-        self._entries += table.size
-        self.tables.append((tuple(member.index for member in scope), table))
+    def _emit(self, scope: Sequence[Var], make: Callable[[], NDArray[np.float64]]) -> None:
+        self._entries += _assignments(scope)
+        self._makers.append((tuple(member.index for member in scope), make))

@@ -45,7 +45,7 @@ class Network:
                 raise Unsupported(f"belief propagation cannot take {term.origin}, in which a param scales an infinity")
             slots = None if term.slot is None else np.broadcast_to(term.slot[at], amounts.shape)
             pieces.append((tuple(member.index for member in scope), amounts, slots))
-        pieces += [(scope, table, None) for scope, table in maker.tables]
+        pieces += [(scope, table, None) for scope, table in maker.tables()]
         self.sizes = [member.domain.size for member in maker.variables]
         self.scopes: list[Scope] = []
         self._around: list[list[int]] = [[] for _ in self.sizes]
