@@ -22,6 +22,9 @@ _LONG_PERMUTATION = 25
 
 def exact_effort(model: GroundModel, budget: Budget, question: Question) -> Effort:
     """The clock matters only under a time limit, of which enough is left for the next engine."""
+    # A tour's states are dear, and subtour cuts prove its optimum quickly.
+    if question == "map" and (kind := traits(model)).connected and not kind.logdet:
+        return Effort(0.1)
     if budget.deadline < np.inf:
         return Effort(max(_SHARE_OF_LIMIT * budget.seconds_left, 0.1) * _SECONDS[question] / _SECONDS["count"])
     return Effort(0.5 if question == "map" and not model.terms else _SECONDS[question])

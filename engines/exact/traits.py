@@ -20,6 +20,7 @@ class Traits:
     bits: float
     counting: bool
     logdet: bool
+    connected: bool
     longest_alldifferent: int
     literal_weights: bool
     clausal: bool
@@ -33,6 +34,7 @@ def traits(model: GroundModel) -> Traits:
         bits=sum([math.log2(variable.domain.size) for variable in model.variables]),
         counting=counting,
         logdet=any(isinstance(node, n.LogDet) for node in scored),
+        connected=any(isinstance(node, n.Connected) for node in required),
         longest_alldifferent=max([len(node.args) for node in required if isinstance(node, n.AllDifferent)], default=0),
         literal_weights=all(term.coefficient.size <= 2 and term.value.boolean for term in model.terms),
         clausal=bool(required) and not counting and all(variable.boolean for variable in model.variables),
