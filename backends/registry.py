@@ -8,12 +8,8 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Literal
 
-from xcd.backends import cbc
-from xcd.backends.isolated import Isolated
-from xcd.backends.milp import MilpOracle
 from xcd.backends.protocol import Backend, Oracle
 from xcd.compiler import nodes as n
-from xcd.compiler.milp.lower import check_terms
 from xcd.compiler.milp.program import WIDEST_TRUSTED
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, walk
@@ -44,6 +40,8 @@ def resolve(name: str, model: GroundModel, purpose: Purpose) -> str:
         name = next((name for name in _preferred(model, purpose) if _fault(name) is None), "highs")
     _backend(name)
     if purpose == "optimise" and (name in ("cbc", "highs", "cpsat") or name.partition(":")[0] in _FAMILIES):
+        from xcd.compiler.milp.lower import check_terms
+
         check_terms(model)
     return name
 
@@ -58,10 +56,12 @@ def installed() -> list[tuple[str, bool, str]]:
 
 
 def _preferred(model: GroundModel, purpose: Purpose) -> tuple[str, ...]:
+    if purpose == "cells":
+        return _SAT_FIRST
     roots = [constraint.node for constraint in model.constraints]
     scored = [node for term in model.terms for node in term.nodes] if purpose == "optimise" else []
     nodes = walk([*model.variables, *roots, *scored])
-    if purpose == "cells" or any(not node.real and node.width > WIDEST_TRUSTED for node in nodes):
+    if any(not node.real and node.width > WIDEST_TRUSTED for node in nodes):
         return _SAT_FIRST
     if purpose == "optimise" and model.terms:
         return _LP_FIRST
@@ -87,7 +87,7 @@ def _backend(name: str) -> Backend:
         if solver.casefold() not in known:
             choices = ", ".join(f"{family}:{candidate}" for candidate in known.values())
             raise Unsupported(f"the backend `{name}` is not an installed MILP solver; these are: {choices}")
-        return functools.partial(MilpOracle, Isolated(f"xcd.backends.via_{family}", known[solver.casefold()]))
+        return _milp(f"via_{family}", known[solver.casefold()])
     if name not in _BUILT_IN:
         return _plug_in(name)
     package, requirement, _ = _BUILT_IN[name]
@@ -97,10 +97,18 @@ def _backend(name: str) -> Backend:
         from xcd.backends.cms import CmsOracle
 
         return CmsOracle
-    if name == "cbc":
+    return _milp(name)
+
+
+def _milp(module: str, *options: str) -> Backend:
+    from xcd.backends import cbc
+    from xcd.backends.isolated import Isolated
+    from xcd.backends.milp import MilpOracle
+
+    if module == "cbc":
         cbc.check()
         return functools.partial(MilpOracle, cbc.Cbc())
-    return functools.partial(MilpOracle, Isolated(f"xcd.backends.{name}"))
+    return functools.partial(MilpOracle, Isolated(f"xcd.backends.{module}", *options))
 
 
 @functools.cache

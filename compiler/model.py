@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from xcd.compiler.clauses import ClauseCheck
 from xcd.compiler.domain import integer_dtype
 from xcd.compiler.evaluate import Assignments, Column, Evaluator, guarded_product, positions
 from xcd.compiler.nodes import Node, Var, conjuncts, walk
@@ -153,11 +154,13 @@ class GroundModel:
     def valid(self, rows: Assignments) -> NDArray[np.bool_]:
         """Which rows lie in the domains and satisfy every constraint."""
         result = np.ones(len(rows), dtype=bool)
-        required = {constraint.node for constraint in self.constraints}
+        clauses, others = self._checks
+        required = set(clauses.others)
         for part in _parts(len(rows)):
             inside = np.flatnonzero(self._in_domains(rows[part]))
-            holds = np.ones(len(inside), dtype=bool)
-            for node, column in self._constraint_evaluator.stream(np.asfortranarray(rows[part][inside])):
+            candidates = np.asfortranarray(rows[part][inside])
+            holds = clauses(candidates)
+            for node, column in others.stream(candidates):
                 if node in required:
                     holds &= column != 0
             result[part] = False
@@ -232,6 +235,11 @@ class GroundModel:
         lows: Column = np.array([variable.lo for variable in self.variables], dtype=self.dtype)
         highs: Column = np.array([variable.hi for variable in self.variables], dtype=self.dtype)
         return lows, highs, [variable for variable in self.variables if len(variable.domain.intervals) > 1]
+
+    @cached_property
+    def _checks(self) -> tuple[ClauseCheck, Evaluator]:
+        clauses = ClauseCheck(constraint.node for constraint in self.constraints)
+        return clauses, Evaluator(clauses.others)
 
     @cached_property
     def _constraint_evaluator(self) -> Evaluator:

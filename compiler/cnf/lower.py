@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from xcd.compiler import nodes as n
 from xcd.compiler.build import Builder
+from xcd.compiler.clauses import as_clause
 from xcd.compiler.cnf import arithmetic
 from xcd.compiler.cnf.formula import Formula
 from xcd.compiler.cnf.integers import Binary, Integer, OneHot, boolean, constant
@@ -55,7 +56,10 @@ class Cnf:
         for variable in model.variables:
             self._declare(variable)
         for constraint in model.constraints:
-            self._require(constraint.node)
+            if clause := as_clause(constraint.node):
+                self.formula.add(*[starts[var.index] if truth else -starts[var.index] for var, truth in clause.items()])
+            else:
+                self._require(constraint.node)
         self.bits = [self.literal(node) for node in bits]
 
     def decode(self, truths: NDArray[np.bool_]) -> Assignments:

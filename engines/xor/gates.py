@@ -5,27 +5,16 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Container, Iterable, Sequence
 
-from xcd.compiler import nodes as n
+from xcd.compiler.clauses import Clause, as_clause
 from xcd.compiler.nodes import Node, Var
 
 _MOST_INPUTS = 10
 
-# Each variable of a clause, and the truth by which it satisfies the clause.
-Clause = dict[Var, bool]
-
 
 def gate_inputs(required: Iterable[Node], usable: Container[Var]) -> dict[Var, Sequence[Var]]:
     """Variables that the clauses make functions of others. Inputs all lie on one side, so there is no circle."""
-    clauses = [clause for node in required if (clause := _clause(node)) and all(var in usable for var in clause)]
+    clauses = [clause for node in required if (clause := as_clause(node)) and all(var in usable for var in clause)]
     return max(_gates(clauses, max), _gates(clauses, min), key=len)
-
-
-def _clause(node: Node) -> Clause:
-    if not isinstance(node, n.Or):
-        return {}
-    literals = [(arg.args[0], False) if isinstance(arg, n.Not) else (arg, True) for arg in node.args]
-    clause = {var: truth for var, truth in literals if isinstance(var, Var)}
-    return clause if len(clause) == len(literals) else {}
 
 
 def _gates(clauses: Sequence[Clause], outermost: Callable[..., Var]) -> dict[Var, Sequence[Var]]:
