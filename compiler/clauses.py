@@ -1,4 +1,4 @@
-"""Constraints that are plain clauses. A DIMACS file has thousands, so they are checked together and not node by node."""
+"""Constraints that are plain clauses. A DIMACS file has thousands, so they are checked together."""
 
 from __future__ import annotations
 
