@@ -37,7 +37,7 @@ _GATE = record("kind level first last readers readers_end table size", "constant
 _WIRE = record("gate", "scale origin")
 _CELL = record("next queued logged_gate", "value pending logged_value")
 _TOTALS = record("logged waiting work stamp faults", "score soft hard kept_soft", "random")
-_MINOR = record("gate size added removed entering leaving updates stale", "residual")
+_MINOR = record("gate size added removed entering leaving place updates stale", "residual")
 
 
 class Circuit(NamedTuple):
@@ -103,9 +103,9 @@ class Wiring:
     def state(self) -> State:
         totals, minors = np.zeros(1, _TOTALS), np.zeros(len(self._minors), _MINOR)
         minors["gate"] = self._minors
-        # The last factor is scratch, and the last three rows of each hold vectors.
+        # The last factor is scratch, and the last four rows of each hold vectors.
         # A row spans an odd number of cache lines, so that rows do not evict each other.
-        shape = len(minors) + 1, self._items + 3, (self._items + 7) // 8 * 8 | 8
+        shape = len(minors) + 1, self._items + 7, (self._items + 7) // 8 * 8 | 8
         return State(
             np.zeros(len(self.gates), _CELL),
             totals,
@@ -113,8 +113,14 @@ class Wiring:
             np.zeros(self._marks, dtype=np.int64),
             minors,
             np.zeros(shape[::2], dtype=np.int64),
-            np.empty(shape),
+            _aligned_zeros(shape),
         )
+
+
+def _aligned_zeros(shape: tuple[int, ...]) -> NDArray[np.float64]:
+    """Starting on a cache line, since a vector load that spans two costs double."""
+    spare = np.zeros(math.prod(shape) + 8)
+    return spare[-spare.ctypes.data // 8 % 8 :][: math.prod(shape)].reshape(shape)
 
 
 Wire = tuple[int, float, float]

@@ -1,13 +1,16 @@
 """The log determinant of a principal minor as items come and go, in O(k^2) a step whatever the number of items.
 
-A minor M is held as any square W with W M W' = I. Its error grows with the root of M's condition number, where that of
-an inverse grows with the number itself.
+A minor M is held as any square W with W' M W = I, a row for each member. Its error grows with the root of M's condition
+number, where that of an inverse grows with the number itself. All around W is zero, so loops may run on to a multiple
+of four.
 """
 
 from __future__ import annotations
 
 import math
 from typing import Any
+
+import numpy as np
 
 from xcd.compiler.determinants import SINGULAR_PIVOT
 from xcd.engines.mcmc.circuit import Circuit, State
@@ -16,6 +19,13 @@ from xcd.engines.mcmc.jit import helper, inlined, vectorised
 # A ratio of determinants this small is worked out afresh, so that "singular" means what it does to the evaluator.
 _DOUBTFUL = 1e-7
 _UPDATES_BEFORE_REFACTORING = 1000
+# The rows of a factor that hold vectors.
+_COLUMN, _IMAGE, _AXIS, _SHARES = range(-4, 0)
+
+
+@inlined
+def _padded(size: int) -> int:
+    return (size + 3) & ~3
 
 
 @vectorised
@@ -27,37 +37,43 @@ def _dot(a: Any, b: Any, count: int) -> float:
 
 
 @vectorised
-def _add_multiple(target: Any, scale: float, source: Any, count: int) -> None:
-    for at in range(count):
-        target[at] += scale * source[at]
-
-
-@vectorised
-def _times(matrix: Any, vector: Any, size: int, out: Any) -> None:
+def _times(matrix: Any, vector: Any, width: int, out: Any) -> None:
     """`out = matrix @ vector`. Rows are short, so four at a time share the cost of a loop."""
-    for row in range(0, size - 3, 4):
+    for block in range(width >> 2):
+        row = 4 * block
         a = b = c = d = 0.0
-        for at in range(size):
+        for at in range(width):
             a += matrix[row, at] * vector[at]
             b += matrix[row + 1, at] * vector[at]
             c += matrix[row + 2, at] * vector[at]
             d += matrix[row + 3, at] * vector[at]
         out[row], out[row + 1], out[row + 2], out[row + 3] = a, b, c, d
-    for row in range(size - size % 4, size):
-        out[row] = _dot(matrix[row], vector, size)
 
 
 @vectorised
-def _combine_rows(shares: Any, scale: float, matrix: Any, size: int, out: Any) -> None:
-    """`out = scale * shares @ matrix`."""
-    for at in range(size):
+def _combine_rows(shares: Any, matrix: Any, width: int, out: Any) -> None:
+    """`out = shares @ matrix`."""
+    for at in range(width):
         out[at] = 0.0
-    for row in range(0, size - 3, 4):
-        a, b, c, d = scale * shares[row], scale * shares[row + 1], scale * shares[row + 2], scale * shares[row + 3]
-        for at in range(size):
+    for block in range(width >> 2):
+        row = 4 * block
+        a, b, c, d = shares[row], shares[row + 1], shares[row + 2], shares[row + 3]
+        for at in range(width):
             out[at] += a * matrix[row, at] + b * matrix[row + 1, at] + c * matrix[row + 2, at] + d * matrix[row + 3, at]
-    for row in range(size - size % 4, size):
-        _add_multiple(out, scale * shares[row], matrix[row], size)
+
+
+@vectorised
+def _shear(root: Any, direction: Any, scale: float, width: int) -> None:
+    """Add to each row `scale` times its product with `direction`, along the axis."""
+    axis, shares = root[_AXIS], root[_SHARES]
+    _times(root, direction, width, shares)
+    for block in range(width >> 1):
+        row = 2 * block
+        a, b = scale * shares[row], scale * shares[row + 1]
+        for at in range(width):
+            along = axis[at]
+            root[row, at] += a * along
+            root[row + 1, at] += b * along
 
 
 @helper
@@ -88,14 +104,15 @@ def refactor(circuit: Circuit, state: State, gate: Any) -> float:
     """Rebuild W from the picks, and return the log determinant."""
     total, size = _cholesky(circuit, state, gate)
     minor, lower, root = state.minors[gate.size], state.factors[-1], state.factors[gate.size]
+    for row in range(minor.size):
+        for at in range(minor.size):
+            root[row, at] = 0.0
     minor.size, minor.updates, minor.added, minor.removed = size, 0, 0, 0
     for row in range(size):
         state.members[gate.size, row] = state.members[-1, row]
-        for at in range(size):
-            root[row, at] = 0.0
         root[row, row] = 1 / lower[row, row]
-        for at in range(row):
-            _add_multiple(root[row], -lower[row, at] / lower[row, row], root[at], at + 1)
+        for at in range(row + 1, size):
+            root[row, at] = -_dot(root[row, row:], lower[at, row:], at - row) / lower[at, at]
     return total
 
 
@@ -109,15 +126,15 @@ def _place(members: Any, item: int) -> int:
 
 @inlined
 def _project(circuit: Circuit, state: State, gate: Any) -> float:
-    """Leave W b in the factor's last row, b being the entering item's column, and return what is left of its norm."""
-    minor, root, items = state.minors[gate.size], state.factors[gate.size], gate.last - gate.first
-    column, image = root[-2], root[-1]
+    """Leave W' b as the image, b being the entering item's column, and return what is left of its norm."""
+    minor, root, members = state.minors[gate.size], state.factors[gate.size], state.members[gate.size]
+    column, image, width = root[_COLUMN], root[_IMAGE], _padded(minor.size)
+    entries = circuit.numbers[gate.table + minor.entering * (gate.last - gate.first) :]
     for at in range(minor.size):
-        # The members' rows stay in the cache; the entering item's row would not.
-        column[at] = circuit.numbers[gate.table + state.members[gate.size, at] * items + minor.entering]
-    _times(root, column, minor.size, image)
+        column[at] = entries[np.uint64(members[at])]  # Unsigned, to spare the test for an index from the end.
+    _combine_rows(column, root, width, image)
     state.totals[0].work += minor.size + minor.size**2 // 64
-    return float(circuit.numbers[gate.table + minor.entering * (items + 1)] - _dot(image, image, minor.size))
+    return float(entries[minor.entering] - _dot(image, image, width))
 
 
 @inlined
@@ -131,10 +148,9 @@ def proposed(circuit: Circuit, state: State, gate: Any, current: float) -> float
             ratio = minor.residual = _project(circuit, state, gate)
             current += circuit.numbers[logs + minor.entering]
         if minor.removed:
-            place, inverse, cross = _place(state.members[gate.size], minor.leaving), 0.0, 0.0
-            for at in range(minor.size):
-                inverse += root[at, place] ** 2
-                cross += root[at, place] * root[-1, at] if minor.added else 0.0
+            minor.place, width = _place(state.members[gate.size], minor.leaving), _padded(minor.size)
+            inverse = _dot(root[minor.place], root[minor.place], width)
+            cross = _dot(root[minor.place], root[_IMAGE], width) if minor.added else 0.0
             ratio = ratio * inverse + cross * cross
             current -= circuit.numbers[logs + minor.leaving]
         if ratio > _DOUBTFUL * inverse and inverse * _DOUBTFUL < 1:
@@ -144,30 +160,42 @@ def proposed(circuit: Circuit, state: State, gate: Any, current: float) -> float
 
 
 @helper
+def _exchange(minor: Any, root: Any, members: Any) -> None:
+    """The entering item takes over the one direction that only the leaving item needed."""
+    leaving, axis, image, width = root[minor.place], root[_AXIS], root[_IMAGE], _padded(minor.size)
+    unit = 1 / math.sqrt(_dot(leaving, leaving, width))
+    along = unit * _dot(leaving, image, width)
+    scale = 1 / math.sqrt(minor.residual + along * along)
+    for at in range(width):
+        axis[at] = unit * leaving[at]
+        image[at] = axis[at] + scale * (image[at] - along * axis[at])
+    _shear(root, image, -1.0, width)
+    for at in range(width):
+        leaving[at] = scale * axis[at]
+    members[minor.place] = minor.entering
+
+
+@helper
 def _remove(minor: Any, root: Any, members: Any) -> None:
-    """Reflect the leaving item's column of W onto the last row, and drop both. W b is reflected along with it."""
-    last, place = minor.size - 1, _place(members, minor.leaving)
-    mirror, combined, image = root[-2], root[-3], root[-1]
-    for at in range(minor.size):
-        mirror[at] = root[at, place]
-    mirror[last] += math.copysign(math.sqrt(_dot(mirror, mirror, minor.size)), mirror[last])
-    scale = -2 / _dot(mirror, mirror, minor.size)
-    _combine_rows(mirror, scale, root, minor.size, combined)
+    """Reflect the leaving item's row onto the last column, and drop both."""
+    last, mirror, width = minor.size - 1, root[_AXIS], _padded(minor.size)
+    for at in range(width):
+        mirror[at] = root[minor.place, at]
+    mirror[last] += math.copysign(math.sqrt(_dot(mirror, mirror, width)), mirror[last])
+    _shear(root, mirror, -2 / _dot(mirror, mirror, width), width)
     for at in range(last):
-        _add_multiple(root[at], mirror[at], combined, minor.size)
-        root[at, place] = root[at, last]
-    if minor.added:
-        _add_multiple(image, scale * _dot(mirror, image, minor.size), mirror, minor.size)
-        minor.residual += image[last] ** 2
-    members[place], minor.size = members[last], last
+        root[minor.place, at] = root[last, at]
+    for at in range(minor.size):
+        root[last, at] = root[at, last] = 0.0
+    members[minor.place], minor.size = members[last], last
 
 
 @helper
 def _append(minor: Any, root: Any, members: Any) -> None:
     size, scale = minor.size, 1 / math.sqrt(minor.residual)
+    _times(root, root[_IMAGE], _padded(size), root[_SHARES])
     for at in range(size):
-        root[at, size] = 0.0
-    _combine_rows(root[-1], -scale, root, size, root[size])
+        root[at, size] = -scale * root[_SHARES, at]
     root[size, size], members[size], minor.size = scale, minor.entering, size + 1
 
 
@@ -180,8 +208,10 @@ def update(circuit: Circuit, state: State, which: int) -> None:
         state.cells[minor.gate].value = refactor(circuit, state, circuit.gates[minor.gate])
         return
     state.totals[0].work += 2 * minor.size + minor.size**2 // 32
-    if minor.removed:
+    if minor.removed and minor.added:
+        _exchange(minor, state.factors[which], state.members[which])
+    elif minor.removed:
         _remove(minor, state.factors[which], state.members[which])
-    if minor.added:
+    else:
         _append(minor, state.factors[which], state.members[which])
     minor.added = minor.removed = 0

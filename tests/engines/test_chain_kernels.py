@@ -11,6 +11,7 @@ from support import ground, solutions
 
 from xcd.compiler.budget import Budget
 from xcd.engines.mcmc.plan import Plan
+from xcd.engines.mcmc.propagate import load
 from xcd.engines.mcmc.subsets import subset
 from xcd.engines.mcmc.walker import Leg, Walker
 from xcd.engines.tally import normalised
@@ -118,6 +119,25 @@ def test_the_size_under_an_identity_kernel_has_variance_three():
     sizes = walked(plan, move, np.zeros((1, 12)), 50, 20_000)[0].sum(axis=1)
     assert sizes.mean() == pytest.approx(6, abs=0.06)
     assert sizes.var() == pytest.approx(3, abs=0.12)
+
+
+@pytest.mark.parametrize("rule", ["true", "sum(x) == 9", "sum(x) == 12"])
+@pytest.mark.parametrize("smallest", [1e-1, 1e-9])
+def test_the_updated_determinant_stays_that_of_the_picks(rule, smallest):
+    axes = np.linalg.qr(np.random.default_rng(1).normal(size=(20, 20)))[0]
+    kernel = axes * np.geomspace(100, smallest, 20) @ axes.T / 4
+    plan = Plan(
+        ground(f"data L[1..20, 1..20]: real\nvar x[1..20]: bool\nfactor logdet(L, x)\nconstraint {rule}", L=kernel)
+    )
+    move, weights = plan.subset, plan.problem.tables.weights(np.zeros(0))
+    circuit, state, rows = move.wiring.circuit(weights), move.wiring.state(), np.zeros((1, 20))
+    move.scatter(rows, np.random.default_rng(1))
+    load(circuit, state, rows[0])
+    for _ in range(300):
+        move.walk(circuit, state, move.own(weights), 1.0, np.inf, 40, rows)
+        picks = np.flatnonzero(rows[0])
+        tracked = state.cells["value"][state.minors["gate"][0]]
+        assert tracked == pytest.approx(np.linalg.slogdet(kernel[np.ix_(picks, picks)])[1], abs=1e-7)
 
 
 def route_proposals(follows):
