@@ -139,9 +139,22 @@ def test_diagnostics_of_known_series():
     assert wider.psrf < 1.01 and wider.r_hat > 1.1
 
 
-def test_the_mixing_bound_of_a_uniform_matroid():
-    report = drawn(engine_for("var x[1..8]: bool\nconstraint sum(x) == 3"), 10)[1]
-    assert 10 ** report.details["mixing_bound"]["log10_steps"] == pytest.approx(60 * np.log(5600), rel=0.02)
+@pytest.mark.parametrize(
+    ("rule", "chain", "steps"),
+    [
+        ("sum(x) == 3", "uniform matroid", 4 * 3 * 2 * np.log(1000)),
+        ("x[1] + x[2] == 1 and x[3] + x[4] + x[5] == 1", "partition matroid", 4 * 4 * 2 * np.log(600)),
+        ("spanning_tree(1..4, {(1, 2), (2, 3), (3, 4), (1, 4), (1, 3)}, x)", "any matroid", 24 * 60 * np.log(1000)),
+    ],
+)
+def test_mixing_bounds(rule, chain, steps):
+    bound = drawn(engine_for(f"var x[1..5]: bool\nconstraint {rule}"), 10)[1].details["mixing_bound"]
+    assert bound["for"] == chain and 10 ** bound["log10_steps"] == pytest.approx(steps, rel=0.02)
+
+
+def test_no_mixing_bound_where_the_sets_are_no_matroid():
+    text = "var x[1..5]: bool\nconstraint sum(x) == 2\nconstraint x[1] == x[2]"
+    assert drawn(engine_for(text), 10)[1].details["mixing_bound"] is None
 
 
 def test_persistent_chains_follow_changing_params():
