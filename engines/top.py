@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from xcd.compiler.build import Builder
 from xcd.compiler.determinants import AboveRank
+from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import Constraint, GroundModel, Origin, Term, Theta
 from xcd.compiler.nodes import Node
 from xcd.dsl.errors import NoSolution
 from xcd.engines.base import Best
 
-# Scores are tied when they differ by less than this, plus the second share of their size.
+# Scores are tied when they differ by less than this, plus the second share of their addends' size.
 _TIE, _RELATIVE_TIE = 1e-9, 1e-13
 _DECIMAL_PLACES = 6
 
@@ -42,14 +43,14 @@ def k_best(model: GroundModel, theta: Theta, k: int, best_of: Callable[[GroundMo
         model = _constrained(model, builder.negation(same), f"not solution {rank + 1}")
 
 
-def within_gap(model: GroundModel, theta: Theta, best_score: float, gap: float) -> GroundModel:
-    """The model with one more constraint: that the score under `theta` is at least `best_score - gap`."""
+def within_gap(model: GroundModel, theta: Theta, best: Assignments, gap: float) -> GroundModel:
+    """The model with one more constraint: that the score under `theta` is within `gap` of the row `best`'s."""
     builder = Builder()
     weighted = [(term, weights) for term in model.terms if (weights := term.weights(theta)).any()]
     if not weighted:
         return model
-    tolerance = _TIE + _RELATIVE_TIE * abs(best_score)
-    floor = best_score - gap - tolerance
+    tolerance = _TIE + _RELATIVE_TIE * float(model.score_size(best[None], theta)[0])
+    floor = float(model.score(best[None], theta)[0]) - gap - tolerance
     if any(term.value.real for term, _ in weighted):
         score = builder.total(_addend(builder, term, np.asarray(weights)) for term, weights in weighted)
         return _constrained(model, builder.less(builder.const(floor), score), "within the gap")

@@ -57,7 +57,7 @@ def undetermined(problem: Problem, theta: Theta, means: Floats, features: Featur
             yield f"no example shows {which}; {held} such a weight finite"
     if tangled := _tangled(problem, theta, means, np.flatnonzero(~unseen & ~inert)):
         listed = " or ".join(f"`{name}`" for name in tangled)
-        yield f"the examples cannot determine {listed}: other params' features already add up to the same"
+        yield f"the examples cannot determine {listed}: in them, other params' features add up to the same"
 
 
 def _tangled(problem: Problem, theta: Theta, means: Floats, active: np.ndarray) -> list[str]:
@@ -73,5 +73,7 @@ def _tangled(problem: Problem, theta: Theta, means: Floats, active: np.ndarray) 
         return int(np.linalg.matrix_rank(residuals[:, columns], tol=1e-6)) if columns.any() else 0
 
     whole = rank(np.ones(len(active), dtype=bool))
+    if problem.size < whole + 2:  # So few examples make any features look linear in each other.
+        return []
     owns = {name: (active >= p.offset) & (active < p.offset + p.shape.size) for name, p in params.items()}
     return [name for name, own in owns.items() if own.any() and rank(~own) == whole]

@@ -205,3 +205,7 @@ def test_learn_takes_evidence_and_a_start():
 def test_values_that_show_alike_pool_their_probability():
     model = xcd.parse("var x: 2**63 - 4..2**63 - 1  output r = x / 1")
     assert model.marginals("r")["r"] == pytest.approx({2.0**63: 1})
+
+
+def test_a_model_without_variables_says_so():
+    assert "declares no variable" in xcd.parse("# nothing yet").count().warnings[0]

@@ -1,5 +1,3 @@
-import math
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -37,7 +35,7 @@ def test_a_gap_keeps_the_solutions_near_the_best(case):
     rows = solutions(case.model)
     scores = case.model.score(rows, case.theta)
     for gap in (0, 0.5) if len(rows) else ():
-        kept = within_gap(case.model, case.theta, scores.max(), gap).valid(rows)
+        kept = within_gap(case.model, case.theta, rows[scores.argmax()], gap).valid(rows)
         assert kept.tolist() == (scores >= scores.max() - gap - 1e-9).tolist()
 
 
@@ -47,7 +45,17 @@ def test_ties_survive_rounding_and_near_ties_do_not():
         constraint s[1] == s[2] and s[2] + s[3] + s[4] == 1
         factor log(2) * s[1] + log(3) * s[2] + log(6) * s[3] + (log(6) - 1e-7) * s[4]
     """)
-    assert solutions(within_gap(model, model.start, math.log(6), 0)).tolist() == [[0, 0, 1, 0], [1, 1, 0, 0]]
+    ties = [[0, 0, 1, 0], [1, 1, 0, 0]]
+    assert solutions(within_gap(model, model.start, np.array(ties[0]), 0)).tolist() == ties
+
+
+def test_ties_survive_large_factors_that_cancel():
+    model = xcd.parse("""
+        var s[1..4]: bool
+        constraint s[1] == s[2] and s[3] == s[4] and s[1] != s[3]
+        factor 100000000.4 * s[1] - 100000000.1 * s[2] + 200000000.7 * s[3] - 200000000.4 * s[4]
+    """)
+    assert 30 < model.sample(100, within=0, seed=1)["s"][:, 0].sum() < 70
 
 
 def test_the_k_best_end_where_a_kernel_runs_out_of_rank():

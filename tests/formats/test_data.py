@@ -1,6 +1,7 @@
 """Data as people save it gives the clean file's values, or a message that names the cause."""
 
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -139,6 +140,14 @@ def test_a_set_does_not_lose_its_first_member(read, content):
 def test_a_relation_neither_loses_nor_gains_a_row(read, content, message):
     with pytest.raises(DataError, match=message):
         read(SETS + "set d: (Nurse, Shift) output o = [n for (n, _) in d]", content)
+
+
+def test_a_misspelt_first_row_is_not_dropped_in_silence(read):
+    relation = SETS + "set d: (Nurse, Shift) output o = [n for (n, _) in d]"
+    with pytest.warns(DataWarning, match="looks like a misspelt member"):
+        assert read(relation, "Anna,days\nZoë,day\n") == ["Zoë"]
+    with warnings.catch_warnings(action="error"):
+        assert read(relation, "who,when\nZoë,day\n") == ["Zoë"]
 
 
 def test_one_index_arrays(read):

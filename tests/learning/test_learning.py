@@ -269,6 +269,11 @@ def test_params_that_the_examples_cannot_determine_are_named():
     assert "fine" not in warnings
 
 
+def test_few_examples_do_not_make_params_look_tangled():
+    model = xcd.parse("var x[1..2]: bool\nparam a\nparam b\nfactor a * x[1] + b * x[2]")
+    assert not model.learn([{"x": [True, False]}, {"x": [False, True]}]).warnings
+
+
 def test_the_closing_table_has_means_and_standard_errors():
     fit = xcd.parse(COIN).learn([{"s": at < 30} for at in range(100)], l2=0)
     (row,) = fit.features

@@ -173,6 +173,8 @@ class Model:
         if self._example is not None:
             ground = _observed(ground, self._example, self._program.data_names)
         theta, warnings = (ground.start, []) if self._weights is None else read_weights(self._weights, ground)
+        if not ground.blocks:
+            warnings.append(f"{self._program.name} declares no variable, so its one solution is empty")
         return questions.Problem(ground, theta, tuple(warnings))
 
 

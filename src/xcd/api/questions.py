@@ -158,8 +158,7 @@ def _near_best(problem: Problem, run: Run, gap: float) -> GroundModel:
     if not top.optimal:
         run.settings.budget.check_time()
         raise Unsupported("no engine proved the best score of this model, so the gap has nothing to be measured from")
-    score = float(problem.ground.score(top.row.reshape(1, -1), problem.theta)[0])
-    return within_gap(problem.ground, problem.theta, score, gap)
+    return within_gap(problem.ground, problem.theta, top.row, gap)
 
 
 def _cells(ground: GroundModel, only: Sequence[str]) -> dict[str, tuple[Node, Kind]]:
