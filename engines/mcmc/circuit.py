@@ -103,7 +103,7 @@ class Wiring:
     def state(self) -> State:
         totals, minors = np.zeros(1, _TOTALS), np.zeros(len(self._minors), _MINOR)
         minors["gate"] = self._minors
-        # The last factor is scratch, and the last four rows of each hold vectors.
+        # The last factor is scratch. After the items' rows, each has three of padding and four that hold vectors.
         # A row spans an odd number of cache lines, so that rows do not evict each other.
         shape = len(minors) + 1, self._items + 7, (self._items + 7) // 8 * 8 | 8
         return State(

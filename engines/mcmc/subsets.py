@@ -78,7 +78,7 @@ def _walk(circuit: Circuit, state: State, own: _Subset, beta: float, penalty: fl
             settle(circuit, state)
             log_ratio += gain(totals, beta, penalty)
             if chain != _ADD_EXCHANGE_DELETE:
-                # Gibbs' p(T) / (p(S) + p(T)).
+                # Gibbs' p(T) / (p(S) + p(T)), drawn here to spare a logarithm and `decide`'s exponential.
                 log_ratio = 0.0 if uniform(totals) * (1 + math.exp(-log_ratio)) < 1 else -math.inf
             if decide(circuit, state, log_ratio):
                 if entering < 0:

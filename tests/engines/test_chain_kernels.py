@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from support import ground, solutions
 
 from xcd.compiler.budget import Budget
+from xcd.engines.mcmc.bounds import mixing_bound
 from xcd.engines.mcmc.plan import Plan
 from xcd.engines.mcmc.propagate import load
 from xcd.engines.mcmc.subsets import subset
@@ -105,6 +106,26 @@ def test_subset_chains(rule, chain, proposals):
     plan = Plan(ground(f"{SETS}constraint {rule}", L=KERNEL))
     assert plan.connected and chain in plan.description
     check(plan, subset(plan.problem, set(), (chain,)), proposals)
+
+
+@pytest.mark.parametrize(
+    ("text", "proposals"),
+    [
+        ("constraint sum(x) == 2", exchange([range(5)])),
+        ("constraint x[1] + x[2] == 1 and x[3] + x[4] + x[5] == 1", exchange([range(2), range(2, 5)])),
+        ("constraint x[1] + x[2] == 1 and x[3] + x[4] + x[5] == 2", exchange([range(2), range(2, 5)])),
+        ("constraint spanning_tree(1..4, {(1, 2), (2, 3), (3, 4), (1, 4), (1, 3)}, x)", exchange([range(5)])),
+        ("factor logdet(L, x)", add_exchange_delete),
+    ],
+)
+def test_a_chain_has_mixed_after_the_steps_of_its_bound(text, proposals):
+    coupling = "" if "logdet" in text else "factor 0.7 * (x[1] xor x[4])"
+    model = ground(f"data L[1..5, 1..5]: real\nvar x[1..5]: bool\nfactor 2 * x[2]\n{coupling}\n{text}", L=KERNEL)
+    (states, p), matrix = target(model), matrix_of(model, proposals)
+    for at in range(len(states)):
+        bound = mixing_bound(Plan(model), model.start, states[at : at + 1])
+        reached = np.linalg.matrix_power(matrix, int(10 ** bound["log10_steps"]))[at]
+        assert np.abs(reached - p).sum() / 2 <= bound["distance"]
 
 
 def test_the_delete_factor_as_the_paper_prints_it_is_not_stationary():
