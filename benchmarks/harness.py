@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import signal
 import subprocess
@@ -11,7 +12,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 MODELS = Path(__file__).resolve().parents[1] / "tests" / "models"
@@ -43,9 +44,15 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
 
 
 def run(command: Sequence[object], timeout: float = 300) -> Run:
+    # A child's peak size starts at its parent's, and benchmarks hold large answers, so a small process is the parent.
+    measured = subprocess.check_output([sys.executable, __file__, str(timeout), *map(str, command)])
+    return Run(*json.loads(measured))
+
+
+def _measure(command: Sequence[str], timeout: float) -> Run:
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         start = time.perf_counter()
-        process = subprocess.Popen([str(part) for part in command], stdout=out, stderr=err, start_new_session=True)
+        process = subprocess.Popen(command, stdout=out, stderr=err, start_new_session=True)
         killer = threading.Timer(timeout, os.killpg, (process.pid, signal.SIGKILL))
         killer.start()
         _, status, usage = os.wait4(process.pid, 0)
@@ -80,3 +87,7 @@ def compare(task: str, ours: Run, name: str, theirs: Run) -> float:
 def show(task: str, ours: Run, note: str = "") -> None:
     """For a task that no peer can do."""
     print(f"{task}: xcd {ours.seconds:.2f} s, {ours.megabytes:.0f} MB{'; ' + note if note else ''}", flush=True)
+
+
+if __name__ == "__main__":
+    print(json.dumps(astuple(_measure(sys.argv[2:], float(sys.argv[1])))))
