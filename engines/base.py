@@ -15,7 +15,7 @@ from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node
 from xcd.dsl.errors import Unsupported
-from xcd.engines.executor import Executor, InProcess
+from xcd.engines.shared.executor import Executor, InProcess
 
 Guarantee = Literal["exact", "bounded", "estimate"]
 Question = Literal["sample", "count", "marginals", "map", "learn"]

@@ -20,10 +20,10 @@ from xcd.engines.ranking import beyond_exact, exact_effort
 NAMES = ("auto", "exact", "xor", "smc", "mcmc", "bp")
 _CLASSES = {
     "xor": ("xcd.engines.xor.engine", "XorEngine"),
-    "smc": ("xcd.engines.smc", "SmcEngine"),
+    "smc": ("xcd.engines.smc.engine", "SmcEngine"),
     "mcmc": ("xcd.engines.mcmc.engine", "McmcEngine"),
-    "bp": ("xcd.engines.bp", "BpEngine"),
-    "oracle": ("xcd.engines.oracle", "OracleEngine"),
+    "bp": ("xcd.engines.bp.engine", "BpEngine"),
+    "oracle": ("xcd.engines.oracle.engine", "OracleEngine"),
 }
 # The exact engine, when it is asked for by name, works for about this many seconds before it refuses.
 _PATIENCE = 600.0

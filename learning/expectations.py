@@ -17,13 +17,13 @@ from numpy.random import SeedSequence
 from xcd.compiler.model import Theta
 from xcd.dsl.errors import DataError, NoSolution, OutOfBudget
 from xcd.engines.base import Draws, Engine, Guarantee, Moments, Report, Settings
-from xcd.engines.executor import InProcess
+from xcd.engines.shared.executor import InProcess
 from xcd.learning.cases import Part
 from xcd.learning.pool import weights_of
 from xcd.learning.segments import Floats
 
 if TYPE_CHECKING:
-    from xcd.engines.bp import BpEngine
+    from xcd.engines.bp.engine import BpEngine
 
 _STRENGTH: tuple[Guarantee, ...] = ("exact", "bounded", "estimate")
 _COPIES_OF_MEANS = 4

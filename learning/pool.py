@@ -10,7 +10,7 @@ import numpy as np
 
 from xcd.compiler.model import Theta
 from xcd.engines.base import Draws
-from xcd.engines.tally import effective_size, normalised
+from xcd.engines.shared.tally import effective_size, normalised
 from xcd.learning.cases import Part
 from xcd.learning.segments import Floats, Indices, shares_within, sum_rows
 

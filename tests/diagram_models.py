@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import ground
 
-from xcd.engines.tally import tally
+from xcd.engines.shared.tally import tally
 
 PRELUDE = """set Edge: (1..4, 1..4) = {(1, 2), (2, 3), (3, 4), (1, 4), (1, 3)}
 var x[1..4]: -1..2

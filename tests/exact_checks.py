@@ -8,7 +8,7 @@ from goodness import assert_follows
 from support import solutions
 
 from xcd.dsl.errors import NoSolution
-from xcd.engines.tally import normalised, tally
+from xcd.engines.shared.tally import normalised, tally
 
 SEED = np.random.SeedSequence(7)
 

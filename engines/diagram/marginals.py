@@ -16,7 +16,7 @@ from xcd.engines.diagram.labels import Reals
 from xcd.engines.diagram.passes import Weighted
 from xcd.engines.diagram.problem import Problem
 from xcd.engines.diagram.program import Program
-from xcd.engines.tally import distribution
+from xcd.engines.shared.tally import distribution
 
 # Values with their probabilities; a value may come more than once.
 Masses = tuple[Column, Reals]

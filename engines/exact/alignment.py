@@ -18,7 +18,7 @@ from xcd.engines.exact.common import NO_SOLUTION, batch_sizes
 from xcd.engines.exact.path_flows import flow_paths
 from xcd.engines.exact.path_places import place_paths
 from xcd.engines.exact.paths import Reals
-from xcd.engines.tally import distribution
+from xcd.engines.shared.tally import distribution
 
 # What is left of 1 after rounding, when every path sets a variable.
 _ROUNDING = 1e-12

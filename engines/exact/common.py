@@ -12,7 +12,7 @@ from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, support
 from xcd.dsl.errors import Unsupported
 from xcd.engines.base import Distribution
-from xcd.engines.tally import distribution
+from xcd.engines.shared.tally import distribution
 
 NO_SOLUTION = "no assignment satisfies the constraints"
 _CELLS_A_BATCH = 1 << 22

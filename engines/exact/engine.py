@@ -15,7 +15,7 @@ from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals
 from xcd.engines.exact.common import require_projected, tally_parts
 from xcd.engines.exact.effort import USUAL, Effort
 from xcd.engines.exact.methods import Attempt, Methods
-from xcd.engines.precision import doubted, doubted_count, lost_nats
+from xcd.engines.shared.precision import doubted, doubted_count, lost_nats
 
 _MOST_ASKED_SINGLY = 8
 _MOST_SAMPLES, _LEAST_SAMPLES, _SAMPLED_CELLS = 200_000, 4000, 200_000_000

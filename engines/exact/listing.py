@@ -20,7 +20,7 @@ from xcd.compiler.nodes import Node, walk
 from xcd.dsl.errors import NoSolution, OutOfBudget
 from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Moments, Report, Settings
 from xcd.engines.exact.common import NO_SOLUTION, batch_sizes, require_projected, tally_parts
-from xcd.engines.tally import normalised
+from xcd.engines.shared.tally import normalised
 
 MOST_ROWS = 1 << 22
 # For each row allowed, how many cells of candidate rows may be looked at in all.

@@ -145,7 +145,7 @@ class Methods:
     def diagram(self, effort: Effort | None = None) -> Engine:
         if self.model.projected:
             raise Unsupported("a layered diagram cannot count a projection")
-        from xcd.engines.diagram.exact import DiagramEngine
+        from xcd.engines.exact.diagram import DiagramEngine
 
         return DiagramEngine(self.model, self.settings, (effort or self.effort).edges)
 

@@ -19,7 +19,7 @@ from xcd.engines.base import Count, Distribution, Draws, Engine, Marginals, Mome
 from xcd.engines.exact.spectrum import Reals, Spectrum, eigenpairs
 from xcd.engines.mcmc.problem import Problem
 from xcd.engines.mcmc.quotas import cardinality
-from xcd.engines.tally import distribution
+from xcd.engines.shared.tally import distribution
 
 _BATCH = 1024
 _BATCH_WORK = 2e9

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from xcd.compiler.budget import Budget
-from xcd.engines.executor import Executor
 from xcd.engines.mcmc.plan import Plan
 from xcd.engines.mcmc.problem import Rows, Weights
 from xcd.engines.mcmc.starts import scattered
 from xcd.engines.mcmc.walker import Leg, Walker, measured, new_seed
-from xcd.engines.tally import effective_size, normalised
+from xcd.engines.shared.executor import Executor
+from xcd.engines.shared.tally import effective_size, normalised
 
 RUNS = 8
 # Student's t at 7 degrees of freedom, for 99.8% on both sides together.

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xcd.engines.mcmc.circuit import Circuit, State, record
-from xcd.engines.mcmc.jit import below, helper, kernel, uniform
 from xcd.engines.mcmc.problem import Move, Problem, Rows, Weights
 from xcd.engines.mcmc.propagate import assign, keep, settle, write
 from xcd.engines.mcmc.repairs import Trail, new_trail, repair_chain
 from xcd.engines.mcmc.sites import Sites, any_scale, rank_of, sites_of, value_at
+from xcd.engines.shared.jit import below, helper, kernel, uniform
 
 _WINDOW = 5
 _LARGEST_BLOCK = 8

@@ -16,7 +16,7 @@ from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node, Sum, walk
 from xcd.dsl.errors import OutOfBudget, Unsupported
 from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Report, Settings
-from xcd.engines.tally import tally
+from xcd.engines.shared.tally import tally
 
 if TYPE_CHECKING:
     from xcd.engines.mcmc.ensemble import Ensemble

@@ -11,9 +11,9 @@ from xcd.compiler import nodes as n
 from xcd.compiler.domain import Domain
 from xcd.engines.mcmc.circuit import Circuit, State
 from xcd.engines.mcmc.grids import grids
-from xcd.engines.mcmc.jit import below, helper, inlined, kernel, uniform
 from xcd.engines.mcmc.problem import Move, Problem, Rows, Weights
 from xcd.engines.mcmc.propagate import assign, decide, gain, settle, write
+from xcd.engines.shared.jit import below, helper, inlined, kernel, uniform
 
 
 class _Square(NamedTuple):

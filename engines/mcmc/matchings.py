@@ -12,10 +12,10 @@ from xcd.compiler.domain import BOOLEAN, Domain
 from xcd.compiler.nodes import Node
 from xcd.engines.mcmc.circuit import Circuit, State
 from xcd.engines.mcmc.grids import grids
-from xcd.engines.mcmc.jit import below, kernel, uniform
 from xcd.engines.mcmc.problem import Problem, Rows, Space, Weights
 from xcd.engines.mcmc.propagate import assign, decide, gain, settle, write
 from xcd.engines.mcmc.quotas import cardinality
+from xcd.engines.shared.jit import below, kernel, uniform
 
 
 class _Matrix(NamedTuple):

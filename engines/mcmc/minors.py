@@ -14,7 +14,7 @@ import numpy as np
 
 from xcd.compiler.determinants import SINGULAR_PIVOT
 from xcd.engines.mcmc.circuit import Circuit, State
-from xcd.engines.mcmc.jit import helper, inlined, vectorised
+from xcd.engines.shared.jit import helper, inlined, vectorised
 
 # A ratio of determinants this small is worked out afresh, so that "singular" means what it does to the evaluator.
 _DOUBTFUL = 1e-7

@@ -15,7 +15,7 @@ import numpy as np
 from xcd.engines.mcmc import circuit as c
 from xcd.engines.mcmc import minors
 from xcd.engines.mcmc.circuit import Circuit, State
-from xcd.engines.mcmc.jit import helper, inlined, kernel, uniform
+from xcd.engines.shared.jit import helper, inlined, kernel, uniform
 
 
 @helper

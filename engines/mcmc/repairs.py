@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xcd.engines.mcmc.circuit import Circuit, State
-from xcd.engines.mcmc.jit import below, helper, inlined, uniform
 from xcd.engines.mcmc.propagate import assign, keep, settle, undo
 from xcd.engines.mcmc.sites import FEW_VALUES, Sites, any_scale, rank_of, value_at
+from xcd.engines.shared.jit import below, helper, inlined, uniform
 
 _LONGEST = 64
 _MOST_BROKEN = 8

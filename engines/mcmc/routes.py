@@ -16,9 +16,9 @@ from xcd.compiler.domain import Domain
 from xcd.compiler.model import Term
 from xcd.dsl.errors import NoSolution
 from xcd.engines.mcmc.circuit import Circuit, State
-from xcd.engines.mcmc.jit import below, inlined, kernel, uniform
 from xcd.engines.mcmc.problem import Problem, Rows, Space, Weights
 from xcd.engines.mcmc.propagate import assign, decide, gain, settle, write
+from xcd.engines.shared.jit import below, inlined, kernel, uniform
 
 _STAY, _SWAP, _REVERSE, _ROTATE = range(4)
 _MOST_SPARE_VALUES = 4096

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xcd.engines.mcmc.circuit import Circuit, State, record
-from xcd.engines.mcmc.jit import below, inlined, kernel, uniform
 from xcd.engines.mcmc.problem import Problem, Rows, Space, Weights
 from xcd.engines.mcmc.propagate import assign, decide, gain, settle, write
+from xcd.engines.shared.jit import below, inlined, kernel, uniform
 
 FEW_VALUES = 16
 # A site's domain is `intervals[first:]`, and its scopes are `links[scopes:scopes_end]`.

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from xcd.compiler import nodes as n
 from xcd.compiler.domain import Domain
 from xcd.engines.mcmc.circuit import Circuit, State, record
-from xcd.engines.mcmc.jit import below, inlined, kernel, uniform
 from xcd.engines.mcmc.problem import Problem, Rows, Space, Weights
 from xcd.engines.mcmc.propagate import assign, decide, gain, settle, write
 from xcd.engines.mcmc.quotas import Quota, cardinality, quota_tree
+from xcd.engines.shared.jit import below, inlined, kernel, uniform
 
 CHAINS = ("exchange", "add-delete", "add-exchange-delete")
 _EXCHANGE, _ADD_DELETE, _ADD_EXCHANGE_DELETE = range(3)

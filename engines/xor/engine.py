@@ -16,8 +16,8 @@ from xcd.compiler.model import Theta
 from xcd.compiler.nodes import Node
 from xcd.dsl.errors import Interrupted, NoSolution, OutOfBudget
 from xcd.engines.base import Best, Count, Draws, Engine, Guarantee, Marginals, Report
-from xcd.engines.oracle import OracleEngine
-from xcd.engines.tally import effective_size, normalised, tally
+from xcd.engines.shared.optimum import best_by_oracle
+from xcd.engines.shared.tally import effective_size, normalised, tally
 from xcd.engines.xor.embedding import LN2
 from xcd.engines.xor.measure import measure
 from xcd.engines.xor.sampling import Plan, accepted, plan, weighted_cells
@@ -37,7 +37,7 @@ class XorEngine(Engine):
         return Spaces(self.model, self.settings)
 
     def best(self, theta: Theta, seed: SeedSequence) -> Best:
-        return OracleEngine(self.model, self.settings).best(theta, seed)
+        return best_by_oracle(self.model, theta, self.settings)
 
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
         rng, progress = np.random.default_rng(seed), Progress()

@@ -13,7 +13,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from xcd.compiler.evaluate import Assignments
-from xcd.engines.executor import Executor
+from xcd.engines.shared.executor import Executor
 from xcd.engines.xor.cells import Hasher, Listed, Request, Spent, fresh_key, requests
 from xcd.engines.xor.proofs import Median
 

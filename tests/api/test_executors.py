@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster
 from support import MODELS
 
 import xcd
-from xcd.engines.executor import open_executor
+from xcd.engines.shared.executor import open_executor
 
 ROUTE = xcd.load(MODELS / "route.xcd", data={"n": 5}, params=MODELS / "route5.params.json")
 ENGINES = ["xor", "smc", "mcmc"]

@@ -7,8 +7,8 @@ from support import ground, solutions
 
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings
-from xcd.engines.bp import BpEngine
-from xcd.engines.tally import tally
+from xcd.engines.bp.engine import BpEngine
+from xcd.engines.shared.tally import tally
 
 TREE = """
 var x[1..5]: {0, 2, 5}

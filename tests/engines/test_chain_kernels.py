@@ -15,7 +15,7 @@ from xcd.engines.mcmc.plan import Plan
 from xcd.engines.mcmc.propagate import load
 from xcd.engines.mcmc.subsets import subset
 from xcd.engines.mcmc.walker import Leg, Walker
-from xcd.engines.tally import normalised
+from xcd.engines.shared.tally import normalised
 
 RNG = np.random.default_rng(5)
 FEATURES = RNG.normal(size=(5, 7))

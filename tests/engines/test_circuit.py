@@ -7,7 +7,7 @@ import pytest
 from support import ground, solutions
 
 from xcd.engines.base import Settings
-from xcd.engines.oracle import OracleEngine
+from xcd.engines.oracle.engine import OracleEngine
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "tsp"
 MODEL = (EXAMPLE / "tsp.xcd").read_text()

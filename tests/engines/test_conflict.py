@@ -5,7 +5,7 @@ from support import MODELS, ground
 
 from xcd.compiler.budget import Budget
 from xcd.engines.base import Settings
-from xcd.engines.conflict import minimal_conflict
+from xcd.engines.queries.conflict import minimal_conflict
 
 CONFLICT = (MODELS / "conflict.xcd").read_text()
 

@@ -16,8 +16,9 @@ from xcd.compiler.budget import Budget
 from xcd.compiler.passes.onehot import one_hot_groups
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings
-from xcd.engines.diagram import exact, problem, recode, states
-from xcd.engines.diagram.exact import DiagramEngine
+from xcd.engines.diagram import problem, recode, states
+from xcd.engines.exact import diagram as exact
+from xcd.engines.exact.diagram import DiagramEngine
 
 SEED = np.random.SeedSequence(7)
 SQUARE = "var c[1..n, 1..n]: 1..n\nconstraint alldifferent(c[i, :]) and alldifferent(c[:, i]) for i in 1..n"

@@ -11,11 +11,11 @@ from support import ground
 from xcd.compiler.budget import Budget
 from xcd.dsl.errors import OutOfBudget
 from xcd.engines.base import Settings
-from xcd.engines.diagram.exact import DiagramEngine
+from xcd.engines.exact.diagram import DiagramEngine
 from xcd.engines.exact.effort import Effort
 from xcd.engines.exact.elimination.engine import EliminationEngine
 from xcd.engines.exact.engine import ExactEngine
-from xcd.engines.smc import SmcEngine
+from xcd.engines.smc.engine import SmcEngine
 
 GRID = """
     data n: int

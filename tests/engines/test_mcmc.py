@@ -12,12 +12,12 @@ from xcd.compiler.budget import Budget
 from xcd.dsl.errors import DataError, NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings
 from xcd.engines.exact.listing import ListingEngine
-from xcd.engines.executor import open_executor
 from xcd.engines.mcmc import ensemble
 from xcd.engines.mcmc.diagnostics import diagnose
 from xcd.engines.mcmc.engine import McmcEngine
 from xcd.engines.mcmc.walker import Leg, Walker, measured
-from xcd.engines.tally import normalised
+from xcd.engines.shared.executor import open_executor
+from xcd.engines.shared.tally import normalised
 
 FEATURES = np.random.default_rng(2).normal(size=(8, 8))
 FULL, RANK_THREE = FEATURES @ FEATURES.T / 4, FEATURES[:, :3] @ FEATURES[:, :3].T

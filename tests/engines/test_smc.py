@@ -13,8 +13,8 @@ from support import MODELS, ground, solutions
 
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings
-from xcd.engines.diagram.sweep import thin
-from xcd.engines.smc import SmcEngine
+from xcd.engines.smc.engine import SmcEngine
+from xcd.engines.smc.sweep import thin
 
 SEED = np.random.SeedSequence(11)
 

@@ -10,7 +10,7 @@ import xcd
 from xcd.dsl.errors import DataError, Unsupported
 from xcd.engines.base import Settings
 from xcd.engines.exact.spectral import SpectralEngine
-from xcd.engines.tally import normalised, tally
+from xcd.engines.shared.tally import normalised, tally
 
 POINTS = np.random.default_rng(3).normal(size=(7, 9))
 KERNELS = {

@@ -7,8 +7,8 @@ from support import ground, solutions
 import xcd
 from xcd.dsl.errors import NoSolution
 from xcd.engines.base import Settings
-from xcd.engines.oracle import OracleEngine
-from xcd.engines.top import k_best, within_gap
+from xcd.engines.oracle.engine import OracleEngine
+from xcd.engines.queries.top import k_best, within_gap
 
 
 def best_by_cbc(theta):

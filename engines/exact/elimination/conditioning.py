@@ -20,7 +20,7 @@ from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals
 from xcd.engines.exact.common import NO_SOLUTION, batch_sizes
 from xcd.engines.exact.elimination.engine import EliminationEngine, Layout, TablesTooLarge, require_room
 from xcd.engines.exact.elimination.plan import Plan
-from xcd.engines.tally import normalised
+from xcd.engines.shared.tally import normalised
 
 _MOST_CASES = 64
 

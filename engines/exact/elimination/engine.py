@@ -24,7 +24,7 @@ from xcd.engines.exact.elimination.orders import OrderSearch
 from xcd.engines.exact.elimination.passes import Sweep
 from xcd.engines.exact.elimination.plan import Plan
 from xcd.engines.exact.elimination.semirings import Integers, Logs, Maxima, Residues, Scaled
-from xcd.engines.tally import MOST_VALUES, distribution
+from xcd.engines.shared.tally import MOST_VALUES, distribution
 
 MOST_CELLS = 4e9
 # No one operation may run long, or a time limit could not be kept.

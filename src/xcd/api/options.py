@@ -23,7 +23,7 @@ from xcd.dsl.errors import OutOfBudget, UsageError, XcdWarning, did_you_mean
 from xcd.dsl.text import PathLike
 from xcd.engines.base import Engine, Question, Report, Settings
 from xcd.engines.choose import NAMES, choose
-from xcd.engines.executor import open_executor
+from xcd.engines.shared.executor import open_executor
 
 # The interpreter and its libraries, which the engines do not count.
 _PYTHON_BYTES = 96 << 20

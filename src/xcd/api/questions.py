@@ -108,7 +108,7 @@ def best(problem: Problem, run: Run) -> Solution:
 
 
 def several_best(problem: Problem, run: Run, k: int) -> list[Solution]:
-    from xcd.engines.top import k_best
+    from xcd.engines.queries.top import k_best
 
     k = whole_number("k", k, 1)
     found: list[Solution] = []
@@ -119,7 +119,7 @@ def several_best(problem: Problem, run: Run, k: int) -> list[Solution]:
 
 
 def why_no_solution(ground: GroundModel, run: Run) -> str:
-    from xcd.engines.conflict import minimal_conflict
+    from xcd.engines.queries.conflict import minimal_conflict
 
     budget = replace(run.settings.budget, deadline=min(run.settings.budget.deadline, time.time() + _CONFLICT_SECONDS))
     try:
@@ -147,7 +147,7 @@ def _solution(problem: Problem, run: Run, found: base.Best) -> Solution:
 
 
 def _near_best(problem: Problem, run: Run, gap: float) -> GroundModel:
-    from xcd.engines.top import within_gap
+    from xcd.engines.queries.top import within_gap
 
     if not isinstance(gap, numbers.Real) or not 0 <= gap < math.inf:
         raise UsageError(f"the gap must be a number of at least 0, not {gap!r}")

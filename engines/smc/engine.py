@@ -16,11 +16,11 @@ from xcd.compiler.nodes import Node
 from xcd.dsl.errors import NoSolution, OutOfBudget
 from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Report, Settings
 from xcd.engines.diagram import marginals
-from xcd.engines.diagram.campaign import SWEEPS, Campaign
-from xcd.engines.diagram.pool import Pool
 from xcd.engines.diagram.problem import Problem, require_no_projection
 from xcd.engines.diagram.program import Program
-from xcd.engines.precision import doubted, doubted_count, lost_nats
+from xcd.engines.shared.precision import doubted, doubted_count, lost_nats
+from xcd.engines.smc.pool import Pool
+from xcd.engines.smc.rounds import SWEEPS, Campaign
 
 # What each question aims at: a relative error of Z, an effective size, and an effective size for each sample.
 _COUNT_ERROR = 0.009

@@ -14,7 +14,7 @@ from xcd.compiler.evaluate import guarded_product
 from xcd.compiler.factor_graph import constraint_tables
 from xcd.compiler.model import GroundModel
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
-from xcd.engines.bp_messages import Graph
+from xcd.engines.bp.messages import Graph
 
 Scope = tuple[int, ...]
 

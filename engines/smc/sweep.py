@@ -14,13 +14,13 @@ from xcd.compiler.evaluate import Column
 from xcd.compiler.model import Theta
 from xcd.dsl.errors import OutOfBudget
 from xcd.engines.diagram.labels import Labels, Reals
-from xcd.engines.diagram.lookahead import LookAhead, Outlook
 from xcd.engines.diagram.marginals import place_masses
 from xcd.engines.diagram.passes import Weighted, best_path, count_paths, flow
 from xcd.engines.diagram.problem import Problem
 from xcd.engines.diagram.program import Program
 from xcd.engines.diagram.states import Frontier, Indices
 from xcd.engines.diagram.step import Layer
+from xcd.engines.smc.lookahead import LookAhead, Outlook
 
 # The part of the width that goes by the weight so far alone, in case the look-ahead is badly wrong.
 _CAUTION = 0.15

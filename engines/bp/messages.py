@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xcd.engines.mcmc.jit import helper, kernel
+from xcd.engines.shared.jit import helper, kernel
 
 _NEGLIGIBLE = -700.0
 

@@ -1,10 +1,13 @@
-"""Compiling the chains' inner loops, and their random numbers."""
+"""Compiling inner loops with Numba, and their random numbers."""
 
 from __future__ import annotations
 
+import functools
+import re
+import sys
 import zlib
 from collections.abc import Callable
-from importlib import resources
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -12,13 +15,19 @@ import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Numba's cache watches only a function's own file, so the files that others call into are made part of its name.
-_SHARED = ("jit", "circuit", "minors", "propagate", "sites", "repairs")
-_EDITION = zlib.crc32(b"".join((resources.files("xcd.engines.mcmc") / f"{name}.py").read_bytes() for name in _SHARED))
+
+@functools.cache
+def _edition(module: str) -> int:
+    """A checksum of a module and of those in its folder that it imports. Numba's cache watches only the first."""
+    package = module.rpartition(".")[0]
+    source = Path(sys.modules[module].__file__ or "").read_text(encoding="utf-8")
+    names = re.findall(rf"^from {re.escape(package)}(?:\.| import )(\w+)", source, re.MULTILINE)
+    imported = [] if module == __name__ else [__name__, *(f"{package}.{name}" for name in names)]
+    return zlib.crc32(repr([source, *map(_edition, imported)]).encode())
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    function.__qualname__ += f"_{_EDITION:x}"
+    function.__qualname__ += f"_{_edition(function.__module__):x}"
     # The loops allocate nothing, and counting references to their arrays would cost more than a step does.
     options |= {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:

@@ -14,9 +14,9 @@ from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node, Var, support
 from xcd.dsl.errors import OutOfBudget, Unsupported
 from xcd.engines.base import Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings
-from xcd.engines.bp_messages import State, decimate, log_joints, settle
-from xcd.engines.bp_network import Network
-from xcd.engines.tally import distribution, tally
+from xcd.engines.bp.messages import State, decimate, log_joints, settle
+from xcd.engines.bp.network import Network
+from xcd.engines.shared.tally import distribution, tally
 
 Floats = NDArray[np.float64]
 

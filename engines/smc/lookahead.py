@@ -13,12 +13,12 @@ from xcd.compiler.determinants import log_determinants
 from xcd.compiler.evaluate import Column, Evaluator, grid
 from xcd.compiler.model import Term, Theta
 from xcd.compiler.nodes import Node, walk
-from xcd.engines.diagram.beliefs import Band, Beliefs, Table, log_sum, unset_weight
 from xcd.engines.diagram.folds import Test
 from xcd.engines.diagram.labels import Labels, Reals
 from xcd.engines.diagram.problem import Problem
 from xcd.engines.diagram.program import Program
 from xcd.engines.diagram.states import Frontier, Register
+from xcd.engines.smc.beliefs import Band, Beliefs, Table, log_sum, unset_weight
 
 _LARGEST_TABLE = 1 << 18
 _MOST_CELLS = 1 << 23

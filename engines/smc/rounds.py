@@ -13,10 +13,10 @@ from numpy.random import SeedSequence
 from xcd.compiler.model import Theta
 from xcd.dsl.errors import OutOfBudget
 from xcd.engines.base import Settings
-from xcd.engines.diagram.pool import Pool
 from xcd.engines.diagram.problem import Problem
 from xcd.engines.diagram.program import Program
-from xcd.engines.diagram.sweep import Errand, Findings, Sweeper
+from xcd.engines.smc.pool import Pool
+from xcd.engines.smc.sweep import Errand, Findings, Sweeper
 
 _FIRST_WIDTH = 128
 _WIDEST = 1 << 18

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from xcd.engines.diagram.labels import Reals
-from xcd.engines.diagram.sweep import Findings
-from xcd.engines.tally import effective_size, normalised
+from xcd.engines.shared.tally import effective_size, normalised
+from xcd.engines.smc.sweep import Findings
 
 _TAIL = 0.005
 _FEW_SWEEPS = 3.0

@@ -1,0 +1,1 @@
+"""The best solution, from an NP oracle."""

@@ -1,0 +1,1 @@
+"""Questions that are answered by asking an engine or an oracle several times."""

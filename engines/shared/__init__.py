@@ -1,0 +1,1 @@
+"""What several engines need, and none owns."""

@@ -1,0 +1,1 @@
+"""Sequential Monte Carlo: the layered diagram under a cap on its width."""
