@@ -34,6 +34,23 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class Task:
+    """A question as a method sees it when it states its cost.
+
+    Unless the question is "learn", it will be asked under this `theta` only. `samples` is how many will be drawn, and
+    `asked` are the nodes whose marginals are wanted. With `only_exact`, a count may not be `bounded`.
+    """
+
+    model: GroundModel
+    settings: Settings
+    question: Question
+    theta: Theta
+    samples: int = 0
+    asked: Sequence[Node] = ()
+    only_exact: bool = False
+
+
+@dataclass(frozen=True)
 class Report:
     """How an answer was reached. `method` is a phrase for the user's one line; `details` is plain JSON."""
 

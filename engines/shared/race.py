@@ -1,0 +1,108 @@
+"""A race among methods, by what each says that it will cost.
+
+Work is counted in each method's own units and stated in nominal seconds. The clock has no say, so a seed gives the
+same answer under any load.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator, Mapping
+from typing import NamedTuple, TypeVar
+
+from xcd.compiler.budget import Budget
+from xcd.dsl.errors import OutOfBudget, Unsupported
+
+Result = TypeVar("Result")
+
+# Work that may come to nothing is taken to cost this many times as much.
+_RISK = 3.0
+_GROWTH = 3.0
+
+
+class Cost(NamedTuple):
+    """What a method will have spent in all, answering included, by its next statement; with `sure`, by its end."""
+
+    seconds: float
+    sure: bool = False
+    method: str = ""
+
+    @property
+    def expected(self) -> float:
+        return self.seconds if self.sure else _RISK * self.seconds
+
+
+# A method at work. It states a cost before each piece of work, and is resumed only when that is the cheapest thing left
+# to try. It returns what it built, or raises `Unsupported` or `OutOfBudget` to leave the race.
+Attempt = Generator[Cost, None, Result]
+
+
+class TooMuchWork(OutOfBudget):
+    """The work that was allowed is spent; more might do."""
+
+
+def race(attempts: Mapping[str, Attempt[Result]], budget: Budget) -> Attempt[Result]:
+    """The result of whichever attempt ends first, when the cheapest always goes next. Ties go to the earlier."""
+    stated = dict.fromkeys(attempts, Cost(0.0))
+    refusals: dict[str, tuple[bool, str]] = {}
+    while stated:
+        name = min(stated, key=lambda name: stated[name].expected)
+        try:
+            if stated[name].seconds:
+                yield stated[name]
+            cost = next(attempts[name])
+        except StopIteration as finished:
+            result: Result = finished.value
+            return result
+        except (Unsupported, OutOfBudget) as refusal:
+            budget.check_time()
+            # Only the words are kept, because the traceback holds on to all that the method built.
+            refusals[name] = isinstance(refusal, OutOfBudget), str(refusal)
+            del stated[name]
+        else:
+            stated[name] = cost._replace(method=cost.method or name)
+    too_large = [reason for for_size, reason in refusals.values() if for_size]
+    if too_large:
+        raise OutOfBudget("; ".join(too_large[-2:]))
+    raise Unsupported("; ".join(dict.fromkeys(reason for _, reason in refusals.values())))
+
+
+def restarts(build: Callable[[float], Result], first: float, spent: float = 0.0) -> Attempt[Result]:
+    """An attempt by a method that cannot pause: `build(seconds)` starts afresh, and raises `TooMuchWork` past them."""
+    for seconds in growing(first):
+        spent += seconds
+        yield Cost(spent)
+        try:
+            return build(seconds)
+        except TooMuchWork:
+            continue
+    raise AssertionError("the allowances never end")
+
+
+def growing(first: float) -> Iterator[float]:
+    while True:
+        yield first
+        first *= _GROWTH
+
+
+def after(spent: float, attempt: Attempt[Result], times: float = 1.0) -> Attempt[Result]:
+    """An attempt that is part of a larger one, which has `spent` so much and needs so many `times` this part's work."""
+    while True:
+        try:
+            cost = next(attempt)
+        except StopIteration as finished:
+            result: Result = finished.value
+            return result
+        yield cost._replace(seconds=spent + times * cost.seconds)
+
+
+def within(attempt: Attempt[Result], affordable: Callable[[Cost], bool]) -> Result:
+    """Runs an attempt to its end, or raises `TooMuchWork` at the first statement that is not affordable."""
+    while True:
+        try:
+            cost = next(attempt)
+        except StopIteration as finished:
+            result: Result = finished.value
+            return result
+        if not affordable(cost):
+            need = "about" if cost.sure else "over"
+            raise TooMuchWork(f"{cost.method or 'it'} would take {need} {cost.seconds:,.2g} s")
