@@ -2,6 +2,7 @@
 
 The folder holds the files and `expected.csv`, with the columns `file`, `count`, `weighted_count` and `xor_clauses`.
 The peers take neither weights nor XOR lines, so files with those are left out, as are those with no solution.
+With no folder, a chain of a million clauses is read and counted, which needs no peer.
 """
 
 import csv
@@ -49,6 +50,11 @@ import pycryptosat, xcd, xcd.api.loading, xcd.engines.xor.engine, xcd.formats.di
 start = time.perf_counter()
 xcd.load(sys.argv[1]).count(engine="xor", epsilon={EPSILON}, delta={DELTA}, seed=1)
 print(time.perf_counter() - start)
+"""
+LOAD = """
+import sys
+from xcd.formats.dimacs import read_dimacs
+print(len(read_dimacs(sys.argv[1]).constraints))
 """
 # In a process of its own, since a large parent would count in the peak memory of every later run.
 VALID = """
@@ -100,12 +106,30 @@ def counting(path: Path, log_count: float, peers: str, seconds: float) -> tuple[
     return whole, inner / float(harness.peer(sys.executable, INSIDE, path).output)
 
 
+def chain(clauses: int) -> None:
+    """Each variable implies the next, so a solution is a place where false turns to true."""
+    with tempfile.NamedTemporaryFile("w", suffix=".cnf") as file:
+        file.write(f"p cnf {clauses + 1} {clauses}\n")
+        file.writelines(f"-{number} {number + 1} 0\n" for number in range(1, clauses + 1))
+        file.flush()
+        read = harness.peer(sys.executable, LOAD, file.name)
+        assert int(read.output) == clauses
+        harness.show(f"read a chain of {clauses:,} clauses", read)
+        counted = harness.xcd("count", file.name, "--json")
+        assert json.loads(counted.output)["count"] == clauses + 2
+        harness.show(f"count a chain of {clauses:,} clauses", counted)
+
+
 def main() -> None:
     parser = harness.arguments(__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folder", type=Path, nargs="?")
+    parser.add_argument("--clauses", type=int, default=1_000_000, help="the length of the chain")
     parser.add_argument("--seconds", type=float, default=10, help="when to stop a count, ours or the peer's")
     parser.add_argument("--peer-seconds", type=float, default=20, help="when to stop pyunigen")
     options = parser.parse_args()
+    if options.folder is None:
+        chain(options.clauses)
+        return
     with open(options.folder / "expected.csv", newline="") as stream:
         files = [row for row in csv.DictReader(stream) if not row["weighted_count"] and row["xor_clauses"] == "0"]
     known = {options.folder / row["file"]: math.log(int(row["count"])) for row in files if int(row["count"])}

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
@@ -99,6 +101,8 @@ class GroundModel:
 
     With a `projection`, a solution is an assignment of those variables that extends to a valid one, and terms read
     only those. An engine honours that or refuses.
+
+    `multiplier` scales Z and nothing else. Engines leave it out, and whoever reports or exports Z puts it in.
     """
 
     variables: tuple[Var, ...]
@@ -110,6 +114,7 @@ class GroundModel:
     start: Theta = field(default_factory=lambda: np.zeros(0))
     labels: Sequence[str] = ()
     projection: tuple[int, ...] | None = None
+    multiplier: Fraction = Fraction(1)
 
     def __getstate__(self) -> tuple[list[Node], dict[str, Any]]:
         """The nodes go first, arguments before their users, so that pickle never recurses down the graph."""
@@ -130,6 +135,10 @@ class GroundModel:
     def projected(self) -> bool:
         """Whether the projection leaves some variable out."""
         return self.projection is not None and len(set(self.projection)) < len(self.variables)
+
+    @property
+    def log_multiplier(self) -> float:
+        return math.log(self.multiplier.numerator) - math.log(self.multiplier.denominator)
 
     @property
     def blocks(self) -> list[Block]:

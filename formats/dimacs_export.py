@@ -6,6 +6,7 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from decimal import Decimal
 
 import numpy as np
 
@@ -41,6 +42,10 @@ def write_dimacs(path: PathLike, model: GroundModel, theta: Theta, xors: int = 0
     with atomic_write(path) as stream:
         stream.write(f"c t {'pwmc' if weights else 'pmc'}\n")
         stream.write(f"p cnf {formula.variables} {len(clauses) + len(formula.xors)}\n")
+        if model.multiplier != 1:
+            # `str` refuses an integer of more than 4,300 digits.
+            top, bottom = map(Decimal, model.multiplier.as_integer_ratio())
+            stream.write(f"c MUST MULTIPLY BY {top}{'' if bottom == 1 else f'/{bottom}'} 0\n")
         stream.writelines(f"c {number} {name}\n" for number, name in _names(cnf, model))
         stream.write(f"c p show {' '.join(map(str, sorted(projection or {formula.true})))} 0\n")
         for number in sorted(set(map(abs, weights))):

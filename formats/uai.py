@@ -6,6 +6,7 @@ import itertools
 import math
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -147,6 +148,8 @@ def _observations(words: _Words, sizes: Sequence[int]) -> dict[int, int]:
 
 def write_uai(path: PathLike, model: GroundModel, theta: Theta) -> None:
     """A Markov network with the same Z. The model's variables come first, their values numbered from 0."""
+    if model.multiplier != 1:
+        model = replace(model, terms=(*model.terms, Term((), np.array(model.log_multiplier), None, TRUE)))
     graph = factor_graph(model, theta)
     repeats = [_repeats(table) for _, table in graph.tables]
     with atomic_write(path) as stream:

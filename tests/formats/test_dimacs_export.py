@@ -36,7 +36,7 @@ def test_a_wide_integer_is_weighted_by_its_digits(tmp_path):
 
 
 def test_a_projection_is_kept(tmp_path):
-    model = parse_dimacs(Source("f.cnf", "p cnf 3 1\nc p show 1 2 0\nc p weight 2 3 0\n1 3 0\n"))
+    model = parse_dimacs(Source("f.cnf", "p cnf 3 1\nc p show 1 2 0\nc p weight 2 3 0\nc p weight -2 1 0\n1 3 0\n"))
     assert np.exp(scores_read_back(tmp_path / "model.cnf", model, model.start)) == pytest.approx([1, 1, 3, 3])
 
 

@@ -5,17 +5,16 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from xcd.api.model import Model, Weights
 from xcd.api.options import expect, expect_path
 from xcd.api.program import Program
 from xcd.dsl.errors import Source, UsageError
-from xcd.dsl.text import PathLike
+from xcd.dsl.text import PathLike, format_suffix
 from xcd.formats.data import DataSource, from_json, from_values
 
-_DIMACS = (".cnf", ".xcnf", ".xnf", ".dimacs")
+_DIMACS = (".cnf", ".xcnf", ".xnf", ".dimacs", ".wcnf", ".pcnf", ".wpcnf", ".pwcnf")
 
 
 def load(
@@ -38,7 +37,7 @@ def parse(text: str, data: Mapping[str, Any] | PathLike | None = None, *, params
 
 
 def read_program(path: PathLike, sources: Sequence[DataSource], evidence: PathLike | None) -> Program:
-    suffix = Path(path).suffix.lower()
+    suffix = format_suffix(path)
     if suffix == ".uai":
         from xcd.formats.uai import read_uai
 

@@ -64,6 +64,7 @@ def sample(problem: Problem, run: Run, n: int, within: float | None, progress: C
 
 def count(problem: Problem, run: Run) -> Count:
     def counted(found: base.Count) -> Count:
+        found = _multiplied(found, problem.ground)
         log_z = None if found.log_z == -math.inf else float(found.log_z)
         return Count(run.record(found.report, problem.warnings), problem.ground, log_z, found.count, found.interval)
 
@@ -133,6 +134,15 @@ def why_no_solution(ground: GroundModel, run: Run) -> str:
         lines[_CONFLICT_LINES:] = [f"  and {len(lines) - _CONFLICT_LINES} more"]
     needed = "and each is needed for that" if conflict.minimal else "and time ran out before the set was minimal"
     return "\n".join([f"there is no solution: these constraints conflict, {needed}", *lines])
+
+
+def _multiplied(found: base.Count, ground: GroundModel) -> base.Count:
+    if found.log_z == -math.inf:
+        return found
+    shift, whole = ground.log_multiplier, ground.multiplier.denominator == 1
+    number = found.count * ground.multiplier.numerator if whole and found.count is not None else None
+    interval = None if found.interval is None else (found.interval[0] + shift, found.interval[1] + shift)
+    return replace(found, log_z=found.log_z + shift, count=number, interval=interval)
 
 
 def _best_of(ground: GroundModel, theta: Theta, run: Run) -> base.Best:
