@@ -1,0 +1,45 @@
+"""A proven interval on the share of independent draws that a rejection sampler keeps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Trials(NamedTuple):
+    kept: int
+    drawn: int
+
+
+def rate_interval(kept: int, drawn: int, delta: float) -> tuple[float, float]:
+    """Clopper and Pearson's interval, which misses the true rate with probability at most `delta`.
+
+    It holds if drawing stops after a set number of draws, at the k-th kept draw for a set k, or at whichever of those
+    comes first. The k-th kept draw comes by draw n just when n draws keep k or more, so the tails are binomial.
+    """
+    from scipy.special import betainccinv, betaincinv
+
+    lo = float(betaincinv(kept, drawn - kept + 1, delta / 2)) if kept else 0.0
+    hi = float(betainccinv(kept + 1, drawn - kept, delta / 2)) if kept < drawn else 1.0
+    return lo, hi
+
+
+def kept_for(error: float, delta: float) -> int:
+    """How many kept draws put the interval's ends within about this relative error, however low the rate."""
+    return math.ceil((NormalDist().inv_cdf(delta / 2) / error) ** 2)
+
+
+def until_kept(wanted: int, batches: Iterable[NDArray[np.bool_]]) -> Trials:
+    """The draws up to the `wanted`-th kept one, or all of them if there are too few. A batch says which were kept."""
+    kept = drawn = 0
+    for batch in batches:
+        places = np.flatnonzero(batch)
+        if kept + len(places) >= wanted:
+            return Trials(wanted, drawn + int(places[wanted - kept - 1]) + 1)
+        kept, drawn = kept + len(places), drawn + len(batch)
+    return Trials(kept, drawn)
