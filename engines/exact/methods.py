@@ -63,7 +63,7 @@ class Methods:
             yield _LISTING, partial(ListingEngine, model, self.settings, _FEW_ROWS)
         if kind.logdet:
             yield "the eigenvalues of its kernel", self._spectral
-        elif kind.counting and model.constraints and (self._long_or_wide or not self._cheap_tables):
+        elif kind.counting and (self._long_or_wide or not self._cheap_tables):
             yield "passes over its network of paths", self._paths
         if self._cheap_tables:
             yield _ELIMINATION, self.elimination
@@ -155,9 +155,13 @@ class Methods:
         return ClauseEngine(self.model, self.settings, effort or self.effort, self.asked)
 
     def _paths(self) -> Engine:
-        from xcd.engines.exact.alignment import AlignmentEngine
+        from xcd.engines.exact.paths.engine import PathEngine, find_paths
 
-        return AlignmentEngine(self.model, self.settings)
+        paths = find_paths(self.model, self.settings.budget)
+        seconds = paths.shape.seconds(self.settings.budget)
+        if seconds > self.effort.seconds or (seconds > 1 and Effort.of_cells(self._cells).seconds < seconds):
+            raise OutOfBudget("the network of paths has too many arcs")
+        return PathEngine(self.model, self.settings, paths)
 
     def _spectral(self) -> Engine:
         from xcd.engines.exact.spectral import SpectralEngine

@@ -1,4 +1,4 @@
-"""The alignment library and the engine for paths, held against listing."""
+"""The engine for chains and flows, and the alignment library, held against listing."""
 
 import math
 
@@ -12,9 +12,9 @@ from xcd.compiler.budget import Budget
 from xcd.compiler.milp.lower import lower
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings
-from xcd.engines.exact.alignment import AlignmentEngine
 from xcd.engines.exact.engine import ExactEngine
 from xcd.engines.exact.listing import ListingEngine
+from xcd.engines.exact.paths.engine import PathEngine, find_paths
 
 SEED = SeedSequence(1)
 FLOW = """
@@ -55,6 +55,42 @@ STEP_FACTORS = [
     "b[x[i] // 2] * (skips(i) and place_is_match(x[i + 1]))",
     "c * x[i] * (x[i + 1] % 2) - 2 * (x[i] % 2) * x[i + 1]",
 ]
+CHAIN = """
+var x[1..3]: 0..19
+param a[1..3, 0..19]
+param b[0..19]
+param pair[0..19, 0..19]
+param c
+factor a[i, x[i]] for i in 1..3
+def rank(v) = (7 * v + 3) % 20
+"""
+CHAIN_RULES = [
+    "x[i] < x[i + 1]",
+    "x[i] != x[i + 1]",
+    "x[i + 1] + 3 * i <= 2 * x[i]",
+    "abs(x[i] - x[i + 1]) <= 5",
+    "x[i + 1] - x[i] in {-19..-9, 0, 2..7}",
+    "rank(x[i]) <= rank(x[i + 1])",
+    "(x[i] < x[i + 1] -> x[i + 1] % 2 == 0)",
+    "x[i] * x[i + 1] <= 70",
+    "(x[i] + x[i + 1]) % 3 != 0",
+    "(x[i] - x[i + 1]) // 3 * (x[i + 1] - 8) < 5",
+    "2**70 * x[i] < 2**70 * x[i + 1] + 5",
+]
+CHAIN_FACTORS = [
+    "0.2 * c * abs(x[i] - x[i + 1])",
+    "-0.1 * min(abs(x[i] - x[i + 1]), 7)",
+    "0.2 * c * max(x[i + 1] - x[i] - 3, 0)",
+    "-0.02 * (x[i] - x[i + 1])**2",
+    "0.01 * c * x[i] * x[i + 1]",
+    "b[min(abs(x[i] - x[i + 1]), 5)]",
+    "b[x[i]] * (x[i] // 5 == x[i + 1] // 5)",
+    "0.1 * b[x[i + 1]] * abs(x[i] - x[i + 1])",
+    "pair[x[i], x[i + 1]]",
+    "c * (sqrt(x[i]) < log(1 + x[i + 1]))",
+    "pair[x[i] // 2, 10 * (x[i + 1] // 10) + i]",
+    "sqrt(x[i] // 6 + i * (x[i + 1] // 7))",
+]
 CASES = [
     FLOW,
     FLOW + FLOW_FACTORS,
@@ -75,6 +111,12 @@ CASES = [
     PLACES + PLACE_PARAMS + "constraint x[2] in {3, 4, 6} and not skips(3)",
     PLACES + PLACE_PARAMS + "constraint skips(i) -> x[i] in {2, 4} for i in 1..n - 1",
     PLACES + PLACE_PARAMS + "constraint not (skips(1) and x[2] == 6) output partner = x[3] // 2",
+    PLACES + PLACE_PARAMS + "constraint x[2] - x[1] <= 4 factor c * (x[3] - x[2] > 4)",
+    FLOW + FLOW_FACTORS + 'constraint z[2, 2, "match"] or z[2, 2, "down"]',
+    *(CHAIN + f"constraint {rule} for i in 1..2" for rule in CHAIN_RULES),
+    *(CHAIN + f"factor {factor} for i in 1..2" for factor in CHAIN_FACTORS),
+    CHAIN + "".join(f"factor {factor} for i in 1..2\n" for factor in CHAIN_FACTORS) + "constraint x[1] < x[2] + 9",
+    "var a: {1, 5..30} var free: 0..2 var b: -9..9 var c: 0..20 constraint a > c + 4 and c >= b factor 0.1 * b",
 ]
 
 
@@ -82,8 +124,9 @@ def delannoy(n, m):
     return sum(math.comb(n, k) * math.comb(m, k) * 2**k for k in range(min(n, m) + 1))
 
 
-def engine_for(text, **data):
-    return AlignmentEngine(ground(text, **data), Settings())
+def engine_for(text, memory=2**31, **data):
+    model, budget = ground(text, **data), Budget(memory=memory)
+    return PathEngine(model, Settings(budget=budget), find_paths(model, budget))
 
 
 @pytest.mark.parametrize("text", CASES, ids=range(len(CASES)))
@@ -142,11 +185,9 @@ def test_evidence_that_no_path_meets(text):
         FLOW + 'constraint sum(z[:, :, "match"]) <= 2',
         FLOW + "var free: bool",
         PLACES + "factor (x[1] == 2) * (x[3] == 6)",
-        PLACES + "factor x[2] - x[1] > 4",
-        PLACES + "constraint x[2] - x[1] <= 4",
-        "var x[1..3]: 1..7 constraint x[i] <= x[i + 1] for i in 1..2",
-        "var x[1..3]: 1..7 constraint alignment_places([x[1], x[2]])",
-        "var x[1..2]: 1..2**40 + 1 constraint alignment_places(x)",
+        "var x[1..3]: 1..7 constraint x[1] < x[2] and x[2] < x[3] and x[1] + x[3] != 7",
+        "var x[1..4]: 1..7 constraint x[1] < x[i] for i in 2..4",
+        "var x[1..3]: 1..7 constraint x[1] + x[2] < x[3]",
         "var a: bool var b: bool var c: bool var d: bool constraint a + b == 1 and b + c == d + 1 and c + d == 2 * a",
         # The loop between 2 and 3 may be taken beside the path.
         "var e[1..4]: bool constraint e[1] + e[2] == 1 and e[2] + e[4] == e[3] and e[3] == e[4]",
@@ -159,7 +200,9 @@ def test_other_models_are_refused(text):
 
 def test_the_memory_limit_is_kept():
     with pytest.raises(OutOfBudget):
-        AlignmentEngine(ground(PLACES, n=50, m=50), Settings(budget=Budget(memory=10**6)))
+        engine_for(PLACES, memory=10**6, n=50, m=50)
+    with pytest.raises(OutOfBudget):
+        engine_for(PLACES, n=2, m=2**40)
 
 
 def test_the_flow_form_lowers_to_the_rows_written_by_hand():
@@ -173,3 +216,54 @@ def test_the_flow_form_lowers_to_the_rows_written_by_hand():
 def test_the_exact_engine_takes_this_pass_before_dense_tables(text):
     count = ExactEngine(ground(text, n=12, m=12), Settings()).count(np.zeros(0), SEED)
     assert (count.count, count.report.details["method"]) == (delannoy(12, 12), "paths")
+
+
+def test_wide_increasing_values_declared_out_of_order_are_counted():
+    order = "def at(i) = x[(7 * i) % 20]\n"
+    model = ground(f"var x[0..19]: 0..3000\n{order}constraint at(i) < at(i + 1) for i in 0..18")
+    count = ExactEngine(model, Settings()).count(np.zeros(0), SEED)
+    assert (count.count, count.report.details["method"]) == (math.comb(3001, 20), "paths")
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "constraint x < y",
+        "constraint not (y <= x + 17)",
+        "constraint x != y",
+        "constraint abs(x - y) <= 400",
+        "constraint x <= y + 400 and y <= x + 400",
+        "constraint (x - y)**2 <= 90000 and abs(x - y) > 295",
+        "constraint (7 * x) % 2001 < (11 * y) % 2001",
+        "constraint x < y -> y % 2 == 0",
+        "factor -0.01 * abs(x - y)",
+        "factor if x < y then 0.01 * (y - x) else sqrt(x)",
+    ],
+)
+def test_a_step_with_structure_has_arcs_in_proportion_to_its_width(step):
+    model = ground(f"var x: 0..2000 var y: 0..2000 {step}")
+    assert find_paths(model, Budget()).shape.network(Budget()).graph.arc_count < 16 * 2000
+
+
+@pytest.mark.parametrize("weight", ["-1e20", "never"])
+@pytest.mark.parametrize(
+    ("text", "broken", "kept"),
+    [
+        (FLOW + 'factor 2 * z[1, 1, "match"]', '(not z[2, 2, "match"])', 'z[2, 2, "match"]'),
+        (
+            FLOW + 'factor 2 * z[1, 1, "match"]',
+            'max(z[2, 2, "match"] + z[2, 2, "down"] - 1, 1 - z[2, 2, "down"])',
+            'z[2, 2, "down"]',
+        ),
+        ("var x: 0..30 var y: 0..30 factor 0.1 * x", "abs(x - y)", "x == y"),
+        ("var x: 0..30 var y: 0..30 factor 0.1 * x", "max(x - y - 3, 0)", "x <= y + 3"),
+    ],
+)
+def test_a_huge_penalty_acts_as_a_constraint(text, broken, kept, weight):
+    soft, hard = (
+        engine_for(f"param never\n{text}\n{line}") for line in (f"factor {weight} * {broken}", f"constraint {kept}")
+    )
+    theta = np.array([-1e20])
+    assert soft.count(theta, SEED).log_z == pytest.approx(hard.count(theta, SEED).log_z, rel=1e-12)
+    scores = [hard.model.score(engine.best(theta, SEED).row[None], theta)[0] for engine in (soft, hard)]
+    assert scores[0] == pytest.approx(scores[1])

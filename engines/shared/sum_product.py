@@ -1,0 +1,229 @@
+"""Z, marginals, the best solution, samples and counts from an acyclic graph of sums and products.
+
+One upward pass, which either adds or maximises, leaves each arc's share of its head. Everything else reads those shares.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xcd.compiler.budget import Budget
+
+Reals = NDArray[np.float64]
+Indices = NDArray[np.int32]
+Flags = NDArray[np.bool_]
+
+# The interpreter takes about as long for these as Numba takes to load.
+_INTERPRETED_STEPS = 100_000
+_NODES_AT_ONCE = 1 << 16
+
+
+class Lists(NamedTuple):
+    """Lists of integers, end to end: list i is `members[first[i] : first[i + 1]]`."""
+
+    first: Indices
+    members: Indices
+
+    @staticmethod
+    def of(lengths: Any, members: Any) -> Lists:
+        first = np.zeros(len(lengths) + 1, dtype=np.int32)
+        np.cumsum(lengths, out=first[1:])
+        return Lists(first, np.asarray(members, dtype=np.int32))
+
+    def owners(self) -> NDArray[np.intp]:
+        """For each member, the list that holds it."""
+        return np.repeat(np.arange(len(self.first) - 1), np.diff(self.first))
+
+
+class Weights(NamedTuple):
+    """A number for each node and for each arc: scores going in, probabilities coming out."""
+
+    nodes: Reals
+    arcs: Reals
+
+
+class Weighed(NamedTuple):
+    """The root's log weight, and for each arc the chance that a solution which holds its head holds it too."""
+
+    total: float
+    shares: Reals
+
+
+@dataclass(frozen=True, eq=False)
+class SumProduct:
+    """A graph whose nodes are in topological order, with the root last. `arcs` lists the tails of each node's arcs.
+
+    A solution holds the root, one arc into each sum that it holds, and every arc into each product. So a product without
+    arcs is where a path starts, and a sum without arcs is a dead end. A solution's score adds up its nodes and arcs.
+    Its nodes each set the variables that `sets` lists, to their own `value`; all other variables are 0.
+    """
+
+    arcs: Lists
+    is_product: Flags
+    sets: Lists
+    value: NDArray[Any]
+
+    @property
+    def node_count(self) -> int:
+        return len(self.is_product)
+
+    @property
+    def arc_count(self) -> int:
+        return len(self.arcs.members)
+
+    def weigh(self, scores: Weights, maximise: bool = False) -> Weighed:
+        """Log Z; or with `maximise` the best score, and shares under which every draw is one best solution."""
+        totals, shares = np.empty(self.node_count), np.zeros(self.arc_count)
+        _LOOPS.ready(_upward, self.arc_count)(*self.arcs, self.is_product, *scores, maximise, totals, shares)
+        return Weighed(float(totals[-1]), shares)
+
+    def probabilities(self, shares: Reals) -> Weights:
+        """The probability that a solution holds each node, and each arc."""
+        found = Weights(np.zeros(self.node_count), np.empty(self.arc_count))
+        _LOOPS.ready(_downward, self.arc_count)(*self.arcs, shares, *found)
+        return found
+
+    def draw(self, shares: Reals, rows: NDArray[Any], random: np.random.Generator) -> None:
+        """Writes an independent solution into each of `rows`, which hold zeros."""
+        stack = np.empty(self.node_count, dtype=np.int32)
+        graph = (*self.arcs, self.is_product, *self.sets, self.value, shares, stack, random)
+        steps = _LOOPS.ready(_walk, 0)(*graph, rows[:1])
+        _LOOPS.ready(_walk, steps * len(rows))(*graph, rows[1:])
+
+    def count(self, scores: Weights, budget: Budget) -> int:
+        """The number of solutions whose score is not minus infinity."""
+        first, tails = self.arcs
+        # One more entry, which stays 0, stands for the tail of a closed arc.
+        ways = [0] * (self.node_count + 1)
+        read_from = np.minimum.accumulate(np.append(tails, self.node_count - 1)[::-1])[::-1]
+        freed = 0
+        for start in range(0, self.node_count, _NODES_AT_ONCE):
+            budget.check_time()
+            # Big integers are heavy, so those that no later node reads are let go.
+            unread = int(min(read_from[first[start]], start))
+            ways[freed:unread] = [0] * (unread - freed)
+            freed = unread
+            stop = min(start + _NODES_AT_ONCE, self.node_count)
+            arcs = slice(first[start], first[stop])
+            part = np.where(scores.arcs[arcs] > -np.inf, tails[arcs], -1).tolist()
+            nodes = start + np.flatnonzero(scores.nodes[start:stop] > -np.inf)
+            columns = nodes, first[nodes] - first[start], first[nodes + 1] - first[start], self.is_product[nodes]
+            for node, lo, hi, is_product in zip(*(column.tolist() for column in columns), strict=True):
+                below = [ways[tail] for tail in part[lo:hi]]
+                ways[node] = math.prod(below) if is_product else sum(below)
+        return ways[-2]
+
+
+class _Loops:
+    """Runs loops in the interpreter until they have done enough work to pay for loading Numba."""
+
+    def __init__(self) -> None:
+        self._steps = 0
+
+    def ready(self, loop: Callable[..., Any], steps: int) -> Callable[..., Any]:
+        self._steps += steps
+        return loop if self._steps < _INTERPRETED_STEPS else _compiled(loop)
+
+
+_LOOPS = _Loops()
+
+
+@functools.cache
+def _compiled(loop: Callable[..., Any]) -> Callable[..., Any]:
+    from xcd.engines.shared.jit import kernel
+
+    return kernel(loop)
+
+
+def _upward(
+    first: Indices,
+    tails: Indices,
+    is_product: Flags,
+    node_scores: Reals,
+    arc_scores: Reals,
+    maximise: bool,
+    totals: Reals,
+    shares: Reals,
+) -> None:
+    for node in range(len(totals)):
+        start, stop = first[node], first[node + 1]
+        if is_product[node]:
+            totals[node] = node_scores[node]
+            for arc in range(start, stop):
+                totals[node] += totals[tails[arc]] + arc_scores[arc]
+                shares[arc] = 1.0
+            continue
+        top, best = -math.inf, -1
+        for arc in range(start, stop):
+            through = totals[tails[arc]] + arc_scores[arc]
+            if through > top:
+                top, best = through, arc
+        totals[node] = top + node_scores[node]
+        if best < 0:
+            continue
+        shares[best] = 1.0
+        if maximise or stop - start == 1:
+            continue
+        total = 1.0
+        for arc in range(start, stop):
+            if arc != best:
+                shares[arc] = math.exp(totals[tails[arc]] + arc_scores[arc] - top)
+                total += shares[arc]
+        for arc in range(start, stop):
+            shares[arc] /= total
+        totals[node] += math.log(total)
+
+
+def _downward(first: Indices, tails: Indices, shares: Reals, nodes: Reals, arcs: Reals) -> None:
+    nodes[-1] = 1.0
+    for node in range(len(nodes) - 1, -1, -1):
+        # Subnormal numbers are many times slower, and count for nothing.
+        mass = nodes[node] if nodes[node] > 1e-280 else 0.0
+        for arc in range(first[node], first[node + 1]):
+            arcs[arc] = mass * shares[arc]
+            nodes[tails[arc]] += arcs[arc]
+
+
+def _walk(
+    first: Indices,
+    tails: Indices,
+    is_product: Flags,
+    first_set: Indices,
+    variables: Indices,
+    value: NDArray[Any],
+    shares: Reals,
+    stack: Indices,
+    random: np.random.Generator,
+    rows: NDArray[Any],
+) -> int:
+    """Returns how many nodes it visited."""
+    steps = 0
+    for row in range(len(rows)):
+        stack[0], height = len(is_product) - 1, 1
+        while height:
+            steps += 1
+            height -= 1
+            node = stack[height]
+            for at in range(first_set[node], first_set[node + 1]):
+                rows[row, variables[at]] = value[node]
+            if is_product[node]:
+                for arc in range(first[node], first[node + 1]):
+                    stack[height] = tails[arc]
+                    height += 1
+                continue
+            left = random.random()
+            for arc in range(first[node], first[node + 1]):
+                if shares[arc] > 0:
+                    stack[height] = tails[arc]
+                    left -= shares[arc]
+                    if left < 0:
+                        break
+            height += 1
+    return steps
