@@ -1,6 +1,6 @@
 """Z, marginals, the best solution, samples and counts from an acyclic graph of sums and products.
 
-One upward pass, which either adds or maximises, leaves each arc's share of its head. Everything else reads those shares.
+One upward pass, which either adds or maximises, leaves each arc's share of its head. All else reads those shares.
 """
 
 from __future__ import annotations
@@ -60,9 +60,9 @@ class Weighed(NamedTuple):
 class SumProduct:
     """A graph whose nodes are in topological order, with the root last. `arcs` lists the tails of each node's arcs.
 
-    A solution holds the root, one arc into each sum that it holds, and every arc into each product. So a product without
-    arcs is where a path starts, and a sum without arcs is a dead end. A solution's score adds up its nodes and arcs.
-    Its nodes each set the variables that `sets` lists, to their own `value`; all other variables are 0.
+    A solution holds the root, one arc into each sum that it holds, and every arc into each product. So a product
+    without arcs is where a path starts, and a sum without arcs is a dead end. A solution's score adds up its nodes and
+    arcs. Its nodes each set the variables that `sets` lists, to their own `value`; all other variables are 0.
     """
 
     arcs: Lists

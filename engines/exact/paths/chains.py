@@ -8,12 +8,13 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from xcd.compiler.budget import Budget
 from xcd.compiler.evaluate import Column, Evaluator
 from xcd.compiler.model import GroundModel, Term
 from xcd.compiler.nodes import Node, Var
-from xcd.dsl.errors import OutOfBudget, Unsupported
+from xcd.dsl.errors import Unsupported
 from xcd.engines.exact.paths.forms import Forms, chain_order
 from xcd.engines.exact.paths.scores import Cancellation, Ledger, Network, check_size, path_graph
 from xcd.engines.exact.paths.steps import (
@@ -137,7 +138,12 @@ class Chain:
 
     def _graph(self, steps: list[Step], values: list[Column], first_nodes: list[int]) -> SumProduct:
         sink = first_nodes[-1] + len(values[-1])
-        degrees = [[0], np.ones(len(values[0]), dtype=np.int32), *(step.degrees for step in steps), [len(values[-1])]]
+        degrees: list[ArrayLike] = [
+            [0],
+            np.ones(len(values[0]), dtype=np.int32),
+            *(step.degrees for step in steps),
+            [len(values[-1])],
+        ]
         tails = [
             np.zeros(len(values[0]), dtype=np.int32),
             *(first + step.tails for first, step in zip(first_nodes, steps, strict=False)),

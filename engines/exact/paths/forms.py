@@ -87,7 +87,7 @@ class Forms:
             self._digests[id(table)] = table, self._number((table.shape, table.dtype, content))
         return self._digests[id(table)][1]
 
-    def _head(self, node: Node) -> Hashable:
+    def _head(self, node: Node) -> tuple[Any, ...]:
         """A node's kind and fields, without its arguments."""
         names: tuple[str, ...] = type(node).__match_args__
         fields = [getattr(node, name) for name in names[1:]]
