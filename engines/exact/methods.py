@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node
 from xcd.dsl.errors import OutOfBudget, Unsupported
-from xcd.engines.base import Engine, Settings
+from xcd.engines.base import Engine, Settings, Task
 from xcd.engines.exact.effort import Effort
 from xcd.engines.exact.listing import ListingEngine
 from xcd.engines.exact.traits import Traits, traits
+from xcd.engines.shared.race import within
 
 if TYPE_CHECKING:
     from xcd.engines.exact.elimination.engine import Layout
@@ -155,13 +156,11 @@ class Methods:
         return ClauseEngine(self.model, self.settings, effort or self.effort, self.asked)
 
     def _paths(self) -> Engine:
-        from xcd.engines.exact.paths.engine import PathEngine, find_paths
+        from xcd.engines.exact.paths.engine import attempt
 
-        paths = find_paths(self.model, self.settings.budget)
-        seconds = paths.shape.seconds(self.settings.budget)
-        if seconds > self.effort.seconds or (seconds > 1 and Effort.of_cells(self._cells).seconds < seconds):
-            raise OutOfBudget("the network of paths has too many arcs")
-        return PathEngine(self.model, self.settings, paths)
+        seconds = min(self.effort.seconds, max(1.0, Effort.of_cells(self._cells).seconds))
+        task = Task(self.model, self.settings, "count", self.model.start)
+        return within(attempt(task), lambda cost: cost.seconds <= seconds)
 
     def _spectral(self) -> Engine:
         from xcd.engines.exact.spectral import SpectralEngine

@@ -23,6 +23,12 @@ Flags = NDArray[np.bool_]
 # The interpreter takes about as long for these as Numba takes to load.
 _INTERPRETED_STEPS = 100_000
 _NODES_AT_ONCE = 1 << 16
+_SECONDS_INTERPRETED, _SECONDS_COMPILED = 4e-6, 6e-8
+
+
+def seconds_to_pass(arcs: float) -> float:
+    """About how long a question about a graph of so many arcs takes."""
+    return min(arcs, _INTERPRETED_STEPS) * _SECONDS_INTERPRETED + arcs * _SECONDS_COMPILED
 
 
 class Lists(NamedTuple):

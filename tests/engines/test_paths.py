@@ -11,10 +11,11 @@ from support import MODELS, ground
 from xcd.compiler.budget import Budget
 from xcd.compiler.milp.lower import lower
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
-from xcd.engines.base import Settings
+from xcd.engines.base import Settings, Task
 from xcd.engines.exact.engine import ExactEngine
 from xcd.engines.exact.listing import ListingEngine
-from xcd.engines.exact.paths.engine import PathEngine, find_paths
+from xcd.engines.exact.paths.engine import attempt, find_paths
+from xcd.engines.shared.race import within
 
 SEED = SeedSequence(1)
 FLOW = """
@@ -125,8 +126,8 @@ def delannoy(n, m):
 
 
 def engine_for(text, memory=2**31, **data):
-    model, budget = ground(text, **data), Budget(memory=memory)
-    return PathEngine(model, Settings(budget=budget), find_paths(model, budget))
+    model = ground(text, **data)
+    return within(attempt(Task(model, Settings(budget=Budget(memory=memory)), "count", model.start)), lambda _: True)
 
 
 @pytest.mark.parametrize("text", CASES, ids=range(len(CASES)))
@@ -242,7 +243,7 @@ def test_wide_increasing_values_declared_out_of_order_are_counted():
 )
 def test_a_step_with_structure_has_arcs_in_proportion_to_its_width(step):
     model = ground(f"var x: 0..2000 var y: 0..2000 {step}")
-    assert find_paths(model, Budget()).shape.network(Budget()).graph.arc_count < 16 * 2000
+    assert find_paths(model, model.start, Budget()).network(Budget()).graph.arc_count < 16 * 2000
 
 
 @pytest.mark.parametrize("weight", ["-1e20", "never"])

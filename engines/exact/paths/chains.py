@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,18 +18,19 @@ from xcd.dsl.errors import Unsupported
 from xcd.engines.exact.paths.forms import Forms, chain_order
 from xcd.engines.exact.paths.scores import Cancellation, Ledger, Network, check_size, path_graph
 from xcd.engines.exact.paths.steps import (
+    Neighbours,
     Payments,
     Product,
     Step,
     Written,
     as_one_product,
-    lay_out,
     separated,
     wide_tables,
 )
-from xcd.engines.shared.sum_product import Lists, SumProduct
+from xcd.engines.shared.race import Cost
+from xcd.engines.shared.sum_product import Lists, SumProduct, seconds_to_pass
 
-_SECONDS_AN_ARC = 1e-7
+_FEW_PAIRS = 1 << 14
 _SECONDS_A_LAYOUT = 5e-3
 _SECONDS_AN_ARC_LAID_OUT = 5e-7
 _SECONDS_A_TERM = 2e-5
@@ -59,16 +60,24 @@ class Chain:
     own: list[_Scope]
     between: list[_Scope]
     originals: list[int]
+    cancellation: Cancellation
     _laid_out: dict[int, Step] = field(default_factory=dict)
 
-    def seconds(self, budget: Budget) -> float:
-        """About how long the network takes to build and pass over, judged from one step of the commonest kind."""
+    def costs(self, budget: Budget) -> Iterator[Cost]:
+        """What the network takes to build and pass over: first a guess, then from one step of the commonest kind."""
         copies = Counter(self.originals)
-        arcs = len(self._step(copies.most_common(1)[0][0], budget).tails)
+        ((commonest, _),) = copies.most_common(1)
+        terms = len(self.model.terms) * _SECONDS_A_TERM
+
+        def seconds(arcs: float) -> float:
+            layouts = len(copies) * (_SECONDS_A_LAYOUT + arcs * _SECONDS_AN_ARC_LAID_OUT)
+            return terms + layouts + seconds_to_pass(len(self.between) * arcs)
+
+        if self.variables[commonest].width * self.variables[commonest + 1].width > _FEW_PAIRS:
+            yield Cost(seconds(self._neighbours(commonest).estimated_runs(budget)))
+        arcs = len(self._step(commonest, budget).tails)
         check_size(arcs * len(self.between), 0, budget)
-        terms = sum(len(scope.terms) for scope in self.own + self.between)
-        layouts = len(copies) * (_SECONDS_A_LAYOUT + arcs * _SECONDS_AN_ARC_LAID_OUT)
-        return layouts + len(self.between) * arcs * _SECONDS_AN_ARC + terms * _SECONDS_A_TERM
+        yield Cost(seconds(arcs), sure=True)
 
     def network(self, budget: Budget) -> Network:
         steps = self._steps(budget)
@@ -105,17 +114,19 @@ class Chain:
             first += len(step.tails)
         return ledger.network()
 
+    def _neighbours(self, at: int) -> Neighbours:
+        scope = self.between[at]
+        terms = {
+            form: Written(term, separated(term.value) if form in scope.separate else [as_one_product(term.value)])
+            for form, term in dict(scope.terms).items()
+        }
+        return Neighbours(self.variables[at], self.variables[at + 1], list(scope.rules.values()), terms)
+
     def _step(self, at: int, budget: Budget) -> Step:
-        at = self.originals[at]
-        if at not in self._laid_out:
-            scope = self.between[at]
-            terms = {
-                form: Written(term, separated(term.value) if form in scope.separate else [as_one_product(term.value)])
-                for form, term in dict(scope.terms).items()
-            }
-            left, right = self.variables[at : at + 2]
-            self._laid_out[at] = lay_out(left, right, list(scope.rules.values()), terms, budget)
-        return self._laid_out[at]
+        original = self.originals[at]
+        if original not in self._laid_out:
+            self._laid_out[original] = self._neighbours(original).lay_out(budget)
+        return self._laid_out[original]
 
     def _steps(self, budget: Budget) -> list[Step]:
         steps = []
@@ -200,4 +211,4 @@ def find_chain(model: GroundModel, cancellation: Cancellation, budget: Budget) -
     for at, scope in enumerate(between):
         content = domains[at], domains[at + 1], frozenset(scope.rules), frozenset(number for number, _ in scope.terms)
         originals.append(first_seen.setdefault(content, at))
-    return Chain(model, variables, domains, own, between, originals)
+    return Chain(model, variables, domains, own, between, originals, cancellation)

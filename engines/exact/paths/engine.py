@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -14,38 +13,42 @@ from xcd.compiler.evaluate import Assignments, Evaluator
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node, Var, support
 from xcd.dsl.errors import NoSolution, Unsupported
-from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Moments, Report, Settings
+from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Moments, Report, Settings, Task
 from xcd.engines.exact.common import NO_SOLUTION, batch_sizes
 from xcd.engines.exact.paths.chains import Chain, find_chain
 from xcd.engines.exact.paths.flows import Flow, find_flow
 from xcd.engines.exact.paths.scores import Cancellation
+from xcd.engines.shared.race import Attempt, Cost
 from xcd.engines.shared.sum_product import Reals, Weighed, Weights
 from xcd.engines.shared.tally import distribution
 
 # What is left of 1 after rounding, when every path sets a variable.
 _ROUNDING = 1e-12
+_SECONDS_TO_READ = 1e-5
 
 
-class Paths(NamedTuple):
-    """How a model's solutions are paths. `shape.seconds(budget)` says about how long an answer would take."""
-
-    shape: Chain | Flow
-    cancellation: Cancellation
-
-
-def find_paths(model: GroundModel, budget: Budget, theta: Theta | None = None) -> Paths:
-    """Raises `Unsupported` if the model is neither a unit flow nor a chain. It builds no network."""
+def attempt(task: Task) -> Attempt[Engine]:
+    model, budget = task.model, task.settings.budget
     if model.projection is not None or not model.variables:
         raise Unsupported("the model is not a path through a network")
-    cancellation = Cancellation(model.start if theta is None else theta)
+    reading = (len(model.constraints) + len(model.terms)) * _SECONDS_TO_READ
+    yield Cost(reading)
+    paths = find_paths(model, task.theta, budget)
+    for cost in paths.costs(budget):
+        yield cost._replace(seconds=reading + cost.seconds)
+    return PathEngine(model, task.settings, paths)
+
+
+def find_paths(model: GroundModel, theta: Theta, budget: Budget) -> Chain | Flow:
+    """Raises `Unsupported` if the model is neither a unit flow nor a chain. It builds no network."""
     find = find_flow if all(variable.boolean for variable in model.variables) else find_chain
-    return Paths(find(model, cancellation, budget), cancellation)
+    return find(model, Cancellation(theta), budget)
 
 
 class PathEngine(Engine):
     name = "exact"
 
-    def __init__(self, model: GroundModel, settings: Settings, paths: Paths) -> None:
+    def __init__(self, model: GroundModel, settings: Settings, paths: Chain | Flow) -> None:
         super().__init__(model, settings)
         self._use(paths)
 
@@ -93,15 +96,15 @@ class PathEngine(Engine):
         probabilities = self._network.graph.probabilities(shares)
         return Moments(log_z, self._network.expected_features(probabilities, len(theta)), self.report)
 
-    def _use(self, paths: Paths) -> None:
-        self._network, self._cancellation = paths.shape.network(self.settings.budget), paths.cancellation
+    def _use(self, paths: Chain | Flow) -> None:
+        self._network, self._cancellation = paths.network(self.settings.budget), paths.cancellation
         method = f"paths through a network of {self._network.graph.arc_count:,} arcs"
         self.report = Report("exact", "exact", method, {"method": "paths"})
 
     def _scores(self, theta: Theta) -> Weights:
         self.settings.budget.check_time()
         if not self._cancellation.is_harmless(theta):
-            self._use(find_paths(self.model, self.settings.budget, theta))
+            self._use(find_paths(self.model, theta, self.settings.budget))
         return self._network.scores(theta)
 
     def _weigh(self, theta: Theta, maximise: bool = False) -> Weighed:

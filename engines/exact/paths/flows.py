@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import graphlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from xcd.compiler import nodes as n
@@ -14,6 +14,8 @@ from xcd.compiler.nodes import Node, support
 from xcd.dsl.errors import Unsupported
 from xcd.engines.exact.paths.scores import Cancellation, Network, check_size
 from xcd.engines.exact.paths.turns import Edge, Junctions, network_of_turns
+from xcd.engines.shared.race import Cost
+from xcd.engines.shared.sum_product import seconds_to_pass
 
 # The sign of each variable in a row, and the row's right-hand side.
 Row = tuple[dict[int, int], int]
@@ -31,24 +33,19 @@ class Flow:
     rules: list[Node]
     cancellation: Cancellation
 
-    def seconds(self, budget: Budget) -> float:
-        """About how long the network takes to build and pass over."""
-        terms = self.model.terms
-        plain = sum(not term.keys and isinstance(term.value, n.Var) for term in terms)
-        others = len(terms) - plain + len(self.rules)
-        return self._turns(budget) * _SECONDS_A_TURN + plain * _SECONDS_AN_EDGE_TERM + others * _SECONDS_A_JUNCTION_TERM
-
-    def network(self, budget: Budget) -> Network:
-        self._turns(budget)
-        return network_of_turns(self.model, self.junctions, self.rules, self.cancellation, budget)
-
-    def _turns(self, budget: Budget) -> int:
-        """The number of pairs of consecutive edges, unless they are too many."""
+    def costs(self, budget: Budget) -> Iterator[Cost]:
+        """What the network takes to build and pass over."""
         edges = self.junctions.edges.values()
         arriving = Counter(edge.head for edge in edges)
         turns = sum(arriving[edge.tail] for edge in edges)
         check_size(2 * turns, 0, budget)
-        return turns
+        plain = sum(not term.keys and isinstance(term.value, n.Var) for term in self.model.terms)
+        others = len(self.model.terms) - plain + len(self.rules)
+        scoring = plain * _SECONDS_AN_EDGE_TERM + others * _SECONDS_A_JUNCTION_TERM
+        yield Cost(turns * _SECONDS_A_TURN + scoring + seconds_to_pass(turns), sure=True)
+
+    def network(self, budget: Budget) -> Network:
+        return network_of_turns(self.model, self.junctions, self.rules, self.cancellation, budget)
 
 
 def find_flow(model: GroundModel, cancellation: Cancellation, budget: Budget) -> Flow:

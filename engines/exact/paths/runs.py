@@ -59,7 +59,7 @@ class PairTable:
         self._coupled = [node for node in nodes if len(reads[node]) == 2]
         self._by_row = _tabulated([node for node in nodes if right not in reads[node]], left)
         self._by_column = _tabulated([node for node in nodes if reads[node] == {right}], right)
-        self._rows, self._columns = left.domain.size, right.domain.size
+        self._columns = right.domain.size
 
     def column_order(self) -> Places:
         """An order of the right variable's values under which runs are long: by group, then by what is compared."""
@@ -71,8 +71,8 @@ class PairTable:
                     compared += to_float(coefficient) * np.nan_to_num(as_floats(self._by_column[arg]))
         return np.lexsort([np.unique(key, return_inverse=True)[1] for key in (compared, *groups)])
 
-    def runs(self, order: Places, budget: Budget) -> Runs:
-        """The longest runs along which the rules hold and no condition changes, with the columns in this `order`."""
+    def runs(self, rows: Places, order: Places, budget: Budget) -> Runs:
+        """The longest runs of `rows` along which the rules hold and no condition changes. Columns are in `order`."""
         by_column = {node: column[order] for node, column in self._by_column.items()}
         # For each length of stretch, the bounds of each function of the right variable on each such stretch.
         lengths = [1]
@@ -82,7 +82,7 @@ class PairTable:
 
         found: list[Runs] = []
         held = 0
-        waiting = [(lengths[-1], np.arange(self._rows), np.zeros(self._rows, dtype=np.intp))]
+        waiting = [(lengths[-1], rows, np.zeros_like(rows))]
         while waiting:
             budget.check_time()
             length, row, start = waiting.pop()
@@ -106,9 +106,9 @@ class PairTable:
             for at in range(0, len(row), _STRETCHES_AT_ONCE):
                 waiting.append((finer, row[at : at + _STRETCHES_AT_ONCE], start[at : at + _STRETCHES_AT_ONCE]))
 
-        rows, starts, stops, columns = zip(*found, strict=True)
+        row_parts, starts, stops, columns = zip(*found, strict=True)
         values = [np.concatenate(parts) for parts in zip(*columns, strict=True)]
-        runs = Runs(np.concatenate(rows), np.concatenate(starts), np.concatenate(stops), values)
+        runs = Runs(np.concatenate(row_parts), np.concatenate(starts), np.concatenate(stops), values)
         return _joined(runs.chosen(np.argsort(runs.row * self._columns + runs.start)))
 
     def _bounds(self, row: Places, stretch: Places, extremes: dict[Node, Bounds], length: int) -> dict[Node, Bounds]:

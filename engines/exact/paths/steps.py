@@ -27,6 +27,7 @@ from xcd.engines.exact.paths.runs import FEW_VALUES, PairTable, Places
 from xcd.engines.shared.sum_product import Indices, Reals
 
 _MOST_PRODUCTS = 32
+_ROWS_TO_JUDGE_BY = 16
 
 
 class Product(NamedTuple):
@@ -77,30 +78,48 @@ class Step:
     payments: dict[int, list[Payments]]
 
 
-def lay_out(left: Var, right: Var, rules: Sequence[Node], terms: Mapping[int, Written], budget: Budget) -> Step:
-    conditions: list[Node] = []
-    payers: dict[int, list[Var]] = {number: [] for number in terms}
-    for number, (term, products) in terms.items():
-        for product in products:
-            read = [*_weight_nodes(term), *product.parts]
-            payer = right if _widest(read, right) > _widest(read, left) else left
-            payers[number].append(payer)
-            conditions += [node for node in read if support([node]) not in ([], [payer])]
+class Neighbours(NamedTuple):
+    """Two variables that follow each other, with the rules and terms that read both."""
 
-    table = PairTable(left, right, rules, list(dict.fromkeys(conditions)))
-    order = table.column_order()
-    rows = left.domain.size
-    arcs, lane_nodes = arcs_of(table.runs(order, budget), rows, order, budget)
+    left: Var
+    right: Var
+    rules: Sequence[Node]
+    terms: Mapping[int, Written]
 
-    paying = {left: np.flatnonzero(arcs.tail < rows), right: np.flatnonzero(arcs.head >= rows + lane_nodes)}
-    lefts, rights = left.domain.values()[arcs.row], right.domain.values()[arcs.column]
-    payments: dict[int, list[Payments]] = {number: [] for number in terms}
-    for number, (term, products) in terms.items():
-        for product, payer in zip(products, payers[number], strict=True):
-            at = paying[payer]
-            payments[number].append(Payments.of(term.keys, product, at, {left: lefts[at], right: rights[at]}))
-    degrees = np.bincount(arcs.head - rows, minlength=lane_nodes + right.domain.size)
-    return Step(arcs.tail.astype(np.int32), degrees.astype(np.int32), lane_nodes, payments)
+    def estimated_runs(self, budget: Budget) -> float:
+        """About how many runs the table of their pairs has, judged from a few rows."""
+        size, table = self.left.domain.size, self._table()
+        rows = np.arange(0, size, size // _ROWS_TO_JUDGE_BY + 1)
+        return len(table.runs(rows, table.column_order(), budget).row) * size / len(rows)
+
+    def lay_out(self, budget: Budget) -> Step:
+        left, right, table = self.left, self.right, self._table()
+        order, rows = table.column_order(), left.domain.size
+        arcs, lane_nodes = arcs_of(table.runs(np.arange(rows), order, budget), rows, order, budget)
+
+        paying = {left: np.flatnonzero(arcs.tail < rows), right: np.flatnonzero(arcs.head >= rows + lane_nodes)}
+        lefts, rights = left.domain.values()[arcs.row], right.domain.values()[arcs.column]
+        payments: dict[int, list[Payments]] = {number: [] for number in self.terms}
+        for number, (term, products) in self.terms.items():
+            for product in products:
+                at = paying[self._payer(term, product)]
+                payments[number].append(Payments.of(term.keys, product, at, {left: lefts[at], right: rights[at]}))
+        degrees = np.bincount(arcs.head - rows, minlength=lane_nodes + right.domain.size)
+        return Step(arcs.tail.astype(np.int32), degrees.astype(np.int32), lane_nodes, payments)
+
+    def _payer(self, term: Term, product: Product) -> Var:
+        read = [*_weight_nodes(term), *product.parts]
+        return self.right if _widest(read, self.right) > _widest(read, self.left) else self.left
+
+    def _table(self) -> PairTable:
+        conditions: list[Node] = []
+        for term, products in self.terms.values():
+            for product in products:
+                paid_apart = [], [self._payer(term, product)]
+                conditions += [
+                    node for node in (*_weight_nodes(term), *product.parts) if support([node]) not in paid_apart
+                ]
+        return PairTable(self.left, self.right, self.rules, list(dict.fromkeys(conditions)))
 
 
 def as_one_product(node: Node) -> Product:
