@@ -115,7 +115,7 @@ class Neighbours(NamedTuple):
         conditions: list[Node] = []
         for term, products in self.terms.values():
             for product in products:
-                paid_apart = [], [self._payer(term, product)]
+                paid_apart: list[list[Var]] = [[], [self._payer(term, product)]]
                 conditions += [
                     node for node in (*_weight_nodes(term), *product.parts) if support([node]) not in paid_apart
                 ]
