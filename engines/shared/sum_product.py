@@ -47,6 +47,13 @@ class Lists(NamedTuple):
         """For each member, the list that holds it."""
         return np.repeat(np.arange(len(self.first) - 1), np.diff(self.first))
 
+    def gathered(self, chosen: NDArray[Any]) -> tuple[Indices, NDArray[np.intp]]:
+        """The members of the `chosen` lists, and for each the place of its list in `chosen`."""
+        starts = self.first[chosen]
+        lengths = self.first[chosen + 1] - starts
+        places = np.repeat(np.arange(len(chosen)), lengths)
+        return self.members[np.arange(len(places)) + (starts + lengths - np.cumsum(lengths))[places]], places
+
 
 class Weights(NamedTuple):
     """A number for each node and for each arc: scores going in, probabilities coming out."""
@@ -68,7 +75,8 @@ class SumProduct:
 
     A solution holds the root, one arc into each sum that it holds, and every arc into each product. So a product
     without arcs is where a path starts, and a sum without arcs is a dead end. A solution's score adds up its nodes and
-    arcs. Its nodes each set the variables that `sets` lists, to their own `value`; all other variables are 0.
+    arcs. Its nodes each set the variables that `sets` lists, to their own `value`; all other variables are 0. Sums set
+    variables only in a graph of paths, whose one product is node 0.
     """
 
     arcs: Lists
@@ -98,10 +106,32 @@ class SumProduct:
 
     def draw(self, shares: Reals, rows: NDArray[Any], random: np.random.Generator) -> None:
         """Writes an independent solution into each of `rows`, which hold zeros."""
-        stack = np.empty(self.node_count, dtype=np.int32)
-        graph = (*self.arcs, self.is_product, *self.sets, self.value, shares, stack, random)
+        if self.is_product[1:].any():
+            self._draw_trees(shares, rows, random)
+            return
+        graph = (*self.arcs, *self.sets, self.value, shares, random)
         steps = _LOOPS.ready(_walk, 0)(*graph, rows[:1])
         _LOOPS.ready(_walk, steps * len(rows))(*graph, rows[1:])
+
+    def _draw_trees(self, shares: Reals, rows: NDArray[Any], random: np.random.Generator) -> None:
+        """Products make solutions broad and shallow, so all go down together in a few steps, without Numba."""
+        first, tails = self.arcs
+        nodes, owners = np.full(len(rows), self.node_count - 1), np.arange(len(rows))
+        while len(nodes):
+            (sums,) = np.nonzero(~self.is_product[nodes])
+            arcs, last = first[nodes[sums]], first[nodes[sums] + 1] - 1
+            left = random.random(len(sums))
+            while (going_on := (left >= shares[arcs]) & (arcs < last)).any():
+                left -= shares[arcs] * going_on
+                arcs += going_on
+            nodes[sums] = tails[arcs]
+
+            is_product = self.is_product[nodes]
+            products, their_owners = nodes[is_product], owners[is_product]
+            variables, at = self.sets.gathered(products)
+            rows[their_owners[at], variables] = self.value[products][at]
+            inputs, at = self.arcs.gathered(products)
+            nodes, owners = np.append(nodes[~is_product], inputs), np.append(owners[~is_product], their_owners[at])
 
     def count(self, scores: Weights, budget: Budget) -> int:
         """The number of solutions whose score is not minus infinity."""
@@ -200,36 +230,28 @@ def _downward(first: Indices, tails: Indices, shares: Reals, nodes: Reals, arcs:
 def _walk(
     first: Indices,
     tails: Indices,
-    is_product: Flags,
     first_set: Indices,
     variables: Indices,
     value: NDArray[Any],
     shares: Reals,
-    stack: Indices,
     random: np.random.Generator,
     rows: NDArray[Any],
 ) -> int:
-    """Returns how many nodes it visited."""
+    """Draws paths backwards from the root to node 0, and returns how many steps that took."""
     steps = 0
     for row in range(len(rows)):
-        stack[0], height = len(is_product) - 1, 1
-        while height:
-            steps += 1
-            height -= 1
-            node = stack[height]
+        node = len(value) - 1
+        while True:
             for at in range(first_set[node], first_set[node + 1]):
                 rows[row, variables[at]] = value[node]
-            if is_product[node]:
-                for arc in range(first[node], first[node + 1]):
-                    stack[height] = tails[arc]
-                    height += 1
-                continue
-            left = random.random()
+            if node == 0:
+                break
+            left, chosen = random.random(), -1
             for arc in range(first[node], first[node + 1]):
                 if shares[arc] > 0:
-                    stack[height] = tails[arc]
-                    left -= shares[arc]
+                    left, chosen = left - shares[arc], arc
                     if left < 0:
                         break
-            height += 1
+            node = tails[chosen]
+            steps += 1
     return steps

@@ -1,153 +1,113 @@
-"""Counts, probabilities, samples and the best assignment from a decision-DNNF circuit."""
+"""A decision-DNNF circuit as a graph of sums and products, with weights on its literals."""
 
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from xcd.compiler.budget import Budget
 from xcd.engines.exact.clauses.search import Branch, bits
-
-Reals = NDArray[np.float64]
-Indices = NDArray[np.intp]
+from xcd.engines.shared.sum_product import Lists, Reals, SumProduct, Weights
 
 
-class _Lists:
-    """A list of integers for each branch, end to end."""
+class ByLiteral(NamedTuple):
+    """For each variable, a number for its being true and one for its being false."""
 
-    def __init__(self, lists: Iterable[Sequence[int]]) -> None:
-        lists = list(lists)
-        self._lengths = np.array([len(members) for members in lists], dtype=np.intp)
-        self._starts = np.cumsum(self._lengths) - self._lengths
-        self._members = np.fromiter(itertools.chain.from_iterable(lists), np.intp)
-        self._owners = np.repeat(np.arange(len(lists)), self._lengths)
+    true: Reals
+    false: Reals
 
-    def totals(self, values: Reals) -> Reals:
-        return np.bincount(self._owners, values[self._members], len(self._lengths)).astype(np.float64)
 
-    def shares(self, flows: Reals, count: int) -> Reals:
-        return np.bincount(self._members, flows[self._owners], count).astype(np.float64)
+class _Gate(NamedTuple):
+    """A node of the graph. `true` and `false` are the sets of variables that it settles, as bits."""
 
-    def expand(self, branches: Indices, samples: Indices) -> tuple[Indices, Indices]:
-        """Each member of each of `branches`, beside the sample that took that branch."""
-        lengths = self._lengths[branches]
-        places = np.repeat(self._starts[branches] - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
-        return self._members[places], np.repeat(samples, lengths)
+    is_product: bool
+    inputs: list[int]
+    true: int = 0
+    false: int = 0
 
 
 class Circuit:
-    """`gains[v]` is the log weight of variable v being true; false has weight 1."""
+    """A branch is a product, and a decision the sum of its branches. A free variable is the sum of its two literals."""
 
     def __init__(self, decisions: Sequence[tuple[Branch, ...]], variables: int, budget: Budget) -> None:
         self._variables, self._budget = variables, budget
-        self._decisions = _reachable(decisions)
-        self._branches = [branch for decision in self._decisions for branch in decision]
-        ends = list(itertools.accumulate(map(len, self._decisions), initial=0))
-        self._spans = [range(start, end) for start, end in itertools.pairwise(ends)]
-        self._first = np.array(ends[:-1], dtype=np.intp)
-        self._true = self._unpacked(branch.true for branch in self._branches)
-        self._free = self._unpacked(branch.free for branch in self._branches)
-        self._children = _Lists(branch.children for branch in self._branches)
-
-    def __len__(self) -> int:
-        return len(self._decisions)
-
-    def count(self) -> int:
-        counts: list[int] = []
-        for decision in self._decisions:
-            counts.append(sum([math.prod([counts[c] for c in b.children]) << b.free.bit_count() for b in decision]))
-        return counts[-1] if counts else 0
-
-    def weigh(self, gains: Reals) -> tuple[float, Reals]:
-        """Log Z, and the chance of each branch given its decision."""
-        total, lags = self._upward(gains, np.logaddexp(0, gains), _log_add)
-        return total, np.exp(lags)
-
-    def marginals(self, gains: Reals, chances: Reals) -> tuple[Reals, Reals]:
-        """The probability that each variable is true, and that it is false."""
-        self._budget.check_time()
-        reach, flows = [0.0] * (len(self) - 1) + [1.0], chances.tolist()
-        for decision in reversed(range(len(self))):
-            for branch in self._spans[decision]:
-                flows[branch] *= reach[decision]
-                for child in self._branches[branch].children:
-                    reach[child] += flows[branch]
-        true, false, free = (
-            lists.shares(np.array(flows), self._variables) for lists in (self._true, self._false, self._free)
+        used = _reachable(decisions)
+        self.decisions = len(used)
+        self._gates = gates = _gates(decisions, used, budget)
+        self.graph = SumProduct(
+            _lists(gate.inputs for gate in gates),
+            np.array([gate.is_product for gate in gates]),
+            self._unpacked(gate.true for gate in gates),
+            np.ones(len(gates), dtype=bool),
         )
-        return true + free * _logistic(gains), false + free * _logistic(-gains)
 
-    def draw(self, gains: Reals, chances: Reals, count: int, random: np.random.Generator) -> NDArray[np.bool_]:
-        return self._downward(_logistic(gains), chances, count, random.random)
+    def scores(self, weights: ByLiteral) -> Weights:
+        """The graph's scores under these log weights."""
+        nodes = np.zeros(self.graph.node_count)
+        if weights.true.any():
+            nodes += np.bincount(self.graph.sets.owners(), weights.true[self.graph.sets.members], len(nodes))
+        if weights.false.any():
+            nodes += np.bincount(self._false.owners(), weights.false[self._false.members], len(nodes))
+        return Weights(nodes, np.zeros(self.graph.arc_count))
 
-    def best(self, gains: Reals) -> NDArray[np.bool_]:
-        lags = self._upward(gains, np.maximum(0, gains), max)[1]
-        return self._downward((gains > 0).astype(np.float64), (lags == 0).astype(np.float64), 1, np.zeros)
+    def marginals(self, shares: Reals) -> ByLiteral:
+        masses = self.graph.probabilities(shares).nodes
+        true, false = (
+            np.bincount(settled.members, masses[settled.owners()], self._variables).astype(np.float64)
+            for settled in (self.graph.sets, self._false)
+        )
+        return ByLiteral(true, false)
 
     @cached_property
-    def _false(self) -> _Lists:
-        return self._unpacked(branch.false for branch in self._branches)
+    def _false(self) -> Lists:
+        return self._unpacked(gate.false for gate in self._gates)
 
-    def _unpacked(self, sets: Iterable[int]) -> _Lists:
+    def _unpacked(self, sets: Iterable[int]) -> Lists:
         lists = []
         for members in sets:
             self._budget.check_time()
             lists.append(list(bits(members)))
-        return _Lists(lists)
-
-    def _upward(self, gains: Reals, free_gains: Reals, add: Callable[[float, float], float]) -> tuple[float, Reals]:
-        """The root's value, and how far each branch's lies below its decision's."""
-        self._budget.check_time()
-        lags = (self._true.totals(gains) + self._free.totals(free_gains)).tolist()
-        values: list[float] = []
-        for span in self._spans:
-            for branch in span:
-                lags[branch] += sum([values[child] for child in self._branches[branch].children])
-            values.append(add(lags[span[0]], lags[span[1]]) if len(span) > 1 else lags[span[0]])
-            for branch in span:
-                lags[branch] -= values[-1]
-        return values[-1] if values else -math.inf, np.array(lags)
-
-    def _downward(
-        self, free_chances: Reals, chances: Reals, count: int, uniform: Callable[[int], Reals]
-    ) -> NDArray[np.bool_]:
-        """All the samples walk down together. The result has a row for each variable."""
-        truths = np.zeros((self._variables, count), dtype=bool)
-        decisions, samples = np.full(count, len(self) - 1), np.arange(count)
-        while len(decisions):
-            self._budget.check_time()
-            first = self._first[decisions]
-            branches = first + (uniform(len(first)) >= chances[first])
-            truths[self._true.expand(branches, samples)] = True
-            variables, owners = self._free.expand(branches, samples)
-            truths[variables, owners] = uniform(len(variables)) < free_chances[variables]
-            decisions, samples = self._children.expand(branches, samples)
-        return truths
+        return _lists(lists)
 
 
-def _reachable(decisions: Sequence[tuple[Branch, ...]]) -> list[tuple[Branch, ...]]:
-    """Without the decisions that only failed branches used."""
+def _gates(decisions: Sequence[tuple[Branch, ...]], used: Sequence[int], budget: Budget) -> list[_Gate]:
+    """The gates of the `used` decisions, inputs first."""
+    gates: list[_Gate] = []
+    of_decision: dict[int, int] = {}
+    of_free: dict[int, int] = {}
+
+    def add(gate: _Gate) -> int:
+        gates.append(gate)
+        return len(gates) - 1
+
+    for at in used:
+        budget.check_time()
+        branches = []
+        for branch in decisions[at]:
+            inputs = [of_decision[child] for child in branch.children]
+            for free in bits(branch.free):
+                if free not in of_free:
+                    literals = [add(_Gate(True, [], true=1 << free)), add(_Gate(True, [], false=1 << free))]
+                    of_free[free] = add(_Gate(False, literals))
+                inputs.append(of_free[free])
+            branches.append(add(_Gate(True, inputs, branch.true, branch.false)))
+        of_decision[at] = branches[0] if len(branches) == 1 else add(_Gate(False, branches))
+    return gates or [_Gate(False, [])]
+
+
+def _reachable(decisions: Sequence[tuple[Branch, ...]]) -> list[int]:
+    """The decisions but for those that only failed branches used."""
     used = {len(decisions) - 1}
     for at in reversed(range(len(decisions))):
         if at in used:
             used.update(*[branch.children for branch in decisions[at]])
-    if len(used) >= len(decisions):
-        return list(decisions)
-    place = {old: new for new, old in enumerate(sorted(used))}
-    return [
-        tuple([b._replace(children=tuple([place[child] for child in b.children])) for b in decisions[old]])
-        for old in place
-    ]
+    return sorted(used) if decisions else []
 
 
-def _log_add(a: float, b: float) -> float:
-    return max(a, b) + math.log1p(math.exp(-abs(a - b)))
-
-
-def _logistic(gains: Reals) -> Reals:
-    return np.asarray(np.exp(-np.logaddexp(0, -gains)))
+def _lists(lists: Iterable[Sequence[int]]) -> Lists:
+    lists = list(lists)
+    return Lists.of(list(map(len, lists)), list(itertools.chain.from_iterable(lists)))

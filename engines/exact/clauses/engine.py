@@ -11,17 +11,19 @@ import numpy as np
 from numpy.random import SeedSequence
 
 from xcd.compiler.build import Builder
+from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node, Var, domain_of
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings
-from xcd.engines.exact.clauses.circuit import Circuit, Reals
+from xcd.engines.exact.clauses.circuit import ByLiteral, Circuit
 from xcd.engines.exact.clauses.reduction import Reduction
 from xcd.engines.exact.clauses.search import Search
 from xcd.engines.exact.common import NO_SOLUTION, batch_sizes, require_projected
 from xcd.engines.exact.effort import USUAL, Effort
 from xcd.engines.exact.elimination.engine import EliminationEngine, Layout
 from xcd.engines.exact.elimination.orders import Order, OrderSearch
+from xcd.engines.shared.sum_product import Reals, Weighed, Weights
 
 # Below this cost a tree decomposition is a better guide to the search than counts of occurrences.
 _NARROW_CELLS = 3e7
@@ -96,46 +98,56 @@ class CircuitEngine(Engine):
         self._circuit = Circuit(search.decisions, reduction.size, settings.budget)
         self._weighted = self._rank[abs(reduction.weight_literals) - 1]
         self._positive = reduction.weight_literals > 0
-        method = f"a decision-DNNF circuit of {len(self._circuit):,} decisions"
-        self.report = Report("exact", "exact", method, {"method": "circuit", "decisions": len(self._circuit)})
+        decisions = self._circuit.decisions
+        method = f"a decision-DNNF circuit of {decisions:,} decisions"
+        self.report = Report("exact", "exact", method, {"method": "circuit", "decisions": decisions})
 
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
-        gains, random = self._live_gains(theta)[0], np.random.default_rng(seed)
-        chances = self._circuit.weigh(gains)[1]
+        shares, random = self._weigh(theta).shares, np.random.default_rng(seed)
         for size in batch_sizes(count, self.model):
-            yield Draws(self._circuit.draw(gains, chances, size, random)[self._rank].T.astype(np.int8), self.report)
+            yield Draws(self._draw(shares, size, random), self.report)
 
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
-        if not self._circuit or self.model.unweighted(theta):
-            count = self._circuit.count()
+        if not self._circuit.decisions or self.model.unweighted(theta):
+            count = self._circuit.graph.count(self._scores(theta), self.settings.budget)
             return Count(math.log(count) if count else -math.inf, count, None, self.report)
-        gains, base = self._live_gains(theta)
-        return Count(base + self._circuit.weigh(gains)[0], None, None, self.report)
+        return Count(self._weigh(theta).total, None, None, self.report)
 
     def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
-        gains = self._live_gains(theta)[0]
-        true, false = self._circuit.marginals(gains, self._circuit.weigh(gains)[1])
+        true, false = self._circuit.marginals(self._weigh(theta).shares)
         places = [self._rank[node.index] for node in nodes if isinstance(node, Var)]
         return Marginals([{0: float(false[at]), 1: float(true[at])} for at in places], self.report)
 
     def best(self, theta: Theta, seed: SeedSequence) -> Best:
-        return Best(self._circuit.best(self._live_gains(theta)[0])[self._rank, 0].astype(np.int8), True, self.report)
+        shares = self._weigh(theta, maximise=True).shares
+        return Best(self._draw(shares, 1, np.random.default_rng(seed))[0], True, self.report)
 
     def moments(self, theta: Theta) -> Moments:
-        gains, base = self._live_gains(theta)
-        log_z, chances = self._circuit.weigh(gains)
-        true, false = self._circuit.marginals(gains, chances)
+        log_z, shares = self._weigh(theta)
+        true, false = self._circuit.marginals(shares)
         expected = self._reduction.amounts * np.where(self._positive, true[self._weighted], false[self._weighted])
         features = np.bincount(self._reduction.slots + 1, expected, len(theta) + 1)[1:].astype(np.float64)
-        return Moments(base + log_z, features, self.report)
+        return Moments(log_z, features, self.report)
 
-    def _live_gains(self, theta: Theta) -> tuple[Reals, float]:
-        """What each variable adds to the score by being true, and the score when all are false."""
-        if not self._circuit:
-            raise NoSolution(NO_SOLUTION)
+    def _scores(self, theta: Theta) -> Weights:
         weights = self._reduction.amounts * np.append(theta, 1.0)[self._reduction.slots]
-        gains = np.bincount(self._weighted, np.where(self._positive, weights, -weights), self._reduction.size)
-        return gains.astype(np.float64), float(weights[~self._positive].sum())
+        true, false = (
+            np.bincount(self._weighted[which], weights[which], self._reduction.size).astype(np.float64)
+            for which in (self._positive, ~self._positive)
+        )
+        return self._circuit.scores(ByLiteral(true, false))
+
+    def _weigh(self, theta: Theta, maximise: bool = False) -> Weighed:
+        self.settings.budget.check_time()
+        if not self._circuit.decisions:
+            raise NoSolution(NO_SOLUTION)
+        return self._circuit.graph.weigh(self._scores(theta), maximise)
+
+    def _draw(self, shares: Reals, count: int, random: np.random.Generator) -> Assignments:
+        self.settings.budget.check_time()
+        rows = np.zeros((count, self._reduction.size), dtype=np.int8)
+        self._circuit.graph.draw(shares, rows, random)
+        return rows[:, self._rank]
 
 
 def _has_few_values(node: Node) -> bool:
