@@ -32,7 +32,7 @@ from xcd.engines.shared.sum_product import Lists, SumProduct, seconds_to_pass
 
 _FEW_PAIRS = 1 << 14
 _SECONDS_A_LAYOUT = 5e-3
-_SECONDS_AN_ARC_LAID_OUT = 5e-7
+_SECONDS_AN_ARC_LAID_OUT = 1e-6
 _SECONDS_A_TERM = 2e-5
 
 
