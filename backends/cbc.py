@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from xcd.backends.solver import Outcome, Problem
+from xcd.backends.solver import MilpProblem, Outcome
 from xcd.compiler.milp.linear import Row
 from xcd.compiler.milp.text import lp_declarations, lp_sum, sides
 from xcd.dsl.errors import Unsupported
@@ -48,7 +48,7 @@ class Cbc:
     def __init__(self) -> None:
         self._written: list[tuple[Row, str]] = []
 
-    def __call__(self, problem: Problem) -> Outcome:
+    def __call__(self, problem: MilpProblem) -> Outcome:
         deadline = time.monotonic() + problem.seconds
         with tempfile.TemporaryDirectory(prefix="xcd-") as name:
             Path(name, "problem.lp").write_text(self._text(problem), encoding="ascii")
@@ -65,7 +65,7 @@ class Cbc:
             return Outcome("stopped", sorted(points, key=lambda point: float(objective @ point))[-1:])
         return second
 
-    def _text(self, problem: Problem) -> str:
+    def _text(self, problem: MilpProblem) -> str:
         columns, rows = problem.program.columns, problem.program.rows
         names = [f"x{at}" for at in range(len(columns))]
         kept = next((at for at, (row, _) in enumerate(self._written) if at == len(rows) or row is not rows[at]), None)
@@ -95,7 +95,7 @@ def _attempt(folder: Path, columns: int, deadline: float, options: str, at_most:
             outcome = _read((folder / "point").read_text(encoding="ascii"), columns)
             return outcome if time.monotonic() - start < 0.95 * seconds else Outcome("stopped", outcome.points)
         # When the bounds alone refute a problem, CBC crashes on writing the solution, and its log is lost.
-        if status == -signal.SIGSEGV and "Problem is infeasible - tighten" in run(command).stdout:
+        if status == -signal.SIGSEGV and "MilpProblem is infeasible - tighten" in run(command).stdout:
             return Outcome("exhausted")
     except subprocess.TimeoutExpired:
         return Outcome("stopped")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -17,11 +18,13 @@ from xcd.compiler.evaluate import Assignments, evaluate
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node
 from xcd.compiler.passes.rounding import Addend, addends, rounded_up
-from xcd.dsl.errors import XcdError
+from xcd.dsl.errors import Unsupported, XcdError
 
 # Scores closer than this count as equal.
 _TOLERANCE = 1e-9
 _COARSE_STEPS = 400
+# Doubles up to this size are closer together than the tolerance.
+_LARGEST_SUMMED = 2.0**20
 
 
 class CmsOracle:
@@ -37,7 +40,7 @@ class CmsOracle:
             return self._ask(session, self._cnf)
 
     def optimise(self, theta: Theta, budget: Budget) -> Answer:
-        parts = addends(self._model, theta)[0]
+        parts = _exact_addends(self._model, theta)
         if not parts:
             return self.solve(budget)
         cnf, objective = lower(self._model), _Objective(parts)
@@ -94,12 +97,28 @@ class CmsOracle:
         return rows
 
 
+def _exact_addends(model: GroundModel, theta: Theta) -> list[Addend]:
+    """The score less a constant. Only small terms are added up as doubles; a large one stays a product."""
+    small, large = [], []
+    for term in model.terms:
+        weights, value = term.weights(theta), term.value
+        if value.real or not weights.any():
+            small.append(term)
+        elif not np.isfinite(weights).all():
+            raise Unsupported(f"a weight of the factor {term.origin} is too large for a double")
+        elif max(-value.lo, value.hi) <= _LARGEST_SUMMED / max(float(abs(weights).max()), 1.0):
+            small.append(term)
+        else:
+            large.append(Addend(term.keys, np.asarray(weights), value))
+    return addends(replace(model, terms=tuple(small)), theta)[0] + large
+
+
 class _Objective:
     """The score in fine units, which decide, and in coarse ones, on which the solver can propagate bounds."""
 
     def __init__(self, parts: Sequence[Addend]) -> None:
         builder = Builder()
-        whole = all(part.value is None and (part.table == np.round(part.table)).all() for part in parts)
+        whole = all((part.table == np.round(part.table)).all() for part in parts)
         unit = 1.0 if whole else 2.0 ** math.floor(math.log2(_TOLERANCE / len(parts)))
         self.fine = builder.total(rounded_up(builder, part, unit) for part in parts)
         self._ratio = 1 << (int(self.fine.width) // _COARSE_STEPS).bit_length()

@@ -32,7 +32,7 @@ _OPTIONS = {
 }
 
 # Whether there is a model (None if unknown), and its truths by variable number.
-Outcome = tuple[bool | None, Any]
+SatResult = tuple[bool | None, Any]
 
 
 class Session:
@@ -59,7 +59,7 @@ class Session:
             self.solver.add_xor_clause(variables, odd)
         self._literals_loaded, self._xors_loaded = len(formula.literals), len(formula.xors)
 
-    def solve(self, assumptions: Sequence[int] = (), conflicts: int | None = None) -> Outcome:
+    def solve(self, assumptions: Sequence[int] = (), conflicts: int | None = None) -> SatResult:
         """Unknown once the budget's time is spent, or after `conflicts`."""
         while (left := self._budget.seconds_left) > 0:
             limits: dict[str, float] = {} if conflicts is None else {"confl_limit": conflicts}

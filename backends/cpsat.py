@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from ortools.sat.python import cp_model
 
-from xcd.backends.solver import Outcome, Problem
+from xcd.backends.solver import MilpProblem, Outcome
 
 
 class _Collector(cp_model.CpSolverSolutionCallback):  # type: ignore[misc]
@@ -21,7 +21,7 @@ class _Collector(cp_model.CpSolverSolutionCallback):  # type: ignore[misc]
             self.stop_search()
 
 
-def solve(problem: Problem) -> Outcome:
+def solve(problem: MilpProblem) -> Outcome:
     model = cp_model.CpModel()
     # Integer flows exist wherever real ones do, so every column can be an integer.
     columns = [model.new_int_var(column.lo, column.hi, "") for column in problem.program.columns]

@@ -5,8 +5,7 @@ from __future__ import annotations
 import highspy
 import numpy as np
 
-from xcd.backends.solver import Outcome, Problem
-from xcd.compiler.milp.matrix import as_matrix
+from xcd.backends.solver import MilpProblem, Outcome
 
 _IDLE_ON_PARITIES = (
     "mip_allow_cut_separation_at_nodes",
@@ -20,8 +19,8 @@ _IDLE_ON_PARITIES = (
 _HASHED = {"presolve": "off", "mip_pscost_minreliable": 0, **dict.fromkeys(_IDLE_ON_PARITIES, False)}
 
 
-def solve(problem: Problem) -> Outcome:
-    arrays = as_matrix(problem.program)
+def solve(problem: MilpProblem) -> Outcome:
+    arrays = problem.matrix
     highs = highspy.Highs()
     options = {"output_flag": False, "threads": 1, "mip_rel_gap": 0.0, "time_limit": problem.seconds}
     for option, value in (options | (_HASHED if problem.hashed else {})).items():

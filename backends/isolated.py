@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import math
 import os
-import pickle
 import queue
-import select
 import shutil
 import signal
 import subprocess
@@ -16,45 +13,58 @@ import sys
 import tempfile
 import threading
 import weakref
+from multiprocessing.connection import Connection, Pipe
+from typing import NamedTuple
 
-from xcd.backends.solver import Outcome, Problem
+from xcd.backends.solver import MilpProblem, Outcome
 from xcd.dsl.errors import Unsupported
 
 # How long after its own time limit a solver is killed.
 _GRACE_SECONDS = 0.7
+# The system cannot time a longer wait, in seconds.
+_LONGEST_WAIT = 2e6
+
+
+class _Request(NamedTuple):
+    module: str
+    problem: MilpProblem
+    arguments: tuple[str, ...]
 
 
 class _Worker:
+    """A new interpreter that serves requests. `multiprocessing.Process` would import the user's script again."""
+
     def __init__(self) -> None:
         # Solvers that are killed leave files, so they get a folder that goes with them.
         folder = tempfile.mkdtemp(prefix="xcd-")
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, folder],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        self.stop = weakref.finalize(self, _stop, self._process, folder, os.getpid())
+        self._connection, theirs = Pipe()
+        with theirs:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, folder, str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self.stop = weakref.finalize(self, _stop, process, self._connection, folder, os.getpid())
 
-    def ask(self, request: object, seconds: float) -> Outcome | str | None:
+    def ask(self, request: _Request) -> Outcome | str | None:
         """The outcome, the text of the solver's error, or None after a time-out."""
-        requests, replies = self._process.stdin, self._process.stdout
-        assert requests and replies
+        seconds = request.problem.seconds + _GRACE_SECONDS
         try:
-            pickle.dump(request, requests)
-            requests.flush()
-            if not select.select([replies], [], [], None if math.isinf(seconds) else seconds + _GRACE_SECONDS)[0]:
+            self._connection.send(request)
+            if not self._connection.poll(seconds if seconds < _LONGEST_WAIT else None):
                 return None
-            reply: Outcome | str = pickle.load(replies)
-        except (EOFError, BrokenPipeError):
+            reply: Outcome | str = self._connection.recv()
+        except (EOFError, OSError):
             return "its process ended"
         return reply
 
 
-def _stop(process: subprocess.Popen[bytes], folder: str, owner: int) -> None:
+def _stop(process: subprocess.Popen[bytes], connection: Connection, folder: str, owner: int) -> None:
     if os.getpid() == owner:
-        with contextlib.suppress(BrokenPipeError, ProcessLookupError), process:
+        with contextlib.suppress(ProcessLookupError), connection, process:
             os.killpg(process.pid, signal.SIGKILL)
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -64,17 +74,17 @@ _idle: dict[tuple[int, str], list[_Worker]] = {}
 
 
 class Isolated:
-    """Calls `solve(problem, *arguments)` of a module."""
+    """A solver that calls `solve(problem, *arguments)` of a module, in another process."""
 
     def __init__(self, module: str, *arguments: str) -> None:
         self._module, self._arguments = module, arguments
 
-    def __call__(self, problem: Problem) -> Outcome:
+    def __call__(self, problem: MilpProblem) -> Outcome:
         idle = _idle.setdefault((os.getpid(), self._module), [])
         worker = idle.pop() if idle else _Worker()
         reply = None
         try:
-            reply = worker.ask((self._module, problem, self._arguments), problem.seconds)
+            reply = worker.ask(_Request(self._module, problem, self._arguments))
         finally:
             if isinstance(reply, Outcome):
                 idle.append(worker)
@@ -85,34 +95,31 @@ class Isolated:
         return reply or Outcome("stopped")
 
 
-def _serve(folder: str) -> None:
+def _serve(folder: str, connection: Connection) -> None:
     # A relative path, because a space in it would break the solvers that PuLP runs as commands.
     os.chdir(folder)
     os.environ["TMPDIR"] = os.environ["TMP"] = "."
-    # Solvers print, so the replies get a descriptor of their own.
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    requests: queue.SimpleQueue[tuple[str, Problem, tuple[str, ...]]] = queue.SimpleQueue()
+    os.set_inheritable(connection.fileno(), False)
+    requests: queue.SimpleQueue[_Request] = queue.SimpleQueue()
 
     def listen() -> None:
+        """Runs beside the solver, to end it if the parent goes."""
         try:
             while True:
-                requests.put(pickle.load(sys.stdin.buffer))
+                requests.put(connection.recv())
         finally:
-            # The parent has gone.
             shutil.rmtree(folder, ignore_errors=True)
             os.killpg(os.getpid(), signal.SIGKILL)
 
     threading.Thread(target=listen, daemon=True).start()
     while True:
-        module, problem, arguments = requests.get()
+        request = requests.get()
         try:
-            reply = importlib.import_module(module).solve(problem, *arguments)
+            reply = importlib.import_module(request.module).solve(request.problem, *request.arguments)
         except Exception as error:
             reply = str(error) or repr(error)
-        pickle.dump(reply, replies)
-        replies.flush()
+        connection.send(reply)
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1])
+    _serve(sys.argv[1], Connection(int(sys.argv[2])))

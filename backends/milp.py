@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple, SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
 
+from xcd.backends.affine_hull import AffineHull
+from xcd.backends.bit_scaling import Costs, Phase, is_resolvable, value_at
 from xcd.backends.protocol import Answer, Cell, Parities
-from xcd.backends.relatives import Relatives
-from xcd.backends.solver import Outcome, Problem, Solver
+from xcd.backends.solver import MilpProblem, Outcome, Solver
 from xcd.compiler.budget import Budget
 from xcd.compiler.domain import Domain
 from xcd.compiler.evaluate import Assignments, Evaluator
@@ -20,17 +22,24 @@ from xcd.compiler.milp import gates
 from xcd.compiler.milp.linear import total
 from xcd.compiler.milp.lower import Milp, lower
 from xcd.compiler.milp.parity import Equations, add_parities
-from xcd.compiler.milp.program import UNIT, WIDEST_TRUSTED, Program
+from xcd.compiler.milp.program import LARGEST_COST, UNIT, WIDEST_TRUSTED, Program
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node
 from xcd.dsl.errors import OutOfBudget, Unsupported
 
-# Solvers' tolerances are absolute, so the objective's largest coefficient is brought between these powers of two.
-_OBJECTIVE_EXPONENTS = (10, 26)
+# Solvers' tolerances are absolute, so the objective's largest coefficient is brought up to this power of two.
+_LEAST_EXPONENT = 10
+
+
+class _Found(NamedTuple):
+    """An answer, and the value of every column at its row."""
+
+    answer: Answer
+    point: Sequence[int] = ()
 
 
 class MilpOracle:
-    """The model is lowered for each kind of question when that is first asked."""
+    """An `Oracle` made of a MILP solver. The model is lowered for each kind of question when that is first asked."""
 
     def __init__(self, solver: Solver, model: GroundModel, bits: Sequence[Node] = ()) -> None:
         self.calls = 0
@@ -50,16 +59,18 @@ class MilpOracle:
             milp = self._lower("cells", budget)
             program = milp.program.copy()
             add_parities(program, milp.bits, parities.matrix, parities.odd)
-            status, relatives = "solved", Relatives(self._model)
+            status, hull = "solved", AffineHull(self._model)
             while status == "solved" and len(found) <= limit:
-                outcome = self._call(Problem(program, None, 0, limit + 1 - len(found), len(parities.odd) > 0), budget)
+                outcome = self._call(
+                    MilpProblem(program, None, 0, limit + 1 - len(found), len(parities.odd) > 0), budget
+                )
                 status = outcome.status
                 for point, row in _decoded(milp, outcome):
                     members = self._in_cell(row[None, :], parities)
                     if not members:
                         _exclude(program, milp, point)
                     elif len(outcome.points) == 1:
-                        members |= self._in_cell(relatives.of(row), parities)
+                        members |= self._in_cell(hull.extend(row), parities)
                     for bits in itertools.islice((bits for bits in members if bits not in found), limit + 1):
                         found[bits] = members[bits]
                         program.at_least(total(1 - b if on else b for b, on in zip(milp.bits, bits, strict=True)), 1)
@@ -83,23 +94,58 @@ class MilpOracle:
         try:
             milp = self._lower("solve" if theta is None else "optimise", budget)
             program = milp.program.copy()
-            objective = None if theta is None else _scaled(milp.objective(theta))
-            equations = Equations(program) if milp.networks else None
-            while True:
-                padded = None if objective is None else np.pad(objective, (0, len(program.columns) - len(objective)))
-                outcome = self._call(Problem(program, padded, 0), budget)
-                if not outcome.points:
-                    return Answer("no" if outcome.status == "exhausted" else "unknown")
-                *_, (point, row) = _decoded(milp, outcome)
-                if self._model.valid(row[None, :])[0]:
-                    return Answer("unknown" if outcome.status == "stopped" and theta is not None else "yes", row)
-                cut = [network.add_cuts(program, point, equations) for network in milp.networks if equations]
-                if not any(cut):
-                    if outcome.status == "stopped":
-                        return Answer("unknown")
-                    _exclude(program, milp, point)
+            if theta is None:
+                return self._search(milp, program, {}, budget).answer
+            objective = milp.objective(theta)
+            objective[UNIT] = 0
+            if abs(objective).max() <= LARGEST_COST:
+                return self._search(milp, program, dict(enumerate(objective.tolist())), budget).answer
+            costs = milp.exact_objective(theta)
+            costs.pop(UNIT, None)
+            return self._search_in_phases(milp, program, costs, budget)
         except OutOfBudget:
             return Answer("unknown")
+
+    def _search(self, milp: Milp, program: Program, costs: Mapping[int, SupportsFloat], budget: Budget) -> _Found:
+        """The best point that is a solution, or with no `costs` any. Rows that cut off false points join `program`."""
+        equations = Equations(program) if milp.networks else None
+        while True:
+            objective = _scaled(costs, len(program.columns)) if costs else None
+            outcome = self._call(MilpProblem(program, objective, 0), budget)
+            if not outcome.points:
+                return _Found(Answer("no" if outcome.status == "exhausted" else "unknown"))
+            *_, (point, row) = _decoded(milp, outcome)
+            if self._model.valid(row[None, :])[0]:
+                return _Found(Answer("unknown" if outcome.status == "stopped" and costs else "yes", row), point)
+            cut = [network.add_cuts(program, point, equations) for network in milp.networks if equations]
+            if not any(cut):
+                if outcome.status == "stopped":
+                    return _Found(Answer("unknown"))
+                _exclude(program, milp, point)
+
+    def _search_in_phases(self, milp: Milp, program: Program, costs: Costs, budget: Budget) -> Answer:
+        """The best solution under costs that are too large for one search."""
+        seen: list[_Found] = []
+        left, proven = costs, True
+        while left:
+            phase = None if is_resolvable(left) else Phase(left)
+            try:
+                found = self._search(milp, program, left if phase is None else phase.leading, budget)
+            except (OutOfBudget, Unsupported):
+                if not seen:
+                    raise
+                found = _Found(Answer("unknown"))
+            if found.answer.row is None:
+                if not seen:
+                    return found.answer
+                proven = False
+                break
+            seen.append(found)
+            # The next phase rests on the helper columns too, which the evaluator does not see.
+            proven = proven and found.answer.verdict == "yes" and program.holds_at(found.point)
+            left = {} if phase is None else phase.narrow(program, found.point)
+        best = max(seen, key=lambda found: value_at(costs, found.point))
+        return Answer("yes" if proven else "unknown", best.answer.row)
 
     def _lower(self, purpose: str, budget: Budget) -> Milp:
         if purpose not in self._lowered:
@@ -108,7 +154,7 @@ class MilpOracle:
             self._lowered[purpose] = lower(model, bits, budget, flows=purpose != "optimise")
         return self._lowered[purpose]
 
-    def _call(self, problem: Problem, budget: Budget) -> Outcome:
+    def _call(self, problem: MilpProblem, budget: Budget) -> Outcome:
         budget.check_time()
         self.calls += 1
         seconds = max(budget.seconds_left, 1e-3)
@@ -126,10 +172,11 @@ class MilpOracle:
         return outcome if problem.objective is None else replace(outcome, status="stopped")
 
 
-def _scaled(objective: NDArray[np.float64]) -> NDArray[np.float64]:
-    objective[UNIT] = 0
+def _scaled(costs: Mapping[int, SupportsFloat], columns: int) -> NDArray[np.float64]:
+    objective = np.zeros(columns)
+    objective[list(costs)] = [float(cost) for cost in costs.values()]
     exponent = math.frexp(np.abs(objective).max())[1]
-    return np.ldexp(objective, int(np.clip(exponent, *_OBJECTIVE_EXPONENTS)) - exponent)
+    return np.ldexp(objective, max(_LEAST_EXPONENT - exponent, 0))
 
 
 def _decoded(milp: Milp, outcome: Outcome) -> Iterator[tuple[list[int], Assignments]]:

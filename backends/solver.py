@@ -9,11 +9,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from xcd.compiler.milp.matrix import Matrix, as_matrix
 from xcd.compiler.milp.program import Program
 
 
 @dataclass(frozen=True)
-class Problem:
+class MilpProblem:
     """Maximise `objective` over `program`, or with None find any point, within `seconds` (perhaps infinite).
 
     `wanted` is how many points the caller could use; one is always enough. `hashed` says that the rows hold random
@@ -25,6 +26,11 @@ class Problem:
     seconds: float
     wanted: int = 1
     hashed: bool = False
+
+    @property
+    def matrix(self) -> Matrix:
+        """The rows and columns as arrays."""
+        return as_matrix(self.program)
 
 
 @dataclass(frozen=True)
@@ -39,4 +45,6 @@ class Outcome:
     exact: bool = False
 
 
-Solver = Callable[[Problem], Outcome]
+Solver = Callable[[MilpProblem], Outcome]
+# The name by which the first plug-ins know it.
+Problem = MilpProblem

@@ -9,7 +9,7 @@ import cvxpy
 import numpy as np
 from cvxpy.reductions.solvers.defines import INSTALLED_MI_SOLVERS
 
-from xcd.backends.solver import Outcome, Problem
+from xcd.backends.solver import MilpProblem, Outcome
 from xcd.compiler.milp.libraries import cvxpy_problem
 
 # CVXPY has no common option for the gap, and most solvers call a point optimal while some gap is left.
@@ -29,7 +29,7 @@ def solvers() -> list[str]:
     return sorted(INSTALLED_MI_SOLVERS)
 
 
-def solve(problem: Problem, solver: str) -> Outcome:
+def solve(problem: MilpProblem, solver: str) -> Outcome:
     objective = np.zeros(len(problem.program.columns)) if problem.objective is None else problem.objective
     posed, columns = cvxpy_problem(problem.program, objective)
     limit = {_TIME_LIMIT[solver]: problem.seconds} if solver in _TIME_LIMIT and math.isfinite(problem.seconds) else {}

@@ -9,7 +9,7 @@ import warnings
 import numpy as np
 import pulp
 
-from xcd.backends.solver import Outcome, Problem
+from xcd.backends.solver import MilpProblem, Outcome
 from xcd.compiler.milp.libraries import pulp_problem
 
 
@@ -18,7 +18,7 @@ def solvers() -> list[str]:
         return sorted(pulp.listSolvers(onlyAvailable=True))
 
 
-def solve(problem: Problem, solver: str) -> Outcome:
+def solve(problem: MilpProblem, solver: str) -> Outcome:
     objective = np.zeros(len(problem.program.columns)) if problem.objective is None else problem.objective
     posed, columns = pulp_problem(problem.program, objective)
     kind = getattr(pulp, solver)

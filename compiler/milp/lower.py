@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +19,7 @@ from xcd.compiler.milp import gates, tables
 from xcd.compiler.milp.connectivity import Network
 from xcd.compiler.milp.encoder import Encoder
 from xcd.compiler.milp.linear import Linear, total
-from xcd.compiler.milp.program import UNIT, Program
+from xcd.compiler.milp.program import LARGEST_COST, UNIT, WIDEST, Program
 from xcd.compiler.milp.survey import Survey, demands
 from xcd.compiler.model import GroundModel, Origin, Term, Theta
 from xcd.compiler.nodes import Node, walk
@@ -27,12 +29,19 @@ from xcd.dsl.errors import Unsupported
 _FIXED = -1
 
 
+class _Entry(NamedTuple):
+    column: int
+    slot: int
+    coefficient: float
+    scale: int
+
+
 @dataclass(frozen=True)
 class Milp:
     """`variables` and `bits` are the values of the model's variables and of the truth values asked for.
 
     `indicators` has the one-hot variables, by index. `networks` must be connected, which the rows do not yet require.
-    The objective adds, for each entry, `amounts * theta[slots]` to the coefficient of the column in `scored`.
+    The objective adds, for each entry, `coefficients * theta[slots] * scales` to the cost of the column in `scored`.
     """
 
     model: GroundModel
@@ -43,14 +52,31 @@ class Milp:
     networks: Sequence[Network]
     scored: NDArray[np.intp]
     slots: NDArray[np.intp]
-    amounts: NDArray[np.float64]
+    coefficients: NDArray[np.float64]
+    scales: Sequence[int]
 
     def objective(self, theta: Theta) -> NDArray[np.float64]:
-        """The score's coefficient on each column."""
-        weights = self.amounts * np.append(theta, 1.0)[self.slots]
-        if not np.isfinite(weights).all():
+        """The score's coefficient on each column, as a double."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            amounts = self._weights(theta) * np.array([to_float(scale) for scale in self.scales])
+        if not np.isfinite(amounts).all():
             raise Unsupported("a weight of this model is too large for the objective of a MILP")
-        return np.bincount(self.scored, weights, len(self.program.columns)).astype(np.float64, copy=False)
+        costs = np.bincount(self.scored, amounts, len(self.program.columns)).astype(np.float64, copy=False)
+        if abs(amounts).max(initial=0) > LARGEST_COST:
+            # Large amounts may cancel, and must then leave the small ones whole.
+            for column, cost in self.exact_objective(theta).items():
+                costs[column] = to_float(cost)
+        return costs
+
+    def exact_objective(self, theta: Theta) -> dict[int, Fraction]:
+        """The score's coefficient on each column that it reads, with nothing lost in adding it up."""
+        costs: dict[int, Fraction] = {}
+        for column, weight, scale in zip(self.scored.tolist(), self._weights(theta).tolist(), self.scales, strict=True):
+            costs[column] = costs.get(column, 0) + Fraction(weight) * scale
+        return costs
+
+    def _weights(self, theta: Theta) -> NDArray[np.float64]:
+        return np.asarray(self.coefficients * np.append(theta, 1.0)[self.slots])
 
     def decode(self, point: Sequence[int]) -> Assignments:
         return np.array([value.at(point) for value in self.variables], dtype=self.model.dtype)
@@ -73,17 +99,18 @@ def lower(model: GroundModel, bits: Sequence[Node] = (), budget: Budget | None =
                     networks.pop().add_flow(program)
             else:
                 _require(encoder, node, holds)
-    entries: list[tuple[int, int, float]] = []
+    entries: list[_Entry] = []
     for term in model.terms:
         budget.check_time()
         program.label = _label(term.origin, "factor")
         entries += _entries(encoder, term)
     program.label = "_hashed"
     variables, truths = [encoder.value(v) for v in model.variables], [encoder.value(bit) for bit in bits]
-    table = np.array(entries, dtype=np.float64).reshape(-1, 3)
-    scored, slots = table[:, 0].astype(np.intp), table[:, 1].astype(np.intp)
+    scored = np.array([entry.column for entry in entries], dtype=np.intp)
+    slots = np.array([entry.slot for entry in entries], dtype=np.intp)
+    coefficients, scales = np.array([entry.coefficient for entry in entries]), [entry.scale for entry in entries]
     indicators = {v.index: encoder.choices[v] for v in model.variables if v in encoder.choices}
-    return Milp(model, program, variables, truths, indicators, networks, scored, slots, table[:, 2])
+    return Milp(model, program, variables, truths, indicators, networks, scored, slots, coefficients, scales)
 
 
 def check_terms(model: GroundModel) -> None:
@@ -128,9 +155,9 @@ def _require(encoder: Encoder, node: Node, holds: bool) -> None:
             program.equal(encoder.value(node), int(holds))
 
 
-def _entries(encoder: Encoder, term: Term) -> list[tuple[int, int, float]]:
-    """A term's part of the objective: a column, a slot and an amount."""
-    value = encoder.value(term.value)
+def _entries(encoder: Encoder, term: Term) -> list[_Entry]:
+    """A term's part of the objective."""
+    value = _without_cancelling(encoder.program, encoder.value(term.value))
     entries = []
     for cell, indicator in encoder.joint(term.keys).items():
         coefficient = float(term.coefficient[cell])
@@ -139,5 +166,14 @@ def _entries(encoder: Encoder, term: Term) -> list[tuple[int, int, float]]:
             amount = gates.gated(encoder.program, indicator, value)
             for column, scale in (*amount.terms.items(), (UNIT, amount.constant)):
                 if scale:
-                    entries.append((column, slot, coefficient * to_float(scale)))
+                    entries.append(_Entry(column, slot, coefficient, scale))
     return entries
+
+
+def _without_cancelling(program: Program, value: Linear) -> Linear:
+    """A small difference of large parts, as a remainder is, gets columns of its own: rows are exact, and costs not."""
+    if max(map(abs, value.terms.values()), default=0) <= max(value.hi - value.lo, WIDEST):
+        return value
+    named = program.integer("_value", value.lo, value.hi)
+    program.equal(named, program.expression(value.terms, value.constant))
+    return named

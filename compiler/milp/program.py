@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from xcd.compiler.milp.linear import ONE, Column, Linear, Row, combine, number
@@ -13,6 +14,8 @@ WIDEST = 1 << 16
 _RADIX = 16
 # Beyond this, the rows with carries are still exact, but solvers in floating point were seen to give false proofs.
 WIDEST_TRUSTED = 1 << 25
+# Beside a larger coefficient in the objective, solvers in floating point overlook small ones.
+LARGEST_COST = 1 << 22
 # The first column is fixed at 1. It carries the objective's constant, which some readers of files would drop.
 UNIT = 0
 
@@ -57,6 +60,14 @@ class Program:
         self.rows.append(
             Row(self.label, value.terms, None if lo is None else lo - shift, None if hi is None else hi - shift)
         )
+
+    def holds_at(self, point: Sequence[int]) -> bool:
+        """Whether a point satisfies every row, in exact arithmetic."""
+        for row in self.rows:
+            value = sum(scale * point[column] for column, scale in row.terms.items())
+            if (row.lo is not None and value < row.lo) or (row.hi is not None and value > row.hi):
+                return False
+        return True
 
     def contradiction(self) -> None:
         self.rows.append(Row(self.label, {UNIT: 1}, None, 0))

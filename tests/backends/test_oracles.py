@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -147,3 +148,43 @@ def test_a_logdet_is_refused_with_the_reason(backend):
     model = ground("data L[1..2, 1..2]: real = [[2, 1], [1, 2]]\nvar s[1..2]: bool\nfactor logdet(L, s)")
     with pytest.raises(Unsupported, match="logdet"):
         open_oracle(backend, model, purpose="optimise").optimise(model.start, Budget())
+
+
+WIDE_SCORES = [
+    ("var b: bool\nvar c: 0..1\nfactor (if b then 2**55 + c else 1) % 5", [1, 1]),
+    ("var b: bool\nvar c: 0..3\nconstraint b\nfactor if b then 2**55 + c else 1", [1, 3]),
+    ("var y[1..2]: 0..5\nconstraint sum(y) <= 8\nfactor 0.3 * y[1] + 0.2 * y[2]\nfactor -1e20 * (5 - y[2])", [3, 5]),
+    ("var a: bool\nvar b: bool\nconstraint a != b\nfactor 1e20 * a\nfactor 1e20 * b\nfactor 0.5 * a", [1, 0]),
+    ("var a: bool\nvar b: bool\nconstraint a != b\nfactor 1e20 * a\nfactor 1e20 * b\nfactor 0.5 * b", [0, 1]),
+    ("var x: 0..2\ndata w[0..2]: real = [-1e40, 0.25, 0.5]\nfactor w[x]", [2]),
+    ("var x: 0..2\ndata w[0..2]: real = [-1e40, 0.5, 0.25]\nfactor w[x]", [1]),
+]
+
+
+@pytest.mark.parametrize(("text", "best"), WIDE_SCORES)
+def test_large_numbers_do_not_hide_small_ones_in_the_score(backend, text, best):
+    model = ground(text)
+    answer = open_oracle(backend, model, purpose="optimise").optimise(model.start, Budget())
+    # Rows of 55 bits are beyond the proofs of a solver in floating point.
+    if backend in ("cms", "cpsat") or "%" not in text:
+        assert (answer.verdict, answer.row.tolist()) == ("yes", best)
+    else:
+        assert answer.verdict == "unknown"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_best_under_weights_of_every_size(backend, seed):
+    random = np.random.default_rng(seed)
+    model = ground(
+        "var x[1..5]: 0..2\nconstraint sum(x) == 4\nconstraint x[1] != x[2]\n"
+        "param w[1..2, 1..5]\nfactor w[k, i] * x[i] for k in 1..2, i in 1..5"
+    )
+    large = random.choice([-1, 0, 1, 1], 5) * 10.0 ** random.choice(random.integers(5, 25, 2), 5)
+    theta = np.concatenate([large, random.normal(size=5).round(2)])
+
+    def score(row):
+        return sum(Fraction(weight) * value for weight, value in zip(theta, 2 * row.tolist(), strict=True))
+
+    answer = open_oracle(backend, model, purpose="optimise").optimise(theta, Budget())
+    assert answer.verdict == "yes"
+    assert max(map(score, solutions(model))) - score(answer.row) < 1e-6

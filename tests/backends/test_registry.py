@@ -67,3 +67,19 @@ def test_the_plug_in_of_the_manual_installs_and_answers(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(site)
     assert ("scipy", True, "a plug-in") in installed()
     assert open_oracle("scipy", KNAPSACK).optimise(KNAPSACK.start, Budget()).row.tolist() == [8, 2]
+
+
+def test_a_plug_in_may_import_from_the_modules_of_the_first_release():
+    import xcd.backends as surface
+    from xcd.backends import isolated, protocol, solver
+    from xcd.backends.cbc import Cbc
+    from xcd.compiler.milp.matrix import as_matrix
+
+    def solve(problem):
+        assert isinstance(problem, solver.Problem)
+        assert as_matrix(problem.program).values.tolist() == problem.matrix.values.tolist()
+        return Cbc()(problem)
+
+    assert MilpOracle(solve, KNAPSACK, ()).optimise(KNAPSACK.start, Budget()).row.tolist() == [8, 2]
+    released = [protocol.Answer, protocol.Cell, isolated.Isolated, MilpOracle, solver.Problem, protocol.Oracle]
+    assert [getattr(surface, name) for name in surface.__all__] == [*released, Outcome, protocol.Parities]

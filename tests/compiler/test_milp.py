@@ -10,14 +10,14 @@ from random_models import random_models
 from support import MODELS, ground, solutions
 
 from xcd.backends.isolated import Isolated
-from xcd.backends.solver import Problem
+from xcd.backends.solver import MilpProblem
 from xcd.compiler.milp import gates, program
 from xcd.compiler.milp.lower import lower
 from xcd.dsl.errors import Unsupported
 
 
 def points(milp):
-    outcome = Isolated("xcd.backends.cpsat")(Problem(milp.program, None, 60, wanted=10_000, hashed=True))
+    outcome = Isolated("xcd.backends.cpsat")(MilpProblem(milp.program, None, 60, wanted=10_000, hashed=True))
     assert outcome.status == "exhausted"
     return [point.astype(int).tolist() for point in outcome.points]
 

@@ -15,14 +15,16 @@ _MOST_GUESSES = 1 << 12
 _MOST_ENTRIES = 1 << 17
 
 
-class Relatives:
+class AffineHull:
+    """The affine hull over GF(2) of the rows found so far, each variable counted from its least value."""
+
     def __init__(self, model: GroundModel) -> None:
         self._lows: Assignments = np.array([variable.lo for variable in model.variables], dtype=model.dtype)
         self._first: Assignments | None = None
         self._steps: Assignments = np.zeros((1, len(self._lows)), dtype=model.dtype)
 
-    def of(self, row: Assignments) -> Assignments:
-        """The row, then its XOR with each difference between earlier rows. Any of them may be invalid."""
+    def extend(self, row: Assignments) -> Assignments:
+        """Adds a row, and gives the hull's new points: the row first. Any of them may be invalid."""
         codes = self._steps ^ (row - self._lows)
         if self._first is None:
             self._first = codes[0]
