@@ -106,6 +106,15 @@ CASES = [
         == sum(take[a, b] for (a, b) in Road where a == v) + (v == 6) for v in 1..7
     factor cost[a, b] * take[a, b] for (a, b) in Road
     """,
+    # Two legs, from 1 to 3 and from 4 to 6, with roads between them that no solution takes.
+    """
+    set Road = {(1, 2), (1, 3), (2, 3), (2, 4), (2, 5), (3, 4), (3, 5), (4, 5), (4, 6), (5, 6)}
+    var take[(a, b) in Road]: bool
+    param cost[(a, b) in Road]
+    constraint sum(take[a, b] for (a, b) in Road where b == v) + (v in {1, 4})
+        == sum(take[a, b] for (a, b) in Road where a == v) + (v in {3, 6}) for v in 1..6
+    factor cost[a, b] * (not take[a, b]) for (a, b) in Road
+    """,
     PLACES,
     *(PLACES + PLACE_PARAMS + f"factor {factor} for i in 1..n - 1" for factor in STEP_FACTORS),
     PLACES + PLACE_PARAMS + "".join(f"factor {factor} for i in 1..n - 1\n" for factor in STEP_FACTORS),

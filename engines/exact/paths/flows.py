@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import graphlib
+import heapq
+import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xcd.compiler import nodes as n
 from xcd.compiler.budget import Budget
@@ -17,11 +20,15 @@ from xcd.engines.exact.paths.turns import Edge, Junctions, network_of_turns
 from xcd.engines.shared.race import Cost
 from xcd.engines.shared.sum_product import seconds_to_pass
 
-# The sign of each variable in a row, and the row's right-hand side.
-Row = tuple[dict[int, int], int]
-
 _SECONDS_A_TURN, _SECONDS_AN_EDGE_TERM, _SECONDS_A_JUNCTION_TERM = 3e-7, 1e-5, 1e-4
 _NO_FLOW = "the constraints are not the rows of one path through an acyclic network"
+
+
+class Row(NamedTuple):
+    """An equation: the sum of some variables, each with a sign, is `total`."""
+
+    signs: dict[int, int]
+    total: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +65,8 @@ def find_flow(model: GroundModel, cancellation: Cancellation, budget: Budget) ->
     for node in model.required:
         if isinstance(node, n.Var) or (row := _row(node)) is None:
             rules.append(node)
-        elif row[1] == 0 and len(set(row[0].values())) == 1:
-            absent.update(row[0])
+        elif row.total == 0 and len(set(row.signs.values())) == 1:
+            absent.update(row.signs)
         else:
             rows.append(row)
     junctions = _junctions(rows, [index for index in range(len(model.variables)) if index not in absent])
@@ -75,7 +82,7 @@ def _row(node: Node) -> Row | None:
     negated = isinstance(node, n.Not)
     inner = node.args[0] if negated else node
     if isinstance(inner, n.Var):
-        return {inner.index: 1}, 0
+        return Row({inner.index: 1}, 0)
     args: Sequence[Node]
     signs: Sequence[int]
     if isinstance(inner, n.Xor) and len(inner.args) == 2:
@@ -85,34 +92,69 @@ def _row(node: Node) -> Row | None:
     else:
         return None
     row = {arg.index: sign for arg, sign in zip(args, signs, strict=True) if isinstance(arg, n.Var) and abs(sign) == 1}
-    return (row, total) if len(row) == len(args) else None
+    return Row(row, total) if len(row) == len(args) else None
 
 
-def _junctions(rows: list[Row], edges: list[int]) -> Junctions:
-    rows_of: dict[int, list[int]] = {edge: [] for edge in edges}
-    for at, (signs, _) in enumerate(rows):
-        for edge in signs.keys() & rows_of.keys():
-            rows_of[edge].append(at)
+def _junctions(rows: list[Row], variables: list[int]) -> Junctions:
+    """The network that has a junction for each row, and an edge for each of the variables."""
+    rows_of: dict[int, list[int]] = {variable: [] for variable in variables}
+    for at, row in enumerate(rows):
+        for variable in row.signs.keys() & rows_of.keys():
+            rows_of[variable].append(at)
     if not all(1 <= len(found) <= 2 for found in rows_of.values()):
         raise Unsupported(_NO_FLOW)
     flips = _orientation(rows, rows_of)
     # One more junction, whose row is minus the sum of the others, takes the loose end of an edge in only one row.
-    gains = [flip * total for flip, (_, total) in zip(flips, rows, strict=True)]
-    gains.append(-sum(gains))
-    if sorted(gain for gain in gains if gain) != [-1, 1]:
-        raise Unsupported(_NO_FLOW)
-    ends: dict[int, tuple[int, int]] = {}
-    before: dict[int, list[int]] = {at: [] for at in range(len(gains))}
-    for edge, found in rows_of.items():
+    demands = [flip * row.total for flip, row in zip(flips, rows, strict=True)]
+    demands.append(-sum(demands))
+    edges = {}
+    for variable, found in rows_of.items():
         one, other = (*found, len(rows))[:2]
-        tail, head = ends[edge] = (other, one) if flips[one] * rows[one][0][edge] > 0 else (one, other)
-        before[head].append(tail)
+        arrives = flips[one] * rows[one].signs[variable] > 0
+        edges[variable] = Edge(other, one) if arrives else Edge(one, other)
+    order = _topological_order(edges.values(), demands)
+    rank = {junction: at for at, junction in enumerate(order)}
+    ranked = {variable: Edge(rank[tail], rank[head]) for variable, (tail, head) in edges.items()}
+    return _joined_legs(ranked, [demands[junction] for junction in order])
+
+
+def _topological_order(edges: Iterable[Edge], demands: Sequence[int]) -> list[int]:
+    """The junctions, each after those that lead to it, and with each source as late as can be."""
+    sorter = graphlib.TopologicalSorter({junction: () for junction in range(len(demands))})
+    for tail, head in edges:
+        sorter.add(head, tail)
     try:
-        rank = {junction: at for at, junction in enumerate(graphlib.TopologicalSorter(before).static_order())}
+        sorter.prepare()
     except graphlib.CycleError:
         raise Unsupported("the flow network has a cycle") from None
-    ranked = {edge: Edge(rank[tail], rank[head]) for edge, (tail, head) in ends.items()}
-    return Junctions(ranked, rank[gains.index(-1)], rank[gains.index(1)])
+    order: list[int] = []
+    ready: list[tuple[bool, int]] = []
+    while sorter.is_active():
+        for junction in sorter.get_ready():
+            heapq.heappush(ready, (demands[junction] < 0, junction))
+        order.append(heapq.heappop(ready)[1])
+        sorter.done(order[-1])
+    return order
+
+
+def _joined_legs(edges: dict[int, Edge], demands: Sequence[int]) -> Junctions:
+    """One path from the legs between sources and sinks that take turns, as evidence on an edge leaves them.
+
+    Nothing flows between a sink and the next source, so an edge that stands for no variable replaces all those there.
+    """
+    ends = [junction for junction, demand in enumerate(demands) if demand]
+    if not ends or [demands[end] for end in ends] != [-1, 1] * (len(ends) // 2):
+        raise Unsupported(_NO_FLOW)
+    # The flow out of all junctions up to each, and how many of them are sinks or sources.
+    flowing = list(itertools.accumulate(-demand for demand in demands))
+    passed = list(itertools.accumulate(map(abs, demands)))
+    kept = {
+        variable: edge
+        for variable, edge in edges.items()
+        if flowing[edge.tail] and passed[edge.tail] == passed[edge.head - 1]
+    }
+    gaps = map(Edge, ends[1:-1:2], ends[2::2])
+    return Junctions(kept | dict(zip(itertools.count(-1, -1), gaps)), ends[0], ends[-1])
 
 
 def _orientation(rows: list[Row], rows_of: dict[int, list[int]]) -> list[int]:
@@ -123,9 +165,9 @@ def _orientation(rows: list[Row], rows_of: dict[int, list[int]]) -> list[int]:
         flips[root] = flips[root] or 1
         while stack:
             at = stack.pop()
-            for edge, sign in rows[at][0].items():
+            for edge, sign in rows[at].signs.items():
                 for other in rows_of.get(edge, ()):
-                    wanted = -flips[at] * sign * rows[other][0][edge]
+                    wanted = -flips[at] * sign * rows[other].signs[edge]
                     if not flips[other]:
                         flips[other] = wanted
                         stack.append(other)

@@ -28,7 +28,7 @@ def check_size(arcs: int, entries: int, budget: Budget) -> None:
 
 
 def path_graph(arcs: Lists, variable: NDArray[Any], value: NDArray[Any]) -> SumProduct:
-    """The paths from the first node to the last. A node sets `variable` to `value`, unless `variable` is -1."""
+    """The paths from the first node to the last. A node sets `variable` to `value`, unless `variable` is negative."""
     is_product = np.zeros(len(variable), dtype=bool)
     is_product[0] = True
     return SumProduct(arcs, is_product, Lists.of(variable >= 0, variable[variable >= 0]), value)

@@ -26,7 +26,10 @@ class Edge(NamedTuple):
 
 
 class Junctions(NamedTuple):
-    """The edge of each variable that can be true, between junctions that are numbered in topological order."""
+    """The edge of each variable that can be true, between junctions that are numbered in topological order.
+
+    An edge with a negative key stands for no variable.
+    """
 
     edges: dict[int, Edge]
     source: int
