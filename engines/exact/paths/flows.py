@@ -120,7 +120,7 @@ def _junctions(rows: list[Row], variables: list[int]) -> Junctions:
 
 def _topological_order(edges: Iterable[Edge], demands: Sequence[int]) -> list[int]:
     """The junctions, each after those that lead to it, and with each source as late as can be."""
-    sorter = graphlib.TopologicalSorter({junction: () for junction in range(len(demands))})
+    sorter = graphlib.TopologicalSorter(dict.fromkeys(range(len(demands)), ()))
     for tail, head in edges:
         sorter.add(head, tail)
     try:
