@@ -13,12 +13,16 @@ from xcd.compiler.ground import limits
 from xcd.compiler.ground.comparisons import compare, negated
 from xcd.compiler.ground.context import Context, common_kind, labels_of
 from xcd.compiler.ground.faults import Fault
+from xcd.compiler.ground.feasibility.decide import guarded_bounds
 from xcd.compiler.ground.rationals import as_ratio
 from xcd.compiler.ground.values import Sym, Value, Weight, Weighted, kind_of, known
 from xcd.compiler.nodes import Node, Number, domain_of
 from xcd.compiler.shapes import Kind
 
 _NUMBERS = (bool, int, Fraction, float)
+_FEW_EXPONENTS = 64
+# An irrational argument of `log` or `sqrt` that is below 0 by less than this is 0, rounded.
+_ROUNDING = 1e-12
 
 
 def _kind(*values: Value) -> Kind:
@@ -134,9 +138,12 @@ def power(context: Context, base: Value, exponent: Value) -> Value:
 
 def _by_exponent(context: Context, base: Value, exponent: Node) -> Value:
     builder = context.builder
+    values = domain_of(exponent)
+    if context.guards or exponent.width > _FEW_EXPONENTS:
+        exponent = builder.clamped(exponent, *guarded_bounds(exponent, context.guards))
     limits.check(exponent.width, limits.EXPONENTS, "values of an exponent")
     options: dict[int, Value] = {}
-    for step in domain_of(exponent):
+    for step in values & domain_of(exponent):
         taken = builder.equals(exponent, step)
         if step >= 0 or context.can(taken):
             with context.guarded(taken):
@@ -146,8 +153,9 @@ def _by_exponent(context: Context, base: Value, exponent: Node) -> Value:
 
 def real_function(context: Context, name: Literal["log", "exp", "sqrt"], arg: Value, role: str | None = None) -> Value:
     node = context.number(arg)
-    if name != "exp":
-        negative = compare(context, "<", arg, 0)
+    if name != "exp" and (known(arg) or node.lo < 0):
+        is_exact = known(arg) or as_ratio(context.builder, node) is not None
+        negative = compare(context, "<", arg, 0 if is_exact else -_ROUNDING)
         if negative is True or context.can(context.node(negative)):
             verb = "is" if known(arg) else "can be"
             hint = None if known(arg) else "narrow its domain, or guard it with `if`"

@@ -9,7 +9,7 @@ from fractions import Fraction
 from xcd.compiler.build import Builder
 from xcd.compiler.ground import limits
 from xcd.compiler.ground.faults import Fault
-from xcd.compiler.ground.reach import can_hold
+from xcd.compiler.ground.feasibility.decide import can_hold
 from xcd.compiler.ground.values import Sym, Value, Weighted, kind_of, noun, spelt
 from xcd.compiler.nodes import Node, Sum
 from xcd.compiler.shapes import Kind

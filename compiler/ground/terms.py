@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 import numpy as np
@@ -47,10 +47,25 @@ class Factor:
         for weight in value.weights if isinstance(value, Weighted) else ():
             for scale, gate, rest in self._addends(weight.scale):
                 self._add_term(weight, scale, gate, rest)
-        if any(magnitude(term) > limits.SCORE for term in self.terms):
+        self.terms = [self._within_limit(term) if magnitude(term) > limits.SCORE else term for term in self.terms]
+
+    def _within_limit(self, term: Term) -> Term:
+        """A term without the huge cells and values that its guards rule out."""
+        builder, value = self.context.builder, term.value
+        huge = np.abs(term.coefficient) > limits.SCORE
+        applies = TRUE if value.real else builder.negation(builder.equals(value, 0))
+        reaches_huge = builder.conjunction([builder.lookup(huge, term.keys, [key.lo for key in term.keys]), applies])
+        if not self.context.can(reaches_huge):
+            term = replace(term, coefficient=np.where(huge, 0.0, term.coefficient))
+        if magnitude(term) > limits.SCORE and not value.real and not huge.all():
+            most = int(Fraction(limits.SCORE / 2) / Fraction(np.abs(term.coefficient).max()))
+            if not self.context.can(builder.negation(builder.within(value, Domain.between(-most, most)))):
+                term = replace(term, value=builder.clamped(value, -most, most))
+        if magnitude(term) > limits.SCORE:
             raise Fault(
                 f"this factor can exceed {limits.SCORE:g} in size, which is the limit", "a factor is a log-weight"
             )
+        return term
 
     def _rounded(self, node: Node) -> bool:
         """Whether a node's value comes from floating point."""
