@@ -25,10 +25,10 @@ class Columns:
 
 
 class Layout:
-    """`left_out` is the value of cells whose key an object lacks. With `strays`, unknown keys are listed there."""
+    """`left_out` is the value of cells whose key an object lacks. Keys that the shape lacks go to `unknown_keys`."""
 
-    def __init__(self, name: str, shape: Shape, left_out: Any = None, strays: list[Key] | None = None) -> None:
-        self._name, self._shape, self._left_out, self._strays = name, shape, left_out, strays
+    def __init__(self, name: str, shape: Shape, left_out: Any = None, unknown_keys: list[Key] | None = None) -> None:
+        self._name, self._shape, self._left_out, self._unknown_keys = name, shape, left_out, unknown_keys
         self._positions: dict[tuple[str, ...], list[int]] = {}
 
     def cell_name(self, position: int) -> str:
@@ -95,8 +95,8 @@ class Layout:
         found: dict[Key, Any] = {}
         for spelled, item in value.items():
             key = find_key(spelled, branch)
-            if key is None and self._strays is not None:
-                self._strays.append(spelled)
+            if key is None and self._unknown_keys is not None:
+                self._unknown_keys.append(spelled)
             elif key is None:
                 raise Misfit(f"in `{self._part(cell)}`, the key {not_among(spelled, branch)}")
             elif key in found:

@@ -4,29 +4,25 @@ from __future__ import annotations
 
 import itertools
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from xcd.compiler.ground.data import Cells
 from xcd.compiler.shapes import Key, Kind, Shape, cell_name
 from xcd.dsl.errors import DataError, DataWarning, did_you_mean
+from xcd.formats.index_columns import MEMBER_HEADINGS, IndexColumns, Places, column_headed, share_of_keys
 from xcd.formats.layout import Layout
 from xcd.formats.tables import Row, Table, same_word
 from xcd.formats.values import SemicolonText, Text, as_cells, describe, find_key, is_number_text, label_of, not_among
 
-Places = Mapping[Key, int]
 # A cell of the array, the row that gives it, and its value.
 Entry = tuple[tuple[Key, ...], Row, Text]
 
-_MEMBER_HEADINGS = ("name", "label", "member", "id")
 _TICKS, _CROSSES = {"true", "t", "yes", "y", "1", "x"}, {"false", "f", "no", "n", "0"}
-_INDEX_HEADINGS = [
-    pair.split() for pair in ("from to", "source target", "origin destination", "row column", "row col", "i j")
-]
 
 
 def table_members(table: Table, name: str) -> list[tuple[Row, Text]]:
     """The cells of a set's column, under its heading."""
-    rows, words = table.rows, (name, *(name + word for word in _MEMBER_HEADINGS), *_MEMBER_HEADINGS)
+    rows, words = table.rows, (name, *(name + word for word in MEMBER_HEADINGS), *MEMBER_HEADINGS)
     for word in words:
         for at, row in enumerate(rows[:4] if len(rows[0].cells) == 1 else rows[:1]):
             named = [column for column, cell in enumerate(row.cells) if same_word(cell, word)]
@@ -66,7 +62,7 @@ def table_tuples(table: Table, name: str, axes: Sequence[Places], titles: Sequen
     for row in table.grid if header is None else ():
         if row.line < body[0].line and any(find_key(cell, keys) is not None for cell in row.cells for keys in axes):
             raise DataError(f"{table.at(row)}: this could be a title or an unfinished row of `{name}`; add a header")
-    columns = _index_columns(table, header, body, axes, titles, taken=None)
+    columns = IndexColumns(table, header, body, axes, titles).find()
     if header is not None and _looks_misspelt([header.cells[column] for column in columns], axes, titles):
         taken = f"this row is taken for a header, though it looks like a misspelt member of `{name}`"
         warnings.warn(f"{table.at(header)}: {taken}; head the columns with their sets", DataWarning, stacklevel=1)
@@ -145,7 +141,7 @@ def _decimal_column(table: Table, name: str, shape: Shape, kind: Kind) -> Sequen
         return None
     if not above or above[-1].written > 1 or not _names_values(above[-1].cells[0], name):
         return None
-    if shape.axes and _matches(table.rows, 0, shape.places[0]) == 1:
+    if shape.axes and share_of_keys(table.rows, 0, shape.places[0]) == 1:
         return None  # These could as well be keys with their values.
     # Its decimal comma shows that the file comes from where a point may group thousands.
     rows = [Row(row.line, [SemicolonText(",".join(row.cells[: row.written]))], 1) for row in table.rows]
@@ -198,13 +194,13 @@ def _labelled_matrix(table: Table, shape: Shape, titles: Sequence[str]) -> list[
         return None  # The first row of a list of cells that has no header.
     if not others and len(body) != len(side):
         return None
-    if others != [len(keys) - 1] or _matches(body, others[0], side) < 1:  # Else the blank corner stands last.
+    if others != [len(keys) - 1] or share_of_keys(body, others[0], side) < 1:  # Else the blank corner stands last.
         table.check_under(header, body)
     if others:
-        labels = max(others, key=lambda column: _matches(body, column, side))
-        strays = [column for column in others if column != labels]
-        if strays and hits[top] < shape.lengths[top]:
-            raise DataError(f"{table.at(header)}: the heading {not_among(header.cells[strays[0]], shape.axes[top])}")
+        labels = max(others, key=lambda column: share_of_keys(body, column, side))
+        unknown = [column for column in others if column != labels]
+        if unknown and hits[top] < shape.lengths[top]:
+            raise DataError(f"{table.at(header)}: the heading {not_among(header.cells[unknown[0]], shape.axes[top])}")
         down = [_keys(table, row, [labels], [side])[0] for row in body]
     else:
         down = list(side)
@@ -235,9 +231,9 @@ def _long(table: Table, name: str, shape: Shape, kind: Kind, titles: Sequence[st
             f"{table.at(table.rows[0])}: `{name}` needs a header, a column for each of its {len(axes)} indices "
             f"and one for the value{matrix}; this table has {len(table.rows)} rows of {width}"
         )
-    value = _headed(header, name)
-    value = _headed(header, "value") if value is None else value
-    columns = _index_columns(table, header, body, axes, titles, value, spare=value is None)
+    value = column_headed(header, name)
+    value = column_headed(header, "value") if value is None else value
+    columns = IndexColumns(table, header, body, axes, titles, value, needs_value_column=value is None).find()
     if value is None:
         rest = [column for column in range(width) if column not in columns]
         fitting = [column for column in rest if _fit([row.cells[column] for row in body], kind)]
@@ -262,57 +258,6 @@ def _split(table: Table, axes: Sequence[Places], kind: Kind = "label") -> tuple[
         return None, table.rows
     table.check_under(first, rest)
     return first, rest
-
-
-def _headed(header: Row | None, word: str) -> int | None:
-    """The one column that has this heading."""
-    found = [column for column, cell in enumerate(header.cells if header else ()) if same_word(cell, word)]
-    return found[0] if len(found) == 1 else None
-
-
-def _matches(body: Sequence[Row], column: int, places: Places) -> float:
-    """The share of a column's distinct cells that are keys."""
-    cells = {row.cells[column] for row in body}
-    return sum(find_key(cell, places) is not None for cell in cells) / len(cells) if cells else 1.0
-
-
-def _index_columns(
-    table: Table,
-    header: Row | None,
-    body: Sequence[Row],
-    axes: Sequence[Places],
-    titles: Sequence[str],
-    taken: int | None,
-    spare: bool = False,
-) -> list[int]:
-    """The column of each index: by heading, else by the keys in it, else in order. `spare` leaves one for values."""
-    chosen: dict[int, int] = {}
-    for words in (titles, *(pair for pair in _INDEX_HEADINGS if len(axes) == 2 and axes[0] == axes[1])):
-        named = {axis: _headed(header, word) for axis, word in enumerate(words) if words.count(word) == 1}
-        chosen = chosen or {axis: column for axis, column in named.items() if column not in (None, taken)}
-    if len(axes) == 1 and len(table.rows[0].cells) == 2 and not chosen and taken is None:
-        keyed = [column for word in _MEMBER_HEADINGS if (column := _headed(header, word)) is not None]
-        chosen = {0: keyed[0]} if keyed and _matches(body, keyed[0], axes[0]) == 1 else {}
-    free = [column for column in range(len(table.rows[0].cells)) if column != taken and column not in chosen.values()]
-    waiting = [axis for axis in range(len(axes)) if axis not in chosen]
-    shares = {axis: {column: _matches(body, column, axes[axis]) for column in free} for axis in waiting}
-    in_order = dict(zip(waiting, free, strict=False))
-    if len(free) == len(waiting) + spare and all(shares[axis][column] == 1 for axis, column in in_order.items()):
-        return [(chosen | in_order)[axis] for axis in range(len(axes))]
-    # A column with a misspelt key must be reported, and not passed over for another that happens to fit.
-    likely = {axis: [column for column in free if shares[axis][column] > 0.5] for axis in waiting}
-    for axis in sorted(waiting, key=lambda axis: len(likely[axis])):
-        rivals = [column for column in likely[axis] if column not in chosen.values()]
-        alike = [other for other in waiting if other not in chosen and axes[other] == axes[axis]]
-        if len(rivals) > len(alike) and len(free) > len(waiting) + spare:
-            names = " and ".join(describe(table.rows[0].cells[column]) for column in rivals)
-            mend = f"head the right one `{titles[axis]}`" if titles and titles[axis] else "remove the extra columns"
-            raise DataError(f"{table.at(table.rows[0])}: the columns {names} could each be index {axis + 1}; {mend}")
-        unused = [column for column in free if column not in chosen.values()]
-        if len(rivals) > len(alike) and any(shares[axis][column] < 1 for column in rivals):
-            rivals = [column for column in rivals if len(free) == len(waiting) and shares[axis][column] == 1] or rivals
-        chosen[axis] = rivals[0] if rivals else max(unused, key=shares[axis].__getitem__)
-    return [chosen[axis] for axis in range(len(axes))]
 
 
 def _keys(table: Table, row: Row, columns: Sequence[int], axes: Sequence[Places]) -> tuple[Key, ...]:

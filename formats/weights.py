@@ -22,29 +22,38 @@ from xcd.formats.values import Misfit, as_cells, describe
 
 _FORMAT = 1
 
+# A weights file, its content, or a mapping from params to values.
+Weights = PathLike | Mapping[str, Any]
+
 
 def weights_by_name(model: GroundModel, theta: Theta) -> dict[str, NDArray[np.float64]]:
     """Each param as an array over its index sets; a sparse one is flat, in the order of its cells."""
     return {name: theta[_slots(p)].reshape(array_shape(p.shape)).copy() for name, p in model.params.items()}
 
 
-def write_weights(path: PathLike, model: GroundModel, theta: Theta, fit: Mapping[str, Any]) -> None:
-    if not np.isfinite(theta).all():
-        raise DataError(f"{path}: not written, as some weights are not finite")
-    sections = {
+def labelled_weights(model: GroundModel, theta: Theta) -> dict[str, Any]:
+    """What a weights file holds, less its `fit` section. `read_weights` takes it."""
+    return {
+        "format": _FORMAT,
         "params": {name: Layout(name, p.shape).nest(theta[_slots(p)].tolist()) for name, p in model.params.items()},
         "indices": {name: [list(axis) for axis in p.shape.axes] for name, p in model.params.items()},
-        "fit": fit,
     }
+
+
+def write_weights(path: PathLike, model: GroundModel, theta: Theta, fit: Mapping[str, Any]) -> None:
+    """`fit` says how the weights were learned."""
+    if not np.isfinite(theta).all():
+        raise DataError(f"{path}: not written, as some weights are not finite")
+    sections = {**labelled_weights(model, theta), "fit": fit}
     with atomic_write(path) as stream:
-        stream.write(f'{{\n  "format": {_FORMAT}')
+        stream.write(f'{{\n  "format": {sections.pop("format")}')
         for title, section in sections.items():
             lines = ",".join(f"\n    {_json(name)}: {_json(value)}" for name, value in section.items())
             stream.write(f',\n  "{title}": {{{lines}\n  }}')
         stream.write("\n}\n")
 
 
-def read_weights(weights: PathLike | Mapping[str, Any], model: GroundModel) -> tuple[Theta, list[str]]:
+def read_weights(weights: Weights, model: GroundModel) -> tuple[Theta, list[str]]:
     """From a file, a file's content, or a mapping from params to values. What is lacking takes its start value."""
     place = "params" if isinstance(weights, Mapping) else str(weights)
     document = weights if isinstance(weights, Mapping) else parse_json(read_text(weights), place)
@@ -58,9 +67,9 @@ def read_weights(weights: PathLike | Mapping[str, Any], model: GroundModel) -> t
         if name not in values:
             warnings.append(f"{place}: there are no weights for `{name}`, which keeps its start value")
             continue
-        strays: list[Key] = []
+        unknown_keys: list[Key] = []
         if name in indices:
-            cells = _by_label(param, values[name], indices[name], place, strays)
+            cells = _by_label(param, values[name], indices[name], place, unknown_keys)
         else:
             cells = Inputs([from_values({name: values[name]}, place)]).cells(name, param.shape, "real")
         theta[_slots(param)][cells.given] = cells.values[cells.given]
@@ -68,9 +77,15 @@ def read_weights(weights: PathLike | Mapping[str, Any], model: GroundModel) -> t
             first = Layout(name, param.shape).cell_name(int(cells.given.argmin()))
             lacking = f"{(~cells.given).sum()} of the {cells.given.size} cells of `{name}`, such as `{first}`"
             warnings.append(f"{place}: there are no weights for {lacking}; they keep their start values")
-        if strays:
-            warnings.append(f"{place}: `{name}` has weights for keys that the model lacks, such as `{strays[0]}`")
+        if unknown_keys:
+            warnings.append(f"{place}: `{name}` has weights for keys that the model lacks, such as `{unknown_keys[0]}`")
     return theta, warnings
+
+
+def read_fit_section(path: PathLike) -> Any:
+    """What a weights file says of how it was learned, or None."""
+    document = parse_json(read_text(path), str(path))
+    return document.get("fit") if isinstance(document, Mapping) else None
 
 
 def _slots(param: Param) -> slice:
@@ -100,12 +115,12 @@ def _sections(document: Any, place: str, model: GroundModel) -> tuple[Mapping[st
     return values, indices
 
 
-def _by_label(param: Param, value: Any, axes: Any, place: str, strays: list[Key]) -> Cells:
+def _by_label(param: Param, value: Any, axes: Any, place: str, unknown_keys: list[Key]) -> Cells:
     name, count = param.name, len(param.shape.axes)
     if not isinstance(axes, list) or len(axes) != count:
         raise DataError(f"{place}: `indices` must hold {count} sets for `{name}`, as the model declares it")
     sets = [Inputs([from_values({name: axis}, f"{place}: indices")]).members(name) for axis in axes]
-    layout = Layout(name, param.shape, strays=strays)
+    layout = Layout(name, param.shape, unknown_keys=unknown_keys)
     try:
         flat = layout.flatten(_keyed(value, sets, name))
     except Misfit as error:
