@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -14,18 +16,44 @@ from xcd.dsl.errors import Unsupported, UsageError
 from xcd.engines.base import Draws, Engine, Report, Settings
 from xcd.engines.choose import choose
 from xcd.learning.cases import Part
+from xcd.learning.expectations import Baseline, Expectations, blaming, sample_counts
+from xcd.learning.segments import Floats
 
-_ENGINE_OF = {"gibbs": "auto", "gibbs-valid": "mcmc", "bp": "bp", "bp-chain": "bp"}
+if TYPE_CHECKING:
+    from xcd.engines.bp.engine import BpEngine
+
+_BASELINES = (
+    Baseline("gibbs", "Gibbs-CD", "auto"),
+    Baseline("gibbs-valid", "Gibbs-CD with valid moves", "mcmc"),
+    Baseline("bp", "BP-CD", "bp"),
+    Baseline("bp-chain", "BPChain-CD", "bp"),
+)
 _MOST_VALUES = 4096
 _FIRST_SWEEPS = 10
 
 
-def open_baseline(baseline: str, engine: str, part: Part, settings: Settings) -> Engine:
-    if engine not in ("auto", _ENGINE_OF[baseline]):
-        raise UsageError(f"the baseline {baseline} brings its own sampler, so it does not go with the engine {engine}")
-    if baseline == "gibbs":
-        return SingleSiteGibbs(part.model, settings, part.rows)
-    return choose(_ENGINE_OF[baseline], part.model, settings, "learn", part.model.start)
+def open_baseline(name: str, engine: str, parts: Sequence[Part], settings: Settings) -> Expectations:
+    baseline = next(baseline for baseline in _BASELINES if baseline.name == name)
+    if engine not in ("auto", baseline.engine):
+        raise UsageError(f"the baseline {name} brings its own sampler, so it does not go with the engine {engine}")
+
+    def open_engine(part: Part) -> Engine:
+        if name == "gibbs":
+            return SingleSiteGibbs(part.model, settings, part.rows)
+        return choose(baseline.engine, part.model, settings, "learn", part.model.start)
+
+    return (_Beliefs if name == "bp" else Expectations)(parts, settings, open_engine, baseline)
+
+
+class _Beliefs(Expectations):
+    """Expectations that are read off belief propagation's messages, without sampling."""
+
+    def estimate(self, theta: Theta, sizes: Floats, seed: SeedSequence, means: Floats) -> bool:
+        for at in np.flatnonzero(sample_counts(sizes)).tolist():
+            with blaming(self.parts[at]):
+                found = cast("BpEngine", self.engines[at]).bethe(theta)
+            means[at], self.report, self.asked = found.features, found.report, True
+        return True
 
 
 class SingleSiteGibbs(Engine):

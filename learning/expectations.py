@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -17,13 +17,11 @@ from numpy.random import SeedSequence
 from xcd.compiler.model import Theta
 from xcd.dsl.errors import DataError, NoSolution, OutOfBudget
 from xcd.engines.base import Draws, Engine, Guarantee, Moments, Report, Settings
+from xcd.engines.choose import choose
 from xcd.engines.shared.executor import InProcess
 from xcd.learning.cases import Part
 from xcd.learning.pool import weights_of
 from xcd.learning.segments import Floats
-
-if TYPE_CHECKING:
-    from xcd.engines.bp.engine import BpEngine
 
 _STRENGTH: tuple[Guarantee, ...] = ("exact", "bounded", "estimate")
 _COPIES_OF_MEANS = 4
@@ -35,6 +33,11 @@ _kept: dict[str, dict[int, Engine]] = {}
 def substream(seed: SeedSequence, *path: int) -> SeedSequence:
     """A stream named by `path`, so that a resumed run meets the same randomness."""
     return SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, *path))
+
+
+def sample_counts(sizes: Floats) -> list[int]:
+    """Whole numbers of samples. A part that is taken away from the likelihood has a negative size."""
+    return [math.ceil(abs(size) - 1e-9) for size in sizes]
 
 
 @contextmanager
@@ -56,16 +59,27 @@ def merged(reports: Sequence[Report]) -> Report:
     return replace(weakest, engine=names, warnings=warnings[:3])
 
 
+class Baseline(NamedTuple):
+    """A sampler that XOR-CD is held against: what `--baseline` and the report call it, and its engine."""
+
+    name: str
+    title: str
+    engine: str
+
+
 class Expectations:
-    """`report` describes the latest answers, once the engines have been `asked`."""
+    """A source of each part's expected features. `report` describes the latest, once the engines have been `asked`."""
 
     report: Report
 
     def __init__(
-        self, parts: Sequence[Part], settings: Settings, open_engine: Callable[[Part], Engine], beliefs: bool
+        self,
+        parts: Sequence[Part],
+        settings: Settings,
+        open_engine: Callable[[Part], Engine],
+        baseline: Baseline | None = None,
     ) -> None:
-        """With `beliefs`, the engines are belief propagation's, and estimates are read off them without sampling."""
-        self.parts, self.settings, self._beliefs = parts, settings, beliefs
+        self.parts, self.settings, self.baseline = parts, settings, baseline
         self.engines: list[Engine] = []
         self.drawn = self.dropped = self.oracle_calls = 0
         self.asked = False
@@ -116,15 +130,8 @@ class Expectations:
 
     def estimate(self, theta: Theta, sizes: Floats, seed: SeedSequence, means: Floats) -> bool:
         """Fills in the means of the parts whose size is not 0, and says whether each of those gave a valid sample."""
-        counts = [math.ceil(abs(size) - 1e-9) for size in sizes]
-        if self._beliefs:
-            for at in np.flatnonzero(counts).tolist():
-                with blaming(self.parts[at]):
-                    found = cast("BpEngine", self.engines[at]).bethe(theta)
-                means[at], self.report, self.asked = found.features, found.report, True
-            return True
         usable = True
-        for at, draws in enumerate(self.draw(theta, counts, seed)):
+        for at, draws in enumerate(self.draw(theta, sample_counts(sizes), seed)):
             if draws and len(draws.rows):
                 means[at] = weights_of(draws) @ self.parts[at].model.features(draws.rows)
             elif draws:
@@ -154,6 +161,11 @@ class Expectations:
         return [(at, pickle.dumps(part.model)) for at, part in enumerate(self.parts)]
 
 
+def open_engines(engine: str, parts: Sequence[Part], settings: Settings, start: Theta) -> Expectations:
+    """Expectations from the engine of this name."""
+    return Expectations(parts, settings, lambda part: choose(engine, part.model, settings, "learn", start))
+
+
 @dataclass(frozen=True)
 class _RemoteMoments:
     token: str
@@ -161,8 +173,6 @@ class _RemoteMoments:
     theta: Theta
 
     def __call__(self, task: tuple[int, bytes]) -> Moments | None:
-        from xcd.engines.choose import choose
-
         at, model = task
         if self.token not in _kept:
             _kept.clear()

@@ -1,4 +1,4 @@
-"""L-BFGS on the true likelihood."""
+"""L-BFGS on the true likelihood. It gets near the top quickly, but cannot tell how near."""
 
 from __future__ import annotations
 
@@ -7,85 +7,59 @@ from typing import Any
 import numpy as np
 
 from xcd.compiler.model import Theta
-from xcd.learning.expectations import Expectations
-from xcd.learning.problem import Problem
+from xcd.learning.likelihood import Likelihood, record
 from xcd.learning.segments import Floats
-from xcd.learning.tracker import Ending, Tracker
+from xcd.learning.tracker import Tracker
 
-_STEPS = 2000
-# The objective is within about this many nats of its maximum at the end.
-_TOLERANCE = 1e-8
 _STALE_SCALE = 10
 
 
-def record_exactly(problem: Problem, source: Expectations, tracker: Tracker, theta: Theta) -> None:
-    log_z, means = source.moments(theta)
-    each, plan = problem.cases.log_likelihoods(theta, log_z), problem.plan
-    slope = problem.cases.gradient(theta, means, problem.train) - plan.l2 * theta
-    slope = np.where(theta == 0, np.maximum(abs(slope) - plan.l1, 0), slope - plan.l1 * np.sign(theta))
-    held_out = None if problem.held_out is None else float(problem.held_out @ each)
-    tracker.record(theta, float(problem.train @ each), held_out, slope)
-
-
-def fit_by_lbfgs(problem: Problem, source: Expectations, tracker: Tracker) -> Ending:
-    if not tracker.history:
-        record_exactly(problem, source, tracker, tracker.theta)
-    scale = _scale(problem, source, tracker.theta)
-    while True:
-        converged = _descend(problem, source, tracker, scale)
+def climb(likelihood: Likelihood, tracker: Tracker, last_step: int, tolerance: float) -> None:
+    """Steps from the tracker's params until little is gained, or up to the step numbered `last_step`."""
+    scale = _scale(likelihood, tracker.theta)
+    while tracker.history[-1].step < last_step and not tracker.out_of_patience:
+        _run(likelihood, tracker, scale, last_step - tracker.history[-1].step, tolerance)
         # A slope that is flat in units far too small proves nothing, so go on in those that suit the place reached.
-        earlier, scale = scale, _scale(problem, source, tracker.theta)
-        if tracker.out_of_patience or (scale <= _STALE_SCALE * earlier).all():
-            return Ending(converged, source.moments(tracker.answer)[1])
+        earlier, scale = scale, _scale(likelihood, tracker.theta)
+        if (scale <= _STALE_SCALE * earlier).all():
+            return
 
 
-def _descend(problem: Problem, source: Expectations, tracker: Tracker, scale: Floats) -> bool:
-    """Whether L-BFGS converged, with the params in units of `scale`."""
+def _run(likelihood: Likelihood, tracker: Tracker, scale: Floats, steps: int, tolerance: float) -> None:
+    """One run of SciPy's minimiser, with the params in units of `scale`."""
     from scipy.optimize import Bounds, minimize
 
-    cases, plan = problem.cases, problem.plan
+    l1 = likelihood.objective.options.l1
 
     # With an L1 penalty each param is a difference of two that are never negative, which makes the penalty linear.
-    def params(point: Floats) -> Theta:
-        return np.asarray(scale * (np.subtract(*np.split(point, 2)) if plan.l1 else point))
+    def params(scaled: Floats) -> Theta:
+        return np.asarray(scale * (np.subtract(*np.split(scaled, 2)) if l1 else scaled))
 
-    def loss(point: Floats) -> tuple[float, Floats]:
-        theta = params(point)
-        log_z, means = source.moments(theta)
-        value = plan.l2 / 2 * theta @ theta - problem.train @ cases.log_likelihoods(theta, log_z)
-        slope = scale * (plan.l2 * theta - cases.gradient(theta, means, problem.train))
-        if not plan.l1:
-            return float(value), slope
-        price = plan.l1 * np.tile(scale, 2)
-        return float(value + price @ point), np.concatenate([slope, -slope]) + price
+    def loss(scaled: Floats) -> tuple[float, Floats]:
+        point = likelihood.at(params(scaled))
+        value, slope = -point.smooth_value, -scale * point.smooth_slope
+        if not l1:
+            return value, slope
+        price = l1 * np.tile(scale, 2)
+        return float(value + price @ scaled), np.concatenate([slope, -slope]) + price
 
     def after_step(intermediate_result: Any) -> None:
-        record_exactly(problem, source, tracker, params(intermediate_result.x))
+        record(likelihood.at(params(intermediate_result.x)), tracker)
         if tracker.out_of_patience:
             raise StopIteration
 
     start = tracker.theta / scale
-    steps = (plan.steps or _STEPS) - (len(tracker.history) - 1)
-    tolerance = plan.tolerance or _TOLERANCE
-    converged = False
-    if steps > 0:
-        result = minimize(
-            loss,
-            np.maximum(np.concatenate([start, -start]), 0) if plan.l1 else start,
-            jac=True,
-            method="L-BFGS-B",
-            bounds=Bounds(0, np.inf) if plan.l1 else None,
-            callback=after_step,
-            options={"maxiter": steps, "maxcor": 30, "ftol": tolerance / 100, "gtol": tolerance**0.5 / 10},
-        )
-        # A line search also fails once rounding hides what is left to gain.
-        converged = bool(result.success) or (result.status == 2 and abs(result.jac).max() < 1e-3)
-    return converged
+    minimize(
+        loss,
+        np.maximum(np.concatenate([start, -start]), 0) if l1 else start,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=Bounds(0, np.inf) if l1 else None,
+        callback=after_step,
+        options={"maxiter": steps, "maxcor": 30, "ftol": tolerance / 100, "gtol": tolerance**0.5 / 10},
+    )
 
 
-def _scale(problem: Problem, source: Expectations, theta: Theta) -> Floats:
-    """Units for the params in which the curvature is near 1, whatever units the features have."""
-    means = source.moments(theta)[1]
-    scatter = problem.cases.scatter(theta, means, problem.train)
-    curvature = scatter + problem.plan.l2 + np.minimum(abs(means).mean(axis=0), 1.0) / 10
-    return np.asarray(np.where(curvature > 1e-12, curvature, 1.0) ** -0.5)
+def _scale(likelihood: Likelihood, theta: Theta) -> Floats:
+    """Units for the params in which the curvature is near 1."""
+    return np.asarray((likelihood.at(theta).spread + likelihood.objective.options.l2) ** -0.5)

@@ -1,137 +1,127 @@
-"""One learner for every engine: picks the rule, runs it, and keeps what was finished if it is cut short."""
+"""One learner for every engine: a rule and a source of expectations, run so that nothing finished is lost."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Literal
 
 from xcd.compiler.model import Theta
-from xcd.dsl.errors import DataError, Interrupted, OutOfBudget, Unsupported, UsageError
-from xcd.engines.base import Engine, Guarantee, Report, Settings
-from xcd.engines.choose import choose
+from xcd.dsl.errors import DataError, Interrupted, OutOfBudget
+from xcd.engines.base import Guarantee, Report, Settings
 from xcd.learning.baselines import open_baseline
-from xcd.learning.cases import Part
-from xcd.learning.expectations import Expectations
-from xcd.learning.lasso import solve_lasso
-from xcd.learning.lbfgs import fit_by_lbfgs
-from xcd.learning.newton import Newton
-from xcd.learning.paper import fit_by_paper_rule
-from xcd.learning.problem import Problem
+from xcd.learning.exact import EXACT
+from xcd.learning.expectations import Expectations, open_engines
+from xcd.learning.newton import NEWTON
+from xcd.learning.objective import Objective
+from xcd.learning.paper import PAPER
+from xcd.learning.rule import Ending, Rule
 from xcd.learning.summary import Features, compare_features, undetermined
-from xcd.learning.tracker import Ending, Step, Tracker
+from xcd.learning.tracker import Step, Tracker
 
-_TITLES = {
-    "lbfgs": "L-BFGS on the true likelihood",
-    "newton": "XOR-CD by Newton steps on reweighted samples",
-    "paper": "XOR-CD by the paper's rule",
-    "gibbs": "Gibbs-CD",
-    "gibbs-valid": "Gibbs-CD with valid moves",
-    "bp": "BP-CD",
-    "bp-chain": "BPChain-CD",
-}
+_STALLED = (
+    "the fit could not be shown to be within the tolerance of the maximum, as rounding hides the way there; "
+    "centre features that are large beside their spread, or raise l2 or the tolerance"
+)
 
 
 @dataclass(frozen=True)
 class Learned:
-    """`features` is None if the run was cut short."""
+    """`features` is None if the run was cut short. `stopped` says why the rule ended before it converged."""
 
     theta: Theta
     history: Sequence[Step]
     features: Features | None
     report: Report
+    stopped: Literal["steps", "validation", "precision"] | None = None
 
 
 def learn(tracker: Tracker, engine: str, settings: Settings, resume: bool = False) -> Learned:
-    """Fits the tracker's problem. `OutOfBudget` and `Interrupted` carry a `Learned` once a step is done."""
-    problem = tracker.problem
-    if not len(problem.start):
+    """Fits the tracker's objective. `OutOfBudget` and `Interrupted` carry a `Learned` once a step is done."""
+    objective = tracker.objective
+    if not len(objective.start):
         raise DataError("the model has no `param`, so there is nothing to learn; add one, and a `factor` that reads it")
-    baseline = problem.plan.baseline or ("bp" if engine == "bp" else None)
-
-    def open_engine(part: Part) -> Engine:
-        if baseline:
-            return open_baseline(baseline, engine, part, settings)
-        return choose(engine, part.model, settings, "learn", problem.start)
-
-    source = Expectations(problem.cases.parts, settings, open_engine, beliefs=baseline == "bp")
-    tracker.rule = baseline or ("paper" if problem.plan.rule == "paper" else "newton")
-    if tracker.rule == "newton" and source.exact(problem.start):
-        tracker.rule = "lbfgs"
-    _check_options(problem, tracker.rule)
+    source = _source(objective, engine, settings)
+    rule = _rule(objective, source)
+    rule.check(objective)
+    tracker.method = rule.name if source.baseline is None else source.baseline.name
     if resume:
         tracker.resume()
         source.drawn = tracker.history[-1].samples
     try:
-        ending = _run(problem, source, tracker)
+        ending = rule.fit(objective, source, tracker)
     except (OutOfBudget, KeyboardInterrupt) as stop:
         tracker.save()
         partial = None
         if tracker.history:
-            report = _report(source, tracker, Ending(False, None), ())
+            report = _report(rule, source, tracker, Ending(False, None), ())
             partial = Learned(tracker.answer, tracker.history, None, report)
         if isinstance(stop, OutOfBudget):
             raise OutOfBudget(str(stop), partial) from None
         raise Interrupted(partial) from None
+    return _finished(rule, source, tracker, ending)
+
+
+def _source(objective: Objective, engine: str, settings: Settings) -> Expectations:
+    parts, baseline = objective.cases.parts, objective.options.baseline
+    if baseline or engine == "bp":
+        return open_baseline(baseline or "bp", engine, parts, settings)
+    return open_engines(engine, parts, settings, objective.start)
+
+
+def _rule(objective: Objective, source: Expectations) -> Rule:
+    if source.baseline or objective.options.rule == "paper":
+        return PAPER
+    return EXACT if source.exact(objective.start) else NEWTON
+
+
+def _finished(rule: Rule, source: Expectations, tracker: Tracker, ending: Ending) -> Learned:
+    objective, theta = tracker.objective, tracker.answer
     features = None
     warnings: list[str] = []
     if ending.means is not None:
-        features = compare_features(problem, tracker.answer, ending.means)
-        if problem.size < math.inf:
-            warnings += undetermined(problem, tracker.answer, ending.means, features)
-    if not ending.converged and not tracker.out_of_patience:
+        features = compare_features(objective, theta, ending.means)
+        if objective.size < math.inf:
+            warnings += undetermined(objective, theta, ending.means, features)
+    stopped: Literal["steps", "validation", "precision"] | None
+    if tracker.out_of_patience:
+        stopped = "validation"
+    elif ending.converged:
+        stopped = None
+    elif ending.stalled:
+        stopped = "precision"
+        warnings.append(_STALLED)
+    else:
+        stopped = "steps"
         warnings.append(f"the fit had not converged after {tracker.history[-1].step} steps; allow more steps")
+    if stopped == "steps":
         tracker.save()
     else:
         tracker.discard()
-    return Learned(tracker.answer, tracker.history, features, _report(source, tracker, ending, warnings))
+    return Learned(theta, tracker.history, features, _report(rule, source, tracker, ending, warnings), stopped)
 
 
-def _run(problem: Problem, source: Expectations, tracker: Tracker) -> Ending:
-    if tracker.rule == "newton":
-        return Newton(problem, source, tracker).run()
-    if tracker.rule != "lbfgs":
-        return fit_by_paper_rule(problem, source, tracker)
-    solved = solve_lasso(problem, source.settings) if problem.plan.l1 and not tracker.history else None
-    if solved is None:
-        return fit_by_lbfgs(problem, source, tracker)
-    # An interior-point solver leaves no exact zeros, and calls some unbounded fits optimal: L-BFGS settles both.
-    tracker.theta = solved
-    return replace(fit_by_lbfgs(problem, source, tracker), details={"solver": "cvxpy"})
-
-
-def _check_options(problem: Problem, rule: str) -> None:
-    plan, plain = problem.plan, rule not in ("lbfgs", "newton")
-    if plan.l1 and rule != "lbfgs":
-        raise Unsupported("an L1 penalty needs the exact likelihood: use the exact engine and the default rule")
-    if plain and problem.held_out is not None:
-        raise UsageError("validation needs the likelihood, which the paper's rule and the baselines do not follow")
-    if plain and plan.tolerance is not None:
-        raise UsageError("the paper's rule and the baselines run a fixed number of steps, and take no tolerance")
-    if not plain and (plan.eta is not None or plan.batch is not None):
-        raise UsageError("eta and batch belong to the paper's rule; select it with `--rule paper`")
-
-
-def _report(source: Expectations, tracker: Tracker, ending: Ending, warnings: Sequence[str]) -> Report:
-    problem, answer, exact = tracker.problem, tracker.best_step, tracker.rule == "lbfgs"
-    early = tracker.out_of_patience
-    guarantee: Guarantee = "exact" if exact and (ending.converged or early) else "estimate"
+def _report(rule: Rule, source: Expectations, tracker: Tracker, ending: Ending, warnings: Sequence[str]) -> Report:
+    options, answer, early = tracker.objective.options, tracker.best_step, tracker.out_of_patience
+    proven = rule.exact and source.report.guarantee == "exact" and (ending.converged or early)
+    guarantee: Guarantee = "exact" if proven else "estimate"
     details = {
-        "rule": tracker.rule,
-        "l2": problem.plan.l2,
-        "l1": problem.plan.l1,
-        "steps": len(tracker.history) - (tracker.rule in ("lbfgs", "newton")),
+        "rule": tracker.method,
+        "l2": options.l2,
+        "l1": options.l1,
+        "steps": len(tracker.history) if rule.fixed_steps else len(tracker.history) - 1,
         "converged": ending.converged,
         **ending.details,
     }
-    name = "log_likelihood" if exact else "log_likelihood_gain"
+    name = "log_likelihood" if rule.exact else "log_likelihood_gain"
     if answer.log_likelihood is not None:
         details[name] = answer.log_likelihood
     if answer.validation is not None:
         details |= {f"validation_{name}": answer.validation, "best_step": answer.step, "stopped_early": early}
-    if not exact:
+    if not rule.exact:
         details |= {"samples": source.drawn, "dropped": source.dropped, "oracle_calls": source.oracle_calls}
-    method = _TITLES[tracker.rule]
+    method = rule.title if source.baseline is None else source.baseline.title
     if ending.details.get("solver"):
         method = f"a convex program through CVXPY, then {method}"
     if not source.asked:

@@ -9,10 +9,11 @@ import numpy as np
 
 from xcd.compiler.model import Theta
 from xcd.learning.expectations import Expectations, substream
+from xcd.learning.objective import Objective
 from xcd.learning.pool import BLOCKS, Pool
-from xcd.learning.problem import Problem
+from xcd.learning.rule import Ending, Rule
 from xcd.learning.segments import Floats
-from xcd.learning.tracker import Ending, Tracker
+from xcd.learning.tracker import Tracker
 
 _ROUNDS = 100
 _FIRST_SAMPLES = 100
@@ -41,21 +42,25 @@ class _Estimate:
     size: float
 
 
-class Newton:
-    def __init__(self, problem: Problem, source: Expectations, tracker: Tracker) -> None:
-        self._problem, self._source, self._tracker = problem, source, tracker
-        self._cases, self._l2 = problem.cases, problem.plan.l2
-        self._tolerance = problem.plan.tolerance or (_TOLERANCE if problem.size < math.inf else _TOLERANCE_FOR_TARGETS)
-        self._ample = math.inf if problem.plan.tolerance else _SAMPLES_PER_EXAMPLE * max(problem.size, 100)
-        self._shares = self._cases.part_shares(problem.train)
+class _Newton:
+    """One run of the rule: a trust-region method whose trust is the samples' effective size."""
+
+    def __init__(self, objective: Objective, source: Expectations, tracker: Tracker) -> None:
+        self._objective, self._source, self._tracker = objective, source, tracker
+        self._cases, self._l2 = objective.cases, objective.options.l2
+        self._tolerance = objective.options.tolerance or (
+            _TOLERANCE if objective.size < math.inf else _TOLERANCE_FOR_TARGETS
+        )
+        self._ample = math.inf if objective.options.tolerance else _SAMPLES_PER_EXAMPLE * max(objective.size, 100)
+        self._shares = self._cases.part_shares(objective.train)
         self._pool = Pool(self._cases.parts)
         self._damping = float(tracker.memory.get("damping", 1.0))
-        self._samples = float(tracker.memory.get("samples_a_round", problem.plan.samples or _FIRST_SAMPLES))
+        self._samples = float(tracker.memory.get("samples_a_round", objective.options.samples or _FIRST_SAMPLES))
         self._stride = float(tracker.memory.get("stride", 2 * _REACH))
         self._best_means = self._origin = np.zeros(0)
 
     def run(self) -> Ending:
-        tracker, rounds = self._tracker, self._problem.plan.steps or _ROUNDS
+        tracker, rounds = self._tracker, self._objective.options.steps or _ROUNDS
         here = self._draw(tracker.theta)
         self._best_means = here.means
         self._set_origin(here)
@@ -113,7 +118,7 @@ class Newton:
         examples = cases.observed(here.theta, here.means) @ step - expected[cases.context]
         samples = self._pool.features @ step - expected[self._pool.part]
         live = here.weights > 1e-3 / len(samples)
-        return float(examples[self._problem.train > 0].max() - samples[live].max())
+        return float(examples[self._objective.train > 0].max() - samples[live].max())
 
     def _judge(self, here: _Estimate, there: _Estimate) -> bool:
         """Adapts the damping to the slope at the end of a step, and says whether the step gained."""
@@ -130,17 +135,17 @@ class Newton:
 
     def _draw(self, theta: Theta) -> _Estimate:
         shares = abs(self._shares)
-        if self._problem.held_out is not None:
-            shares = np.maximum(shares, abs(self._cases.part_shares(self._problem.held_out)))
+        if self._objective.held_out is not None:
+            shares = np.maximum(shares, abs(self._cases.part_shares(self._objective.held_out)))
         counts = [max(_LEAST_PER_PART, math.ceil(self._samples * share)) for share in shares]
-        seed = substream(self._problem.seed, len(self._tracker.history), self._source.drawn)
+        seed = substream(self._objective.seed, len(self._tracker.history), self._source.drawn)
         self._pool.add(theta, [batch for batch in self._source.draw(theta, counts, seed) if batch], counts)
         return self._estimate(theta)
 
     def _estimate(self, theta: Theta) -> _Estimate:
         weights, log_z = self._pool.reweigh(theta)
         means = self._pool.means(weights)
-        slope = self._cases.gradient(theta, means, self._problem.train) - self._l2 * theta
+        slope = self._objective.smooth_slope(theta, means)
         size = 1 / max(float(((self._shares[self._pool.part] * weights) ** 2).sum()), 1e-300)
         return _Estimate(theta, weights, log_z, means, slope, size)
 
@@ -151,7 +156,7 @@ class Newton:
 
     def _metric(self, here: _Estimate) -> Floats:
         """Each feature's spread in the samples and in the examples: what the damping is measured in."""
-        spread = self._variances(here) + self._cases.scatter(here.theta, here.means, self._problem.train)
+        spread = self._variances(here) + self._cases.scatter(here.theta, here.means, self._objective.train)
         return np.asarray(spread + 1e-12)
 
     def _solve(self, here: _Estimate, ridge: Floats, vector: Floats) -> Floats:
@@ -186,8 +191,8 @@ class Newton:
 
     def _likelihoods(self, here: _Estimate) -> Floats:
         """Of the training and the held-out examples, up to constants."""
-        each, held_out = self._cases.log_likelihoods(here.theta, here.log_z), self._problem.held_out
-        return np.array([self._problem.train @ each, 0.0 if held_out is None else held_out @ each])
+        each, held_out = self._cases.log_likelihoods(here.theta, here.log_z), self._objective.held_out
+        return np.array([self._objective.train @ each, 0.0 if held_out is None else held_out @ each])
 
     def _set_origin(self, here: _Estimate) -> None:
         """Gains count from the start, which a resumed run has left behind."""
@@ -198,8 +203,15 @@ class Newton:
     def _record(self, here: _Estimate) -> None:
         tracker = self._tracker
         train, held_out = (self._likelihoods(here) - self._origin).tolist()
-        held_out = None if self._problem.held_out is None else held_out
+        held_out = None if self._objective.held_out is None else held_out
         memory = {"damping": self._damping, "samples_a_round": self._samples, "stride": self._stride}
         tracker.record(here.theta, train, held_out, here.slope, self._source.drawn, **memory)
         if tracker.best_step is tracker.history[-1]:
             self._best_means = here.means
+
+
+def _fit(objective: Objective, source: Expectations, tracker: Tracker) -> Ending:
+    return _Newton(objective, source, tracker).run()
+
+
+NEWTON = Rule("newton", "XOR-CD by Newton steps on reweighted samples", _fit)

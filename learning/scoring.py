@@ -19,8 +19,8 @@ from xcd.learning.segments import Floats
 
 
 @dataclass(frozen=True)
-class Likelihood:
-    """`interval` is on the mean, and None when that is exact or an engine gave none."""
+class Scores:
+    """Log-likelihoods. `interval` is on the mean, and None when that is exact or an engine gave none."""
 
     each: Floats
     mean: float
@@ -46,9 +46,9 @@ class _Counter:
         return count
 
 
-def likelihood(
+def score_examples(
     cases: Cases, weights: Floats, theta: Theta, engine: str, settings: Settings, seed: SeedSequence
-) -> Likelihood:
+) -> Scores:
     """`weights` has one for each example."""
     tasks = [(part, substream(seed, at)) for at, part in enumerate(cases.parts)]
     if len(tasks) == 1:
@@ -67,4 +67,4 @@ def likelihood(
         ends = np.array([count.interval or (count.log_z,) * 2 for count in counts])
         changes = shares[shares != 0, None] * (log_z[:, None] - ends)[shares != 0]
         interval = mean + float(changes.min(axis=1).sum()), mean + float(changes.max(axis=1).sum())
-    return Likelihood(each, mean, interval, merged([count.report for count in counts]))
+    return Scores(each, mean, interval, merged([count.report for count in counts]))

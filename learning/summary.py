@@ -9,7 +9,7 @@ import numpy as np
 
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.shapes import cell_name
-from xcd.learning.problem import Problem
+from xcd.learning.objective import Objective
 from xcd.learning.segments import Floats
 
 _MOST_COMPARED = 64
@@ -30,22 +30,22 @@ def cell_names(model: GroundModel) -> list[str]:
     return [cell_name(name, cell) for name, param in model.params.items() for cell in param.shape.cells()]
 
 
-def compare_features(problem: Problem, theta: Theta, means: Floats) -> Features:
-    cases, weights = problem.cases, problem.train
+def compare_features(objective: Objective, theta: Theta, means: Floats) -> Features:
+    cases, weights = objective.cases, objective.train
     data = weights @ cases.observed(theta, means)
     model = np.bincount(cases.context, weights, len(cases.parts)) @ means
     variance = cases.scatter(theta, means, weights) - (data - model) ** 2
     variance[variance <= 1e-12 * np.maximum(data**2, model**2)] = 0
-    return Features(cell_names(cases.model), data, model, np.sqrt(variance / max(problem.size - 1, 1)))
+    return Features(cell_names(cases.model), data, model, np.sqrt(variance / max(objective.size - 1, 1)))
 
 
-def undetermined(problem: Problem, theta: Theta, means: Floats, features: Features) -> Iterator[str]:
+def undetermined(objective: Objective, theta: Theta, means: Floats, features: Features) -> Iterator[str]:
     """Warnings. Cells of a table that nothing reads, and a constant added to a whole table, are harmless."""
-    cases, plan = problem.cases, problem.plan
-    size = abs(problem.train @ abs(cases.observed(theta, means)))
+    cases, options = objective.cases, objective.options
+    size = abs(objective.train @ abs(cases.observed(theta, means)))
     unseen = (size == 0) & (abs(features.model) > 0)
-    inert = ~unseen & (cases.scatter(theta, means, problem.train) <= 1e-12 * size**2)
-    held = "only the penalty keeps" if plan.l2 or plan.l1 else "with no penalty nothing keeps"
+    inert = ~unseen & (cases.scatter(theta, means, objective.train) <= 1e-12 * size**2)
+    held = "only the penalty keeps" if options.l2 or options.l1 else "with no penalty nothing keeps"
     for name, param in cases.model.params.items():
         cells = slice(param.offset, param.offset + param.shape.size)
         if param.shape.size and inert[cells].all():
@@ -55,14 +55,14 @@ def undetermined(problem: Problem, theta: Theta, means: Floats, features: Featur
             some = f"{unseen[cells].sum():,} of the {param.shape.size:,} cells of `{name}`, such as `{first}`"
             which = some if param.shape.size > 1 else f"`{first}`"
             yield f"no example shows {which}; {held} such a weight finite"
-    if tangled := _tangled(problem, theta, means, np.flatnonzero(~unseen & ~inert)):
+    if tangled := _tangled(objective, theta, means, np.flatnonzero(~unseen & ~inert)):
         listed = " or ".join(f"`{name}`" for name in tangled)
         yield f"the examples cannot determine {listed}: in them, other params' features add up to the same"
 
 
-def _tangled(problem: Problem, theta: Theta, means: Floats, active: np.ndarray) -> list[str]:
+def _tangled(objective: Objective, theta: Theta, means: Floats, active: np.ndarray) -> list[str]:
     """The params whose features are all linear in the other params' features."""
-    cases, used = problem.cases, np.flatnonzero(problem.train)
+    cases, used = objective.cases, np.flatnonzero(objective.train)
     params = cases.model.params
     if len(params) < 2 or not 1 < len(active) <= _MOST_COMPARED or len(used) * len(active) > _MOST_CELLS:
         return []
@@ -73,7 +73,7 @@ def _tangled(problem: Problem, theta: Theta, means: Floats, active: np.ndarray) 
         return int(np.linalg.matrix_rank(residuals[:, columns], tol=1e-6)) if columns.any() else 0
 
     whole = rank(np.ones(len(active), dtype=bool))
-    if problem.size < whole + 2:  # So few examples make any features look linear in each other.
+    if objective.size < whole + 2:  # So few examples make any features look linear in each other.
         return []
     owns = {name: (active >= p.offset) & (active < p.offset + p.shape.size) for name, p in params.items()}
     return [name for name, own in owns.items() if own.any() and rank(~own) == whole]

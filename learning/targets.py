@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,14 +16,18 @@ from xcd.compiler.model import Constraint, GroundModel, Origin, Theta
 from xcd.compiler.nodes import Node
 from xcd.compiler.shapes import Kind
 from xcd.dsl.errors import DataError, NoSolution, did_you_mean
-from xcd.engines.base import Settings
+from xcd.engines.base import Report, Settings
 from xcd.engines.choose import choose
 from xcd.formats.values import Text, as_cells, describe, not_among
 from xcd.learning.cases import Cases, Part
-from xcd.learning.segments import Floats
+from xcd.learning.objective import Objective, weigh
+from xcd.learning.options import FitOptions
 
 # Shares typed as 0.33, 0.33, 0.33 are taken to be whole.
 _ROUNDING = 0.0101
+# Wanted shares are not noisy, so the penalty is there only to keep the weights finite.
+DEFAULT_L2 = 1e-6
+_EXACT_MISS, _SAMPLED_MISS = 0.002, 0.03
 
 
 @dataclass(frozen=True)
@@ -85,8 +90,15 @@ def _of_cell(
         yield Target(f"{name} = any other value", others, 1 - total)
 
 
-def as_cases(model: GroundModel, targets: Sequence[Target], settings: Settings) -> tuple[Cases, Floats]:
-    """The cases and their weights. A value that no solution has is left out, and so shows as missed."""
+def as_objective(
+    model: GroundModel,
+    targets: Sequence[Target],
+    start: Theta,
+    options: FitOptions,
+    settings: Settings,
+    seed: SeedSequence,
+) -> Objective:
+    """A value that no solution has is left out, and so shows as missed."""
     from scipy.sparse import csr_array
 
     parts, weights = [Part(model)], []
@@ -98,15 +110,33 @@ def as_cases(model: GroundModel, targets: Sequence[Target], settings: Settings) 
         raise DataError(f"the targets cannot be met: no solution has {targets[0].name}, or any other wanted value")
     each, nothing = np.arange(len(weights)), np.zeros(0, dtype=np.intp)
     cases = Cases(parts, 0 * each, each + 1, csr_array((0, len(model.start))), np.zeros(0), nothing, each)
-    return cases, np.array(weights)
+    return replace(weigh(cases, np.array(weights), None, start, options, seed), size=math.inf)
 
 
 def achieved(
     model: GroundModel, targets: Sequence[Target], theta: Theta, engine: str, settings: Settings, seed: SeedSequence
-) -> Floats:
+) -> list[float]:
+    """The share that each target's event has under `theta`."""
     events = [target.event for target in targets]
     marginals = choose(engine, model, settings, "marginals", theta).marginals(theta, events, seed)
-    return np.array([distribution.get(1, 0.0) for distribution in marginals.distributions])
+    return [float(distribution.get(1, 0.0)) for distribution in marginals.distributions]
+
+
+def with_verdict(report: Report, targets: Sequence[Target], shares: Sequence[float], options: FitOptions) -> Report:
+    """A fit's report, saying whether the `shares` that it achieved meet the targets."""
+    pairs, exact = list(zip(targets, shares, strict=True)), report.guarantee == "exact"
+    worst, got = max(reversed(pairs), key=lambda pair: abs(pair[1] - pair[0].share))
+    met = bool(abs(got - worst.share) <= (_EXACT_MISS if exact else _SAMPLED_MISS))
+    table = {target.name: {"wanted": float(target.share), "model": share} for target, share in pairs}
+    report = replace(report, details={**report.details, "targets_met": met, "targets": table})
+    if met:
+        return report
+    verdict = "cannot be met" if exact and options.l2 <= DEFAULT_L2 and not options.l1 else "were not met"
+    warning = (
+        f"the targets {verdict} with these constraints and params: "
+        f"{worst.name} should have {worst.share:.4g}, and the nearest fit gives it {got:.4g}"
+    )
+    return replace(report, warnings=(*report.warnings, warning))
 
 
 def _where(model: GroundModel, event: Node, settings: Settings) -> GroundModel | None:

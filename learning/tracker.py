@@ -14,10 +14,9 @@ import numpy as np
 
 from xcd.compiler.model import Theta
 from xcd.dsl.errors import DataError
-from xcd.dsl.text import PathLike, read_text
-from xcd.formats.json_text import parse_json
-from xcd.formats.weights import write_weights
-from xcd.learning.problem import Problem
+from xcd.dsl.text import PathLike
+from xcd.formats.weights import read_fit_section, write_weights
+from xcd.learning.objective import Objective
 
 _CHECKPOINT_FORMAT = 1
 _SECONDS_BETWEEN_CHECKPOINTS = 5.0
@@ -36,33 +35,36 @@ class Step:
 
 @dataclass
 class Tracker:
-    """`theta` is the latest answer, and `memory` is whatever else the rule needs to go on from it."""
+    """A fit's history. `theta` is the latest answer, and `memory` is whatever else the rule needs to go on from it.
 
-    problem: Problem
+    `method` names the rule or the baseline, so that no other goes on from its checkpoint.
+    """
+
+    objective: Objective
     checkpoint: PathLike | None = None
     progress: Callable[[Step], None] | None = None
     history: list[Step] = field(default_factory=list)
     memory: dict[str, Any] = field(default_factory=dict)
-    rule: str = ""
+    method: str = ""
 
     def __post_init__(self) -> None:
-        self.theta = self.best = self.problem.start
+        self.theta = self.best = self.objective.start
         self._saved_at, self._on_disk = time.monotonic(), False
 
     @property
     def answer(self) -> Theta:
-        return self.theta if self.problem.held_out is None else self.best
+        return self.theta if self.objective.held_out is None else self.best
 
     @property
     def best_step(self) -> Step:
         """The step that `answer` comes from."""
-        if self.problem.held_out is None:
+        if self.objective.held_out is None:
             return self.history[-1]
         return max(self.history, key=lambda step: -math.inf if step.validation is None else step.validation)
 
     @property
     def out_of_patience(self) -> bool:
-        return bool(self.history) and self.history[-1].step - self.best_step.step >= self.problem.plan.patience
+        return bool(self.history) and self.history[-1].step - self.best_step.step >= self.objective.options.patience
 
     def record(
         self,
@@ -95,7 +97,7 @@ class Tracker:
             "memory": self.memory,
             "history": [asdict(step) for step in self.history],
         }
-        write_weights(self.checkpoint, self.problem.cases.model, self.answer, state)
+        write_weights(self.checkpoint, self.objective.cases.model, self.answer, state)
         self._saved_at, self._on_disk = time.monotonic(), True
 
     def discard(self) -> None:
@@ -106,15 +108,14 @@ class Tracker:
     def resume(self) -> None:
         assert self.checkpoint is not None
         place = str(self.checkpoint)
-        document = parse_json(read_text(place), place)
+        state = read_fit_section(place)
         try:
-            state = document["fit"]
             if state["checkpoint"] != _CHECKPOINT_FORMAT:
                 known = f"this xcd reads format {_CHECKPOINT_FORMAT}"
                 raise DataError(f"{place}: this checkpoint has format {state['checkpoint']}, and {known}")
             if state["problem"] != self._fingerprint():
                 raise DataError(f"{place}: this checkpoint is of another model, other examples, or other options")
-            shape = self.problem.start.shape
+            shape = self.objective.start.shape
             self.theta, self.best = (np.array(state[key], dtype=float).reshape(shape) for key in ("theta", "best"))
             self.memory = {name: np.array(value, dtype=float) for name, value in state["memory"].items()}
             self.history = [Step(**step) for step in state["history"]]
@@ -125,19 +126,10 @@ class Tracker:
         self._on_disk = True
 
     def _fingerprint(self) -> str:
-        problem, cases = self.problem, self.problem.cases
+        objective, cases = self.objective, self.objective.cases
         sizes = [(len(part.model.variables), len(part.model.constraints)) for part in cases.parts]
-        facts = self.rule, problem.plan.baseline, float(problem.plan.l2), float(problem.plan.l1), sizes
-        digest = hashlib.sha256(repr((facts, list(cases.model.params), len(problem.start))).encode())
-        for array in (cases.features.data, cases.features.indices.astype(np.int64), problem.train):
+        facts = self.method, objective.options.baseline, float(objective.options.l2), float(objective.options.l1), sizes
+        digest = hashlib.sha256(repr((facts, list(cases.model.params), len(objective.start))).encode())
+        for array in (cases.features.data, cases.features.indices.astype(np.int64), objective.train):
             digest.update(array.tobytes())
         return digest.hexdigest()[:32]
-
-
-@dataclass(frozen=True)
-class Ending:
-    """How a rule ended. `means` are the parts' expected features at the tracker's answer."""
-
-    converged: bool
-    means: Any
-    details: dict[str, Any] = field(default_factory=dict)

@@ -19,9 +19,9 @@ from xcd.dsl.errors import (
 
 if TYPE_CHECKING:
     from xcd.api.compiled import Compiled
-    from xcd.api.fit import Fit, Score
+    from xcd.api.fit import Score
     from xcd.api.loading import load, parse
-    from xcd.api.model import Model
+    from xcd.api.model import Fit, Model
     from xcd.api.results import Count, Marginals, Samples, Solution
 
 __all__ = [
@@ -50,7 +50,7 @@ __all__ = [
 _HOMES = {
     "Compiled": "compiled",
     "Count": "results",
-    "Fit": "fit",
+    "Fit": "model",
     "Marginals": "results",
     "Model": "model",
     "Samples": "results",

@@ -106,7 +106,7 @@ def engine_that(monkeypatch, row, then=None):
             if then:
                 raise then
 
-    monkeypatch.setattr("xcd.api.options.choose", lambda name, model, settings, *_: Scripted(model, settings))
+    monkeypatch.setattr("xcd.api.run.choose", lambda name, model, settings, *_: Scripted(model, settings))
 
 
 def test_an_invalid_row_never_reaches_the_user(monkeypatch):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from xcd.api.options import expect_path, whole_number
+from xcd.api.arguments import expect_path, whole_number
 from xcd.compiler.model import GroundModel, Theta
 from xcd.dsl.errors import UsageError
 from xcd.dsl.text import PathLike

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from xcd.api import display
-from xcd.api.options import expect_path
-from xcd.api.results import Result
+from xcd.api.arguments import expect_path
+from xcd.api.results import Result, repeatable_report
+from xcd.compiler.model import GroundModel
 from xcd.dsl.text import PathLike
-from xcd.formats.layout import Layout
 from xcd.formats.samples import pandas
 from xcd.formats.weights import weights_by_name, write_weights
 
 if TYPE_CHECKING:
-    from xcd.api.model import Model
-    from xcd.api.options import Run
-    from xcd.api.questions import Problem
     from xcd.learning.learner import Learned
     from xcd.learning.tracker import Step
 
@@ -28,18 +25,21 @@ _SHOWN_FEATURES = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Result):
-    """`model` has the learned weights, and `history` has an entry for each step."""
+class LearnedParams(Result):
+    """All of a `Fit` but its model."""
 
-    model: Model
-    history: Sequence[Step]
-    _posed: Problem
+    _ground: GroundModel
     _learned: Learned
+
+    @property
+    def history(self) -> Sequence[Step]:
+        """An entry for each step."""
+        return tuple(self._learned.history)
 
     @property
     def params(self) -> dict[str, NDArray[np.float64]]:
         """Each param's values, as an array over its index sets."""
-        return weights_by_name(self._posed.ground, self._learned.theta)
+        return weights_by_name(self._ground, self._learned.theta)
 
     @property
     def features(self) -> list[dict[str, Any]]:
@@ -58,8 +58,8 @@ class Fit(Result):
     def save(self, path: PathLike) -> None:
         """Write the weights, for `--params` or `with_params`."""
         expect_path(path)
-        how = {key: value for key, value in self._reproducible_report.items() if key != "expectations"}
-        write_weights(path, self._posed.ground, self._learned.theta, how)
+        how = {key: value for key, value in repeatable_report(self).items() if key != "expectations"}
+        write_weights(path, self._ground, self._learned.theta, how)
 
     def plot(self, path: PathLike | None = None) -> Any:
         """A Matplotlib figure of the learning curve."""
@@ -78,7 +78,7 @@ class Fit(Result):
         return "\n".join([self._verdict, *lines])
 
     def __repr__(self) -> str:
-        return f"<xcd.Fit: {self._verdict}; {self._summary}>"
+        return f"<xcd.Fit: {self._verdict}; {self.summary}>"
 
     def _repr_html_(self) -> str:
         return display.table(repr(self), self._table())
@@ -160,16 +160,4 @@ class Score(Result):
         return f"mean log-likelihood {self.mean_log_likelihood:.6g}{ends}, over {count}"
 
     def __repr__(self) -> str:
-        return f"<xcd.Score: {self}; {self._summary}>"
-
-
-def as_fit(model: Model, posed: Problem, learned: Learned, run: Run, **facts: Any) -> Fit:
-    # With their index sets, the weights meet another example's reordered data by label.
-    params, values = posed.ground.params, weights_by_name(posed.ground, learned.theta)
-    weights = {
-        "format": 1,
-        "params": {name: Layout(name, p.shape).nest(values[name].ravel().tolist()) for name, p in params.items()},
-        "indices": {name: [list(axis) for axis in p.shape.axes] for name, p in params.items()},
-    }
-    record = {**run.record(learned.report, posed.warnings), **facts}
-    return Fit(record, replace(model, _weights=weights), tuple(learned.history), posed, learned)
+        return f"<xcd.Score: {self}; {self.summary}>"

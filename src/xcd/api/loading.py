@@ -7,12 +7,13 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from xcd.api.model import Model, Weights
-from xcd.api.options import expect, expect_path
+from xcd.api.arguments import expect, expect_path
+from xcd.api.model import Model
 from xcd.api.program import Program
 from xcd.dsl.errors import Source, UsageError
 from xcd.dsl.text import PathLike, format_suffix
 from xcd.formats.data import DataSource, from_json, from_values
+from xcd.formats.weights import Weights
 
 _DIMACS = (".cnf", ".xcnf", ".xnf", ".dimacs", ".wcnf", ".pcnf", ".wpcnf", ".pwcnf")
 
@@ -27,7 +28,7 @@ def load(
     """Read an .xcd, UAI or DIMACS file. `data` is a mapping or a JSON file; `evidence` goes with a UAI file."""
     expect_path(path)
     expect("the evidence", evidence, str | os.PathLike | None, "a file's path")
-    return _checked(read_program(path, _sources(data), evidence), params)
+    return _checked(_read_program(path, _sources(data), evidence), params)
 
 
 def parse(text: str, data: Mapping[str, Any] | PathLike | None = None, *, params: Weights | None = None) -> Model:
@@ -36,7 +37,18 @@ def parse(text: str, data: Mapping[str, Any] | PathLike | None = None, *, params
     return _checked(Program.of_text(Source("<model>", text), _sources(data)), params)
 
 
-def read_program(path: PathLike, sources: Sequence[DataSource], evidence: PathLike | None) -> Program:
+def open_model(
+    path: PathLike,
+    sources: Sequence[DataSource],
+    evidence: PathLike | None,
+    params: Weights | None,
+    given: Sequence[Source],
+) -> Model:
+    """A model that is not yet ground: that waits for a question's budget, or for an example's data."""
+    return Model(_read_program(path, sources, evidence), params, tuple(given))
+
+
+def _read_program(path: PathLike, sources: Sequence[DataSource], evidence: PathLike | None) -> Program:
     suffix = format_suffix(path)
     if suffix == ".uai":
         from xcd.formats.uai import read_uai

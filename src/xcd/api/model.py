@@ -8,31 +8,38 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Unpack, overload
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from xcd.api import display, questions
+from xcd.api import display, each, questions
+from xcd.api.arguments import expect, texts
 from xcd.api.compiled import Compiled
-from xcd.api.options import Options, QuestionOptions, Run, expect, running, texts
+from xcd.api.fit import LearnedParams, Score
+from xcd.api.keywords import LearnKeywords, QuestionKeywords
+from xcd.api.options import OPTION_NAMES, Options
 from xcd.api.program import Program
+from xcd.api.questions import Instance
 from xcd.api.results import Count, Marginals, Samples, Solution
+from xcd.api.run import Run, running
 from xcd.compiler.budget import Budget
 from xcd.compiler.build import Builder
 from xcd.compiler.domain import Domain
 from xcd.compiler.model import Constraint, GroundModel, Origin
 from xcd.dsl.errors import Source
 from xcd.dsl.text import PathLike
+from xcd.formats.data import DataSource
 from xcd.formats.examples import Example, observe, read_examples
-from xcd.formats.weights import read_weights, weights_by_name
+from xcd.formats.weights import Weights, labelled_weights, read_weights, weights_by_name
 
 if TYPE_CHECKING:
-    from xcd.api.fit import Fit, Score
-    from xcd.api.learning import ExampleWeights, LearnOptions
+    from xcd.api.learning import Family
+    from xcd.learning.learner import Learned
     from xcd.learning.tracker import Step
+    from xcd.learning.weighting import ExampleWeights
 
-Weights = PathLike | Mapping[str, Any]
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,9 +63,30 @@ class Model:
 
     def each(self, examples: Any) -> Iterator[Model]:
         """A model for each example, with the example's data, and its variables as evidence."""
-        for example in read_examples(examples):
-            program = self._program.with_data(example.source(self._program.data_names))
-            yield replace(self, _program=program, _example=example)
+        return map(self._of_example, read_examples(examples))
+
+    def ask_each(
+        self,
+        question: Callable[..., Answer],
+        examples: Any,
+        *,
+        progress: Callable[[int, int], None] | None = None,
+        **keywords: Any,
+    ) -> Iterator[Answer]:
+        """The answer to a question, such as `Model.count`, for each example's model. `jobs` spreads the examples.
+
+        The keywords are the question's. `progress` is called with the number answered and the number of examples.
+        """
+        expect("the question", question, Callable, "a function such as `xcd.Model.count`")  # type: ignore[arg-type]
+        expect("progress", progress, Callable | None, "a function")  # type: ignore[arg-type]
+        model, arguments = self._under(keywords)
+        options = Options(**{name: arguments.pop(name) for name in OPTION_NAMES if name in arguments})
+
+        def cases() -> Iterator[each.Case]:
+            for example in read_examples(examples):
+                yield each.Case(model._of_example(example), example.place)
+
+        return each.ask_each(question, arguments, cases(), options, progress)
 
     @property
     def params(self) -> dict[str, NDArray[np.float64]]:
@@ -71,36 +99,36 @@ class Model:
         *,
         within: float | None = None,
         progress: Callable[[int], None] | None = None,
-        **options: Unpack[QuestionOptions],
+        **options: Unpack[QuestionKeywords],
     ) -> Samples:
         """Draw `n` valid samples; with `within`, among those that score within that gap of the best.
 
         `progress` is called with the number drawn so far.
         """
-        with self._asked(options) as (problem, run):
+        with self._asked(options) as (instance, run):
             expect("progress", progress, Callable | None, "a function")  # type: ignore[arg-type]
-            return questions.sample(problem, run, n, within, progress)
+            return questions.sample(instance, run, n, within, progress)
 
-    def count(self, **options: Unpack[QuestionOptions]) -> Count:
+    def count(self, **options: Unpack[QuestionKeywords]) -> Count:
         """Log Z, and the number of solutions if each has weight 1."""
-        with self._asked(options) as (problem, run):
-            return questions.count(problem, run)
+        with self._asked(options) as (instance, run):
+            return questions.count(instance, run)
 
-    def marginals(self, only: str | Sequence[str] = (), **options: Unpack[QuestionOptions]) -> Marginals:
+    def marginals(self, only: str | Sequence[str] = (), **options: Unpack[QuestionKeywords]) -> Marginals:
         """The distribution of every variable and output, or of those that `only` names."""
-        with self._asked(options) as (problem, run):
-            return questions.marginals(problem, run, texts("`only`", only, "x[1]"))
+        with self._asked(options) as (instance, run):
+            return questions.marginals(instance, run, texts("`only`", only, "x[1]"))
 
     @overload
-    def map(self, k: None = None, **options: Unpack[QuestionOptions]) -> Solution: ...
+    def map(self, k: None = None, **options: Unpack[QuestionKeywords]) -> Solution: ...
 
     @overload
-    def map(self, k: int, **options: Unpack[QuestionOptions]) -> list[Solution]: ...
+    def map(self, k: int, **options: Unpack[QuestionKeywords]) -> list[Solution]: ...
 
-    def map(self, k: int | None = None, **options: Unpack[QuestionOptions]) -> Solution | list[Solution]:
+    def map(self, k: int | None = None, **options: Unpack[QuestionKeywords]) -> Solution | list[Solution]:
         """A most probable solution, or a list of the `k` best."""
-        with self._asked(options) as (problem, run):
-            return questions.best(problem, run) if k is None else questions.several_best(problem, run, k)
+        with self._asked(options) as (instance, run):
+            return questions.best(instance, run) if k is None else questions.several_best(instance, run, k)
 
     def learn(
         self,
@@ -112,26 +140,24 @@ class Model:
         checkpoint: PathLike | None = None,
         resume: bool = False,
         progress: Callable[[Step], None] | None = None,
-        **options: Unpack[LearnOptions],
+        **options: Unpack[LearnKeywords],
     ) -> Fit:
         """Fit the params to `examples` (a file, samples, a data frame or dicts), or to the marginals in `targets`.
 
         `weight` names a field or lists the examples' weights. `validation` is a share to hold out, or more examples.
         """
-        from xcd.api.learning import learn
+        from xcd.api import learning
 
-        expect("the targets", targets, Mapping | str | os.PathLike | None, "a mapping or a path")
-        expect("the checkpoint", checkpoint, str | os.PathLike | None, "a path")
-        expect("progress", progress, Callable | None, "a function")  # type: ignore[arg-type]
+        request = learning.Request(examples, targets, weight, validation, checkpoint, resume, progress)
         model, rest = self._under(options)
-        return learn(model, examples, targets, weight, validation, checkpoint, resume, progress, rest)
+        return learning.learn(model._family(), request, rest, model._as_fit)
 
-    def score(self, examples: Any, *, weight: ExampleWeights = None, **options: Unpack[QuestionOptions]) -> Score:
+    def score(self, examples: Any, *, weight: ExampleWeights = None, **options: Unpack[QuestionKeywords]) -> Score:
         """The log-likelihood of examples."""
-        from xcd.api.learning import score
+        from xcd.api import learning
 
         model, rest = self._under(options)
-        return score(model, examples, weight, rest)
+        return learning.score(model._family(), examples, weight, Options.of(rest))
 
     def compile(self, xors: int = 0, seed: int | None = None) -> Compiled:
         """The model for other tools, with `xors` random parity rows."""
@@ -144,18 +170,38 @@ class Model:
     def _repr_html_(self) -> str | None:
         return None if self._program.awaits_data else display.model_html(repr(self), self._problem.ground)
 
-    def _under(self, options: QuestionOptions) -> tuple[Model, Options]:
-        """This model with the options' params and evidence, and the other options."""
-        rest = options.copy()
+    def _under(self, keywords: Mapping[str, Any]) -> tuple[Model, dict[str, Any]]:
+        """This model with the keywords' params and evidence, and the other keywords."""
+        rest = dict(keywords)
         params, given = rest.pop("params", None), texts("evidence", rest.pop("given", ()), "x[1] == 3")
         model = self if params is None else self.with_params(params)
         return model.given(*given) if given else model, rest
 
     @contextmanager
-    def _asked(self, options: QuestionOptions) -> Iterator[tuple[questions.Problem, Run]]:
-        model, rest = self._under(options)
-        with running(rest) as run:
+    def _asked(self, keywords: QuestionKeywords) -> Iterator[tuple[Instance, Run]]:
+        model, rest = self._under(keywords)
+        with running(Options.of(rest)) as run:
             yield model._posed(run.settings.budget), run
+
+    def _with_data(self, source: DataSource | None) -> Model:
+        return replace(self, _program=self._program.with_data(source)) if source else self
+
+    def _of_example(self, example: Example) -> Model:
+        return replace(self._with_data(example.source(self._program.data_names)), _example=example)
+
+    def _family(self) -> Family:
+        from xcd.api.learning import Family
+
+        return Family(
+            self._program.data_names,
+            instance=lambda source, budget: self._with_data(source)._posed(budget),
+            ground=lambda source, budget: replace(self._with_data(source), _weights=None)._posed(budget).ground,
+        )
+
+    def _as_fit(self, record: dict[str, Any], instance: Instance, learned: Learned) -> Fit:
+        # With their index sets, the weights meet another example's reordered data by label.
+        weights = labelled_weights(instance.ground, learned.theta)
+        return Fit(record, instance.ground, learned, replace(self, _weights=weights))
 
     def _checked(self) -> Model:
         """Faults show now, unless the data is still to come."""
@@ -163,19 +209,26 @@ class Model:
             self._posed(None)
         return self
 
-    def _posed(self, budget: Budget | None) -> questions.Problem:
+    def _posed(self, budget: Budget | None) -> Instance:
         self._program.ground(budget)
         return self._problem
 
     @cached_property
-    def _problem(self) -> questions.Problem:
+    def _problem(self) -> Instance:
         ground = self._program.ground(evidence=self._evidence)
         if self._example is not None:
             ground = _observed(ground, self._example, self._program.data_names)
         theta, warnings = (ground.start, []) if self._weights is None else read_weights(self._weights, ground)
         if not ground.blocks:
             warnings.append(f"{self._program.name} declares no variable, so its one solution is empty")
-        return questions.Problem(ground, theta, tuple(warnings))
+        return Instance(ground, theta, tuple(warnings))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(LearnedParams):
+    """The result of learning. `model` has the learned weights."""
+
+    model: Model
 
 
 def _observed(ground: GroundModel, example: Example, data_names: Sequence[str]) -> GroundModel:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from xcd.api.arguments import expect_path
 from xcd.api.display import spelled
-from xcd.api.options import expect_path
 from xcd.compiler.evaluate import Assignments, evaluate
 from xcd.compiler.model import Block, GroundModel
 from xcd.dsl.errors import Unsupported, UsageError

@@ -12,8 +12,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from xcd.api.options import Run, whole_number
+from xcd.api.arguments import whole_number
 from xcd.api.results import Count, Marginals, Samples, Solution
+from xcd.api.run import Run
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import LogDet, Node
@@ -29,7 +30,7 @@ _CONFLICT_LINES = 30
 
 
 @dataclass(frozen=True)
-class Problem:
+class Instance:
     """A ground model under some params, with the warnings from reading them."""
 
     ground: GroundModel
@@ -37,23 +38,25 @@ class Problem:
     warnings: tuple[str, ...] = ()
 
 
-def sample(problem: Problem, run: Run, n: int, within: float | None, progress: Callable[[int], None] | None) -> Samples:
+def sample(
+    instance: Instance, run: Run, n: int, within: float | None, progress: Callable[[int], None] | None
+) -> Samples:
     n = whole_number("the number of samples", n, 1)
-    widest = max((max(-variable.lo, variable.hi) for variable in problem.ground.variables), default=0)
-    narrow = np.min_scalar_type(-widest - 1) if problem.ground.dtype is not object else np.dtype(object)
+    widest = max((max(-variable.lo, variable.hi) for variable in instance.ground.variables), default=0)
+    narrow = np.min_scalar_type(-widest - 1) if instance.ground.dtype is not object else np.dtype(object)
     # The batches and the array that joins them are held at once.
-    if 2 * n * len(problem.ground.variables) * narrow.itemsize > run.settings.budget.memory:
+    if 2 * n * len(instance.ground.variables) * narrow.itemsize > run.settings.budget.memory:
         raise OutOfBudget(f"{n:,} samples do not fit in the memory limit; draw them in parts, with different seeds")
     batches: list[base.Draws] = []
 
     def drawn(batches: Sequence[base.Draws]) -> Samples:
         rows = np.concatenate([batch.rows for batch in batches])
-        return Samples(run.record(batches[-1].report, problem.warnings), problem.ground, rows)
+        return Samples(run.record(batches[-1].report, instance.warnings), instance.ground, rows)
 
-    with _explaining(problem.ground, run), _keeping(batches, drawn):
-        ground = problem.ground if within is None else _near_best(problem, run, within)
+    with _explaining(instance.ground, run), _keeping(batches, drawn):
+        ground = instance.ground if within is None else _near_best(instance, run, within)
         done = 0
-        for batch in run.choose(ground, problem.theta, "sample", n).sample(problem.theta, n, run.randomness()):
+        for batch in run.choose(ground, instance.theta, "sample", n).sample(instance.theta, n, run.randomness()):
             _recheck(ground, batch.rows, batch.report)
             batches.append(replace(batch, rows=batch.rows.astype(narrow, copy=False)))
             done += len(batch.rows)
@@ -62,14 +65,14 @@ def sample(problem: Problem, run: Run, n: int, within: float | None, progress: C
     return drawn(batches)
 
 
-def count(problem: Problem, run: Run) -> Count:
+def count(instance: Instance, run: Run) -> Count:
     def counted(found: base.Count) -> Count:
-        found = _multiplied(found, problem.ground)
+        found = _multiplied(found, instance.ground)
         log_z = None if found.log_z == -math.inf else float(found.log_z)
-        return Count(run.record(found.report, problem.warnings), problem.ground, log_z, found.count, found.interval)
+        return Count(run.record(found.report, instance.warnings), instance.ground, log_z, found.count, found.interval)
 
     try:
-        return counted(run.choose(problem.ground, problem.theta, "count").count(problem.theta, run.randomness()))
+        return counted(run.choose(instance.ground, instance.theta, "count").count(instance.theta, run.randomness()))
     except NoSolution:
         report = base.Report("exact" if run.engine == "auto" else run.engine, "exact", "proven to have no solution")
         return counted(base.Count(-math.inf, 0, None, report))
@@ -78,8 +81,8 @@ def count(problem: Problem, run: Run) -> Count:
         raise
 
 
-def marginals(problem: Problem, run: Run, only: Sequence[str]) -> Marginals:
-    ground, cells = problem.ground, _cells(problem.ground, only)
+def marginals(instance: Instance, run: Run, only: Sequence[str]) -> Marginals:
+    ground, cells = instance.ground, _cells(instance.ground, only)
 
     def named(found: base.Marginals) -> Marginals:
         shown: dict[str, dict[object, float]] = {name: {} for name in cells}
@@ -88,34 +91,34 @@ def marginals(problem: Problem, run: Run, only: Sequence[str]) -> Marginals:
                 # Wide integers that differ may be the same real.
                 key = value if isinstance(value, tuple) else ground.shown(kind, value)
                 shown[name][key] = shown[name].get(key, 0.0) + float(p)
-        return Marginals(run.record(found.report, problem.warnings), ground, shown)
+        return Marginals(run.record(found.report, instance.warnings), ground, shown)
 
     with _explaining(ground, run):
         try:
-            engine = run.choose(ground, problem.theta, "marginals")
-            return named(engine.marginals(problem.theta, [node for node, _ in cells.values()], run.randomness()))
+            engine = run.choose(ground, instance.theta, "marginals")
+            return named(engine.marginals(instance.theta, [node for node, _ in cells.values()], run.randomness()))
         except (OutOfBudget, Interrupted) as stop:
             stop.partial = named(stop.partial) if isinstance(stop.partial, base.Marginals) else None
             raise
 
 
-def best(problem: Problem, run: Run) -> Solution:
-    with _explaining(problem.ground, run):
+def best(instance: Instance, run: Run) -> Solution:
+    with _explaining(instance.ground, run):
         try:
-            return _solution(problem, run, _best_of(problem.ground, problem.theta, run))
+            return _solution(instance, run, _best_of(instance.ground, instance.theta, run))
         except (OutOfBudget, Interrupted) as stop:
-            stop.partial = _solution(problem, run, stop.partial) if isinstance(stop.partial, base.Best) else None
+            stop.partial = _solution(instance, run, stop.partial) if isinstance(stop.partial, base.Best) else None
             raise
 
 
-def several_best(problem: Problem, run: Run, k: int) -> list[Solution]:
+def several_best(instance: Instance, run: Run, k: int) -> list[Solution]:
     from xcd.engines.queries.top import k_best
 
     k = whole_number("k", k, 1)
     found: list[Solution] = []
-    with _explaining(problem.ground, run), _keeping(found, list):
-        for one in k_best(problem.ground, problem.theta, k, lambda ground: _best_of(ground, problem.theta, run)):
-            found.append(_solution(problem, run, one))
+    with _explaining(instance.ground, run), _keeping(found, list):
+        for one in k_best(instance.ground, instance.theta, k, lambda ground: _best_of(ground, instance.theta, run)):
+            found.append(_solution(instance, run, one))
     return found
 
 
@@ -149,26 +152,29 @@ def _best_of(ground: GroundModel, theta: Theta, run: Run) -> base.Best:
     return run.choose(ground, theta, "map").best(theta, run.randomness(1))
 
 
-def _solution(problem: Problem, run: Run, found: base.Best) -> Solution:
+def _solution(instance: Instance, run: Run, found: base.Best) -> Solution:
     rows = found.row.reshape(1, -1)
-    _recheck(problem.ground, rows, found.report)
-    score = float(problem.ground.score(rows, problem.theta)[0])
-    return Solution(run.record(found.report, problem.warnings), problem.ground, rows, score, bool(found.optimal))
+    _recheck(instance.ground, rows, found.report)
+    score = float(instance.ground.score(rows, instance.theta)[0])
+    record = run.record(
+        found.report, instance.warnings, "time_limit" if run.out_of_time and not found.optimal else None
+    )
+    return Solution(record, instance.ground, rows, score, bool(found.optimal))
 
 
-def _near_best(problem: Problem, run: Run, gap: float) -> GroundModel:
+def _near_best(instance: Instance, run: Run, gap: float) -> GroundModel:
     from xcd.engines.queries.top import within_gap
 
     if not isinstance(gap, numbers.Real) or not 0 <= gap < math.inf:
         raise UsageError(f"the gap must be a number of at least 0, not {gap!r}")
     # The gap is measured from a proven optimum, which the sampling engine may not be able to give.
     top = _best_of(
-        problem.ground, problem.theta, run if run.engine in ("exact", "xor") else replace(run, engine="auto")
+        instance.ground, instance.theta, run if run.engine in ("exact", "xor") else replace(run, engine="auto")
     )
     if not top.optimal:
         run.settings.budget.check_time()
         raise Unsupported("no engine proved the best score of this model, so the gap has nothing to be measured from")
-    return within_gap(problem.ground, problem.theta, top.row, gap)
+    return within_gap(instance.ground, instance.theta, top.row, gap)
 
 
 def _cells(ground: GroundModel, only: Sequence[str]) -> dict[str, tuple[Node, Kind]]:

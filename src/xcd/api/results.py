@@ -6,15 +6,15 @@ import copy
 import io
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from numpy.typing import NDArray
 
 from xcd.api import display
-from xcd.api.options import expect_path
+from xcd.api.arguments import expect_path
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel
 from xcd.dsl.errors import UsageError, did_you_mean
@@ -26,6 +26,7 @@ _FORMAT_OF_SUFFIX = {".csv": "csv", ".jsonl": "jsonl", ".json": "jsonl", ".ndjso
 _UNREPEATABLE = ("seconds", "seed", "oracle_calls", "traces")
 
 Item = TypeVar("Item")
+Stop = Literal["time_limit", "budget", "interrupt", "steps", "validation", "precision"]
 
 
 class _UnknownName(UsageError, KeyError):
@@ -55,13 +56,23 @@ class Result:
         return copy.deepcopy(dict(self._record))
 
     @property
-    def _reproducible_report(self) -> dict[str, Any]:
-        """What goes to standard output, where the same seed must give the same bytes."""
-        return {key: value for key, value in self._record.items() if key not in _UNREPEATABLE}
+    def stopped(self) -> Stop | None:
+        """Why the work ended before it was done, or None if it was done."""
+        return self._record.get("stopped")
 
     @property
-    def _summary(self) -> str:
+    def summary(self) -> str:
+        """One line with the engine, its guarantee and its method."""
         return f"engine {self.engine}, guarantee {self.guarantee}: {self._record['method']}"
+
+
+def repeatable_report(result: Result) -> dict[str, Any]:
+    """The part of a report that may go to standard output, where the same seed must give the same bytes."""
+    return {key: value for key, value in result._record.items() if key not in _UNREPEATABLE}
+
+
+def stopped_by(result: Result, cause: Stop) -> Result:
+    return replace(result, _record={**result._record, "stopped": cause})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,7 +114,7 @@ class Samples(Result):
         return _grids(self._ground, self._rows)
 
     def __repr__(self) -> str:
-        return f"<xcd.Samples: {len(self)} of {', '.join(self._ground.declared)}; {self._summary}>"
+        return f"<xcd.Samples: {len(self)} of {', '.join(self._ground.declared)}; {self.summary}>"
 
     def _repr_html_(self) -> str:
         return display.preformatted(repr(self), _grids(self._ground, self._rows[: display.SHOWN_SAMPLES]))
@@ -134,7 +145,7 @@ class Count(Result):
         return "\n".join(lines)
 
     def __repr__(self) -> str:
-        return f"<xcd.Count: {'; '.join(str(self).splitlines())}; {self._summary}>"
+        return f"<xcd.Count: {'; '.join(str(self).splitlines())}; {self.summary}>"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -173,7 +184,7 @@ class Marginals(Result):
         return "\n".join(f"{name:{width}}  {display.shares(shares)}" for name, shares in self._shares.items())
 
     def __repr__(self) -> str:
-        return f"<xcd.Marginals of {len(self)} values; {self._summary}>"
+        return f"<xcd.Marginals of {len(self)} values; {self.summary}>"
 
     def _repr_html_(self) -> str:
         return display.table(repr(self), [(name, display.shares(shares)) for name, shares in self._shares.items()])
@@ -203,7 +214,7 @@ class Solution(Result):
         return f"{self._verdict}\n{_grids(self._ground, self._rows)}"
 
     def __repr__(self) -> str:
-        return f"<xcd.Solution: {self._verdict}; {self._summary}>"
+        return f"<xcd.Solution: {self._verdict}; {self.summary}>"
 
     def _repr_html_(self) -> str:
         return display.preformatted(repr(self), _grids(self._ground, self._rows))

@@ -2,41 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Annotated
+from collections.abc import Sequence
 
-from xcd.cli.asking import alarm
-from xcd.cli.command import Option
-from xcd.cli.options import ModelFlags, RunFlags, Seed
+from click import command, option
+
+from xcd.api.options import Options
+from xcd.cli.command import Command
+from xcd.cli.options import ModelFlags, TimedOptions, model_flags, run_flags, seed_flag
 from xcd.cli.output import check_writable, warn
 
 
-def check(source: ModelFlags, run: RunFlags) -> None:
+@command(cls=Command)
+@model_flags
+@run_flags
+def check(source: ModelFlags, options: TimedOptions) -> None:
     """Check a model; print its size and which engines can take it."""
-    from xcd.api.display import size
-    from xcd.api.options import running
-    from xcd.engines.choose import survey
+    from xcd.api.inspection import engine_verdicts, outline
 
-    with alarm(run), running(run.options()) as started:
-        problem = source.open()._posed(started.settings.budget)
-        print(f"{source.model}: {size(problem.ground)}")
-        _print_verdicts(survey(problem.ground, started.settings, problem.theta))
-        warn(problem.warnings)
+    model = source.open(options.left())
+    size, warnings = outline(model, options.left())
+    print(f"{source.model}: {size}")
+    _print_verdicts(engine_verdicts(model, options.left()))
+    warn(warnings)
 
 
-def export(
-    source: ModelFlags,
-    output: Annotated[str, Option("-o", "--output", metavar="F", help="An .lp, .mps, .cnf or .uai file.")],
-    xors: Annotated[int, Option(metavar="K", help="Add K random parity rows.")] = 0,
-    seed: Seed = None,
-) -> None:
+@command("compile", cls=Command)
+@model_flags
+@option("-o", "--output", required=True, metavar="F", help="An .lp, .mps, .cnf or .uai file.")
+@option("--xors", default=0, metavar="K", help="Add K random parity rows.")
+@seed_flag
+def export(source: ModelFlags, output: str, xors: int, seed: int | None) -> None:
     """Write the model as a MILP, in DIMACS or in UAI."""
+    from xcd.api.inspection import outline
+
     check_writable(output, inputs=[*source.files, source.params])
-    model = source.open()
+    model = source.open(Options())
     model.compile(xors, seed).write(output)
-    warn(model._problem.warnings)
+    warn(outline(model, Options()).warnings)
 
 
+@command(cls=Command)
 def backends() -> None:
     """List the NP oracles, and which are installed."""
     from xcd.backends.registry import installed
@@ -44,8 +49,7 @@ def backends() -> None:
     _print_verdicts(installed())
 
 
-def _print_verdicts(verdicts: Iterable[tuple[str, bool, str]]) -> None:
-    rows = list(verdicts)
+def _print_verdicts(rows: Sequence[tuple[str, bool, str]]) -> None:
     width = max(len(name) for name, _, _ in rows)
     for name, usable, reason in rows:
         print(f"{name:{width}}  {'yes' if usable else 'no ':3}  {reason}".rstrip())

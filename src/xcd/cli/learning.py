@@ -4,62 +4,68 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
+
+from click import argument, command, option
 
 from xcd.cli import output
-from xcd.cli.asking import alarm
-from xcd.cli.command import Argument, Option
-from xcd.cli.options import Json, ModelFlags, Output, Plot, ReportFile, RunFlags
+from xcd.cli.command import Command
+from xcd.cli.options import ModelFlags, TimedOptions, json_flag, model_flags, plot_flag, report_flag, run_flags
 from xcd.dsl.errors import Interrupted, OutOfBudget, UsageError
+from xcd.learning.options import PAPER_STEPS
 
 if TYPE_CHECKING:
-    from xcd.api.fit import Fit
     from xcd.learning.tracker import Step
 
-_EXAMPLES = "A JSON Lines or CSV file, such as `sample` writes."
-Weight = Annotated[str | None, Option(metavar="NAME", help="The field that holds each example's weight.")]
+_weight_flag = option("--weight", metavar="NAME", help="The field that holds each example's weight.")
 
 
-@dataclass(frozen=True)
-class PlanFlags:
-    l2: Annotated[float | None, Option(metavar="X", help="Penalty X / 2 on the squared norm; default 0.01.")] = None
-    l1: Annotated[float | None, Option(metavar="X", help="Penalty X on the absolute values.")] = None
-    rule: Annotated[str | None, Option(metavar="NAME", help="auto, or paper for XOR-CD's plain steps.")] = None
-    baseline: Annotated[str | None, Option(metavar="NAME", help="gibbs, gibbs-valid, bp or bp-chain.")] = None
-    steps: Annotated[int | None, Option(metavar="T", help="At most this many steps.")] = None
-    samples: Annotated[int | None, Option(metavar="K", help="Model samples a step; default 100, to start.")] = None
-    batch: Annotated[int | None, Option(metavar="M", help="Paper's rule: examples a step; default 100.")] = None
-    eta: Annotated[
-        str | None, Option(metavar="SIZE", help="Paper's rule: the step size, or a schedule: 0.1,100:0.01.")
-    ] = None
-    tolerance: Annotated[float | None, Option(metavar="NATS", help="How near the best objective to end.")] = None
-    patience: Annotated[
-        int | None, Option(metavar="STEPS", help="Stop after this many with no better validation; default 5.")
-    ] = None
-
-
+@command(cls=Command)
+@model_flags
+@argument("examples", required=False)
+@option("-o", "--output", "weights_file", metavar="W.json", help="The weights.")
+@option("--targets", metavar="F.json", help="Fit wanted marginals, not examples.")
+@_weight_flag
+@option("--validation", metavar="SHARE|FILE", help="Examples to hold out, for early stopping.")
+@option("--checkpoint", metavar="F", help="Default: W.json.checkpoint.")
+@option("--resume", is_flag=True, help="Go on from the checkpoint.")
+@report_flag
+@json_flag
+@plot_flag
+@run_flags
+@option("--l2", type=float, metavar="X", help="Penalty X / 2 on the squared norm; default 0.01.")
+@option("--l1", type=float, metavar="X", help="Penalty X on the absolute values.")
+@option("--rule", metavar="NAME", help="auto, or paper for XOR-CD's plain steps.")
+@option("--baseline", metavar="NAME", help="gibbs, gibbs-valid, bp or bp-chain.")
+@option("--steps", type=int, metavar="T", help="At most this many steps.")
+@option("--samples", type=int, metavar="K", help="Model samples a step; default 100, to start.")
+@option("--batch", type=int, metavar="M", help="Paper's rule: examples a step; default 100.")
+@option("--eta", metavar="SIZE", help="Paper's rule: the step size, or a schedule: 0.1,100:0.01.")
+@option("--tolerance", type=float, metavar="NATS", help="How near the best objective to end.")
+@option("--patience", type=int, metavar="STEPS", help="Stop after this many with no better validation; default 5.")
 def learn(
     source: ModelFlags,
-    run: RunFlags,
-    plan: PlanFlags,
-    examples: Annotated[str | None, Argument(metavar="EXAMPLES", help=_EXAMPLES)] = None,
-    weights_file: Annotated[str | None, Option("-o", "--output", metavar="W.json", help="The weights.")] = None,
-    targets: Annotated[str | None, Option(metavar="F.json", help="Fit wanted marginals, not examples.")] = None,
-    weight: Weight = None,
-    validation: Annotated[
-        str | None, Option(metavar="SHARE|FILE", help="Examples to hold out, for early stopping.")
-    ] = None,
-    checkpoint: Annotated[str | None, Option(metavar="F", help="Default: W.json.checkpoint.")] = None,
-    resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint.")] = False,
-    report: ReportFile = None,
-    as_json: Json = False,
-    plot: Plot = None,
+    options: TimedOptions,
+    examples: str | None,
+    weights_file: str | None,
+    targets: str | None,
+    weight: str | None,
+    validation: str | None,
+    checkpoint: str | None,
+    resume: bool,
+    report: str | None,
+    as_json: bool,
+    plot: str | None,
+    **fit_options: Any,
 ) -> None:
-    """Fit the params to examples."""
-    from xcd.api.fit import Fit
+    """Fit the params to examples.
+
+    EXAMPLES: A JSON Lines or CSV file, such as `sample` writes.
+    """
+    from xcd.api.model import Fit
+    from xcd.api.results import repeatable_report
 
     if weights_file is None:
         raise UsageError("say where the weights go, as in `-o weights.json`")
@@ -78,7 +84,7 @@ def learn(
         fit.save(weights_file)
         output.announce(fit)
         if as_json:
-            print(output.to_json({**fit._reproducible_report, "features": fit.features}))
+            print(output.to_json({**repeatable_report(fit), "features": fit.features}))
         elif not weights_file.startswith("/dev/"):
             print(fit)
         output.save_report(report, fit.report)
@@ -86,8 +92,8 @@ def learn(
             fit.plot(plot)
 
     try:
-        with alarm(run), _progress(plan) as advance:
-            fit = source.open().learn(
+        with _progress(fit_options) as advance:
+            fit = source.open(options.left()).learn(
                 examples,
                 targets=targets,
                 weight=weight,
@@ -95,7 +101,8 @@ def learn(
                 checkpoint=checkpoint,
                 resume=resume,
                 progress=advance,
-                **{**asdict(plan), **run.options()},
+                **fit_options,
+                **options.keywords(),
             )
     except (OutOfBudget, Interrupted) as stop:
         if isinstance(stop.partial, Fit):
@@ -105,23 +112,36 @@ def learn(
     finish(fit)
 
 
+@command(cls=Command)
+@model_flags
+@argument("examples")
+@_weight_flag
+@option("-o", "--output", "to", metavar="F", help="Write to this file.")
+@report_flag
+@json_flag
+@run_flags
 def score(
     source: ModelFlags,
-    run: RunFlags,
-    examples: Annotated[str, Argument(metavar="EXAMPLES", help=_EXAMPLES)],
-    weight: Weight = None,
-    to: Output = None,
-    report: ReportFile = None,
-    as_json: Json = False,
+    options: TimedOptions,
+    examples: str,
+    weight: str | None,
+    to: str | None,
+    report: str | None,
+    as_json: bool,
 ) -> None:
-    """The log-likelihood of examples."""
+    """The log-likelihood of examples.
+
+    EXAMPLES: A JSON Lines or CSV file, such as `sample` writes.
+    """
+    from xcd.api.results import repeatable_report
+
     output.check_writable(to, report, inputs=[*source.files, source.params, examples])
     as_json = output.text_format(None, as_json, to) == "json"
-    with alarm(run), output.progress("scoring"):
-        found = source.open().score(examples, weight=weight, **run.options())
+    with output.progress("scoring"):
+        found = source.open(options.left()).score(examples, weight=weight, **options.keywords())
     fields = {"mean_log_likelihood": found.mean_log_likelihood, "examples": found.examples, "interval": found.interval}
     with output.destination(to) as stream:
-        print(output.to_json({**found._reproducible_report, **fields}) if as_json else found, file=stream)
+        print(output.to_json({**repeatable_report(found), **fields}) if as_json else found, file=stream)
     output.announce(found)
     output.save_report(report, found.report)
 
@@ -134,7 +154,7 @@ def _share_or_file(text: str | None) -> Any:
 
 
 @contextmanager
-def _progress(plan: PlanFlags) -> Iterator[Callable[[Step], None] | None]:
+def _progress(fit_options: Mapping[str, Any]) -> Iterator[Callable[[Step], None] | None]:
     """On a terminal, the step and the likelihood, with the time left where the number of steps is fixed."""
     if not sys.stderr.isatty():
         yield None
@@ -142,9 +162,8 @@ def _progress(plan: PlanFlags) -> Iterator[Callable[[Step], None] | None]:
     from rich import progress as bars
     from rich.console import Console
 
-    from xcd.learning.paper import STEPS
-
-    total = (plan.steps or STEPS) if plan.rule == "paper" or plan.baseline else None
+    fixed_steps = fit_options["rule"] == "paper" or fit_options["baseline"]
+    total = (fit_options["steps"] or PAPER_STEPS) if fixed_steps else None
     columns = [bars.SpinnerColumn(), bars.TextColumn("{task.description}"), bars.TimeElapsedColumn()]
     columns += [bars.BarColumn(), bars.TimeRemainingColumn()] if total else []
     with bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as shown:

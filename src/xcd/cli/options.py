@@ -1,94 +1,121 @@
-"""The flags that several commands take."""
+"""The flags that several commands take. A group of flags reaches its command as one argument."""
 
 from __future__ import annotations
 
+import functools
 import os
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Any
 
-from xcd.cli.command import Argument, Option
+from click import argument, option
+
+from xcd.api.options import OPTION_NAMES, Options
 
 if TYPE_CHECKING:
     from xcd.api.model import Model
-    from xcd.api.options import Options
     from xcd.formats.data import DataSource
 
-Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Plot = Annotated[str | None, Option("--plot", metavar="F.png", help="Also draw the result.")]
-Output = Annotated[str | None, Option("-o", "--output", metavar="F", help="Write to this file.")]
-ReportFile = Annotated[str | None, Option("--report", metavar="F.json", help="Save how the answer was reached.")]
-Seed = Annotated[int | None, Option(metavar="S", help="The same seed gives the same bytes.")]
+Callback = Callable[..., None]
+
+json_flag = option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+plot_flag = option("--plot", metavar="F.png", help="Also draw the result.")
+output_flag = option("-o", "--output", metavar="F", help="Write to this file.")
+report_flag = option("--report", metavar="F.json", help="Save how the answer was reached.")
+seed_flag = option("--seed", type=int, metavar="S", help="The same seed gives the same bytes.")
+
+
+@dataclass(frozen=True)
+class TimedOptions:
+    """A command's options. Its time limit counts from its start, over all that it asks of the API."""
+
+    given: Options
+    started: float
+
+    def left(self) -> Options:
+        return self.given.after(time.time() - self.started)
+
+    def keywords(self) -> dict[str, Any]:
+        return asdict(self.left())
 
 
 @dataclass(frozen=True)
 class ModelFlags:
-    model: Annotated[str, Argument(metavar="MODEL", help="An .xcd, .uai or DIMACS .cnf file.")]
-    data: Annotated[
-        tuple[str, ...], Option(metavar="F", help="F.json for many names, or name=F.csv for one. Repeatable.")
-    ] = ()
-    define: Annotated[
-        tuple[str, ...], Option("-D", metavar="NAME=VALUE", help="One data value; wins over files. Repeatable.")
-    ] = ()
-    params: Annotated[str | None, Option(metavar="W.json", help="Weights.")] = None
-    given: Annotated[tuple[str, ...], Option(metavar="EXPR", help="Evidence: any constraint. Repeatable.")] = ()
-    evidence: Annotated[str | None, Option(metavar="F", help="A UAI model's evidence file.")] = None
+    model: str
+    data: tuple[str, ...]
+    define: tuple[str, ...]
+    params: str | None
+    given: tuple[str, ...]
+    evidence: str | None
 
     @property
     def files(self) -> list[str | None]:
         """Those that define the model, which leaves out the weights."""
-        return [self.model, self.evidence, *(_named_file(argument)[1] for argument in self.data)]
+        return [self.model, self.evidence, *(_named_file(text)[1] for text in self.data)]
 
-    def open(self) -> Model:
-        """The model, not yet ground: that waits for a question's budget, or for an example's data."""
-        from xcd.api.loading import read_program
-        from xcd.api.model import Model
+    def open(self, options: Options) -> Model:
+        """The model, read within the time limit and not yet ground."""
+        from xcd.api.alarm import hard_limit
+        from xcd.api.loading import open_model
         from xcd.dsl.errors import Source
         from xcd.formats.data import from_definition
 
-        sources = [*map(_data_file, self.data), *map(from_definition, self.define)]
-        evidence = tuple(Source("--given", text) for text in self.given)
-        return Model(read_program(self.model, sources, self.evidence), self.params, evidence)
+        with hard_limit(options.time_limit):
+            sources = [*map(_data_file, self.data), *map(from_definition, self.define)]
+            given = [Source("--given", text) for text in self.given]
+            return open_model(self.model, sources, self.evidence, self.params, given)
 
 
-@dataclass(frozen=True)
-class RunFlags:
-    engine: Annotated[str, Option(metavar="NAME", help="auto, exact, xor, smc, mcmc or bp.")] = "auto"
-    backend: Annotated[str, Option(metavar="NAME", help="The NP oracle; see `xcd backends`.")] = "auto"
-    reuse_cells: Annotated[
-        bool, Option("--reuse-cells", help="With xor: keep whole cells. Faster, but samples are not independent.")
-    ] = False
-    epsilon: Annotated[float, Option(metavar="E", help="With xor: a count is within a factor of 1 + E.")] = 0.8
-    delta: Annotated[float, Option(metavar="D", help="With xor: the chance that it is not.")] = 0.05
-    seed: Seed = None
-    time_limit: Annotated[float | None, Option(metavar="SECONDS", help="Stop, and keep what is finished.")] = None
-    memory_limit: Annotated[str | None, Option(metavar="SIZE", help="Such as 2GB; default half the machine's.")] = None
-    jobs: Annotated[int, Option(metavar="N", help="Local processes.")] = 1
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask cluster's scheduler.")] = None
+def model_flags(command: Callback) -> Callback:
+    """Gives a command `source`, a `ModelFlags`."""
 
-    def __post_init__(self) -> None:
-        _ = self._started
+    @argument("model")
+    @option("--data", multiple=True, metavar="F", help="F.json for many names, or name=F.csv for one. Repeatable.")
+    @option("-D", "define", multiple=True, metavar="NAME=VALUE", help="One data value; wins over files. Repeatable.")
+    @option("--params", metavar="W.json", help="Weights.")
+    @option("--given", multiple=True, metavar="EXPR", help="Evidence: any constraint. Repeatable.")
+    @option("--evidence", metavar="F", help="A UAI model's evidence file.")
+    @functools.wraps(command)
+    def gathered(**flags: Any) -> None:
+        own = {name: flags.pop(name) for name in ("model", "data", "define", "params", "given", "evidence")}
+        command(source=ModelFlags(**own), **flags)
 
-    @cached_property
-    def _started(self) -> float:
-        return time.time()
-
-    def options(self) -> Options:
-        """As the API takes them, with the time that the command has spent so far taken off the limit."""
-        options = cast("Options", asdict(self))
-        if self.time_limit is not None and self.time_limit > 0:
-            options["time_limit"] = max(1e-9, self._started + self.time_limit - time.time())
-        return options
+    # Click has no help for an argument, so it follows the command's first line.
+    summary, _, rest = (command.__doc__ or "").partition("\n")
+    gathered.__doc__ = f"{summary}\n\n    MODEL: An .xcd, .uai or DIMACS .cnf file.\n{rest}"
+    return gathered
 
 
-def _data_file(argument: str) -> DataSource:
+def run_flags(command: Callback) -> Callback:
+    """Gives a command `options`, a `TimedOptions`."""
+
+    @option("--engine", default=Options.engine, metavar="NAME", help="auto, exact, xor, smc, mcmc or bp.")
+    @option("--backend", default=Options.backend, metavar="NAME", help="The NP oracle; see `xcd backends`.")
+    @option("--reuse-cells", is_flag=True, help="With xor: keep whole cells. Faster, but samples are not independent.")
+    @option("--epsilon", default=Options.epsilon, metavar="E", help="With xor: a count is within a factor of 1 + E.")
+    @option("--delta", default=Options.delta, metavar="D", help="With xor: the chance that it is not.")
+    @seed_flag
+    @option("--time-limit", type=float, metavar="SECONDS", help="Stop, and keep what is finished.")
+    @option("--memory-limit", metavar="SIZE", help="Such as 2GB; default half the machine's.")
+    @option("--jobs", default=Options.jobs, metavar="N", help="Local processes.")
+    @option("--scheduler", metavar="ADDRESS", help="A Dask cluster's scheduler.")
+    @functools.wraps(command)
+    def gathered(**flags: Any) -> None:
+        started = time.time()
+        given = Options(**{name: flags.pop(name) for name in OPTION_NAMES})
+        command(options=TimedOptions(given, started), **flags)
+
+    return gathered
+
+
+def _data_file(text: str) -> DataSource:
     from xcd.formats.data import from_json, from_table
 
-    name, path = _named_file(argument)
+    name, path = _named_file(text)
     return from_json(path) if name is None else from_table(name, path)
 
 
-def _named_file(argument: str) -> tuple[str | None, str]:
-    name, _, path = (part.strip() for part in argument.partition("="))
-    return (name, path) if path and name.isidentifier() and not os.path.exists(argument) else (None, argument)
+def _named_file(text: str) -> tuple[str | None, str]:
+    name, _, path = (part.strip() for part in text.partition("="))
+    return (name, path) if path and name.isidentifier() and not os.path.exists(text) else (None, text)

@@ -78,7 +78,7 @@ def to_json(value: Any) -> str:
 
 def announce(result: Result, subject: str = "") -> None:
     """The one line that says what the answer guarantees, and any warnings."""
-    print(f"{subject}{result._summary}", file=sys.stderr)
+    print(f"{subject}{result.summary}", file=sys.stderr)
     warn(subject + warning for warning in result.warnings)
 
 
@@ -94,16 +94,16 @@ def save_report(path: str | None, report: Any) -> None:
 
 
 @contextmanager
-def progress(task: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-    """On a terminal, a bar with the time left, which the returned function moves; otherwise nothing."""
+def progress(task: str, counted: bool = False) -> Iterator[Callable[[int, int], None]]:
+    """On a terminal, the time spent. If `counted`, a bar too, moved by calls with the work done and its total."""
     if not sys.stderr.isatty():
-        yield lambda _: None
+        yield lambda done, total: None
         return
     from rich import progress as bars
     from rich.console import Console
 
-    measures = [bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn()] if total else []
+    measures = [bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn()] if counted else []
     columns = [bars.SpinnerColumn(), bars.TextColumn(task), bars.TimeElapsedColumn(), *measures]
     with bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as shown:
-        bar = shown.add_task(task, total=total)
-        yield lambda done: shown.update(bar, completed=done)
+        bar = shown.add_task(task, total=None)
+        yield lambda done, total: shown.update(bar, completed=done, total=total)

@@ -5,126 +5,123 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from typing import Any
 
-from xcd.cli.asking import AnswerFlags, answers
-from xcd.cli.command import Option
-from xcd.cli.options import Json, ModelFlags, Plot, RunFlags
+from click import command, option
+
+from xcd.cli.asking import AnswerFlags, answer_flags, answers
+from xcd.cli.command import Command
+from xcd.cli.options import Callback, ModelFlags, TimedOptions, json_flag, model_flags, plot_flag, run_flags
 from xcd.cli.output import destination, known_format, text_format, to_json
 from xcd.dsl.errors import OutOfBudget, UsageError
 
-if TYPE_CHECKING:
-    from xcd.api.results import Count, Marginals, Samples, Solution
+
+def _format_flag(choices: str) -> Callable[[Callback], Callback]:
+    return option("--format", metavar="FORMAT", help=f"{choices}; by default, what the extension of -o says.")
 
 
-def _format(choices: str) -> Any:
-    return Option(metavar="FORMAT", help=f"{choices}; by default, what the extension of -o says.")
-
-
+@command(cls=Command)
+@model_flags
+@option("-n", default=1, metavar="N", help="How many samples.")
+@option("--within", type=float, metavar="GAP", help="Only scores within GAP of the best.")
+@_format_flag("table, jsonl or csv")
+@plot_flag
+@run_flags
+@answer_flags
 def sample(
     source: ModelFlags,
-    run: RunFlags,
+    options: TimedOptions,
     flags: AnswerFlags,
-    n: Annotated[int, Option("-n", metavar="N", help="How many samples.")] = 1,
-    within: Annotated[float | None, Option(metavar="GAP", help="Only scores within GAP of the best.")] = None,
-    format: Annotated[str | None, _format("table, jsonl or csv")] = None,
-    plot: Plot = None,
+    n: int,
+    within: float | None,
+    format: str | None,
+    plot: str | None,
 ) -> None:
     """Draw valid samples."""
     from xcd.api.model import Model
     from xcd.api.results import format_of
+    from xcd.api.writing import write_rows
     from xcd.formats.samples import FORMATS
 
     format = format or (format_of(flags.output) if flags.output else "table" if sys.stdout.isatty() else "jsonl")
     format = known_format(format, FORMATS)
     _check_plot(plot, flags)
     question = functools.partial(Model.sample, n=n, within=within)
-    with answers("sampling", question, source, run, flags, total=n, plot=plot) as found:
+    with answers("sampling", question, source, options, flags, total=n, plot=plot) as found:
         with destination(flags.output) as stream:
-            _write_samples(stream, [[samples] for samples in found], format, numbered=flags.each is not None)
+            write_rows(stream, found, format, numbered=flags.each is not None)
         if plot:
             found[0].plot(plot)
 
 
-def count(
-    source: ModelFlags,
-    run: RunFlags,
-    flags: AnswerFlags,
-    as_json: Json = False,
-    format: Annotated[str | None, _format("text, json, or pr for the UAI competition's form")] = None,
-) -> None:
+@command(cls=Command)
+@model_flags
+@json_flag
+@_format_flag("text, json, or pr for the UAI competition's form")
+@run_flags
+@answer_flags
+def count(source: ModelFlags, options: TimedOptions, flags: AnswerFlags, as_json: bool, format: str | None) -> None:
     """Log Z, and the number of solutions if each has weight 1."""
+    from xcd.api.inspection import why_zero
     from xcd.api.model import Model
-
-    def fields(found: Count) -> dict[str, Any]:
-        return {"log_z": found.log_z, "count": found.count, "interval": found.interval}
 
     format = text_format(format, as_json, flags.output, "pr")
-    with answers("counting", Model.count, source, run, flags) as found:
-        _write(found, flags, format, fields, _pr if format == "pr" else str)
+    with answers("counting", Model.count, source, options, flags) as found:
+        _write(found, flags, format)
     if found[0].log_z is None and flags.each is None:
-        from xcd.api.options import running
-        from xcd.api.questions import why_no_solution
-
-        with running(run.options()) as started:
-            print(why_no_solution(found[0]._ground, started), file=sys.stderr)
+        print(why_zero(found[0], options.left()), file=sys.stderr)
 
 
+@command(cls=Command)
+@model_flags
+@option("--only", multiple=True, metavar="NAME", help="An array or a cell. Repeatable.")
+@json_flag
+@_format_flag("text, json, or mar for the UAI competition's form")
+@plot_flag
+@run_flags
+@answer_flags
 def marginals(
     source: ModelFlags,
-    run: RunFlags,
+    options: TimedOptions,
     flags: AnswerFlags,
-    only: Annotated[tuple[str, ...], Option(metavar="NAME", help="An array or a cell. Repeatable.")] = (),
-    as_json: Json = False,
-    format: Annotated[str | None, _format("text, json, or mar for the UAI competition's form")] = None,
-    plot: Plot = None,
+    only: tuple[str, ...],
+    as_json: bool,
+    format: str | None,
+    plot: str | None,
 ) -> None:
     """The distribution of every variable and output."""
-    from xcd.api.display import spelled
     from xcd.api.model import Model
-
-    def fields(found: Marginals) -> dict[str, Any]:
-        return {"marginals": {name: {spelled(value): p for value, p in found[name].items()} for name in found}}
 
     format = text_format(format, as_json, flags.output, "mar")
     if only and format == "mar":
         raise UsageError("the MAR form holds every variable, so it does not go with --only")
     _check_plot(plot, flags)
-    with answers("marginals", functools.partial(Model.marginals, only=only), source, run, flags, plot=plot) as found:
-        _write(found, flags, format, fields, _mar if format == "mar" else str)
+    question = functools.partial(Model.marginals, only=only)
+    with answers("marginals", question, source, options, flags, plot=plot) as found:
+        _write(found, flags, format)
         if plot:
             found[0].plot(plot)
 
 
-def best(
-    source: ModelFlags,
-    run: RunFlags,
-    flags: AnswerFlags,
-    k: Annotated[int | None, Option("-k", metavar="K", help="The K best.")] = None,
-    as_json: Json = False,
-) -> None:
+@command("map", cls=Command)
+@model_flags
+@option("-k", type=int, metavar="K", help="The K best.")
+@json_flag
+@run_flags
+@answer_flags
+def best(source: ModelFlags, options: TimedOptions, flags: AnswerFlags, k: int | None, as_json: bool) -> None:
     """A most probable solution."""
     from xcd.api.model import Model
-
-    def fields(found: Solution | list[Solution]) -> dict[str, Any]:
-        if isinstance(found, list):
-            return {**fields(found[0]), "solutions": [fields(one) for one in found]}
-        return {"assignment": found.assignment, "score": found.score, "optimal": found.optimal}
-
-    def text(found: Solution | list[Solution]) -> str:
-        return "\n\n".join(map(str, found)) if isinstance(found, list) else str(found)
+    from xcd.api.writing import last_result, write_rows
 
     format = text_format(None, as_json, flags.output, "csv")
-    with answers("searching", functools.partial(Model.map, k=k), source, run, flags) as found:
+    with answers("searching", functools.partial(Model.map, k=k), source, options, flags) as found:
         if format == "csv":
             with destination(flags.output) as stream:
-                _write_samples(stream, [answer if k else [answer] for answer in found], format, flags.each is not None)
+                write_rows(stream, found, format, numbered=flags.each is not None)
         else:
-            _write(found, flags, format, fields, text)
-    last = found[-1][-1] if k else found[-1]
-    seconds_left = run.options().get("time_limit")
-    # A solver stops a little early, to have the time to report.
-    if not last.optimal and seconds_left is not None and seconds_left < 1:
+            _write(found, flags, format)
+    if last_result(found[-1]).stopped == "time_limit":
         raise OutOfBudget("the time limit was reached before the solution was proven best")
 
 
@@ -137,44 +134,15 @@ def _check_plot(path: str | None, flags: AnswerFlags) -> None:
         check_path(path)
 
 
-def _write(
-    found: Sequence[Any], flags: AnswerFlags, format: str, fields: Callable[[Any], Any], text: Callable[[Any], str]
-) -> None:
+def _write(found: Sequence[Any], flags: AnswerFlags, format: str) -> None:
+    from xcd.api import writing
+
+    forms: dict[str, Callable[[Any], str]] = {"text": writing.as_text, "pr": writing.as_pr, "mar": writing.as_mar}
     with destination(flags.output) as stream:
         for number, answer in enumerate(found, 1):
             if format == "json":
-                result = answer[-1] if isinstance(answer, list) else answer
                 which = {"example": number} if flags.each else {}
-                how = {"engine": result.engine, "guarantee": result.guarantee, "report": result._reproducible_report}
-                print(to_json({**which, **fields(answer), **how}), file=stream)
+                print(to_json(which | writing.as_json(answer)), file=stream)
             else:
-                print(f"example {number}\n" * bool(flags.each) + text(answer).rstrip("\n"), file=stream)
-
-
-def _write_samples(stream: TextIO, found: Sequence[Sequence[Samples | Solution]], format: str, numbered: bool) -> None:
-    """`found` has, for each example, the results whose rows are written."""
-    import numpy as np
-
-    from xcd.formats.samples import write_numbered_samples, write_samples
-
-    parts = [
-        (some[0]._ground, np.concatenate([r._rows for r in some]) if some[1:] else some[0]._rows) for some in found
-    ]
-    if numbered:
-        write_numbered_samples(stream, parts, format)
-    else:
-        write_samples(stream, *parts[0], format)
-
-
-def _pr(found: Count) -> str:
-    from xcd.formats.uai import format_pr
-
-    return format_pr(float("-inf") if found.log_z is None else found.log_z)
-
-
-def _mar(found: Marginals) -> str:
-    from xcd.formats.uai import format_mar
-
-    codes = {label: code for code, label in enumerate(found._ground.labels)}
-    names = [name for block in found._ground.declared.values() for name in block.cell_names()]
-    return format_mar(found._ground, [{codes.get(v, v): p for v, p in found[name].items()} for name in names])
+                heading = f"example {number}\n" if flags.each else ""
+                print(heading + forms[format](answer).rstrip("\n"), file=stream)

@@ -1,26 +1,22 @@
-"""What is to be fitted, and how."""
+"""The options of a fit."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 
-import numpy as np
-from numpy.random import SeedSequence
-
-from xcd.compiler.model import Theta
 from xcd.dsl.errors import UsageError, did_you_mean
-from xcd.learning.cases import Cases
-from xcd.learning.segments import Floats
 
 RULES = ("auto", "paper")
 BASELINES = ("gibbs", "gibbs-valid", "bp", "bp-chain")
+# The paper's rule takes this many steps by default.
+PAPER_STEPS = 500
 
 
 @dataclass(frozen=True)
-class Plan:
-    """The options of a fit. None stands for the rule's own default."""
+class FitOptions:
+    """Checked when it is made. None stands for the rule's own default."""
 
     l2: float = 0.01
     l1: float = 0.0
@@ -47,7 +43,7 @@ class Plan:
             raise UsageError(f"tolerance must be a number above 0, not {self.tolerance!r}")
         for name in ("steps", "samples", "batch", "patience"):
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, int | np.integer) and value > 0):
+            if value is not None and not (isinstance(value, Integral) and int(value) > 0):
                 raise UsageError(f"{name} must be a whole number from 1 up, not {value!r}")
         self.schedule()
 
@@ -62,32 +58,3 @@ class Plan:
         if starts[:1] != [0] or starts != sorted(set(starts)) or not all(0 < size < math.inf for _, size in found):
             raise UsageError(f"eta must be a positive number, or a schedule such as `0.1,100:0.01`, not {self.eta!r}")
         return found
-
-
-@dataclass(frozen=True)
-class Problem:
-    """`train` and `held_out` weigh the cases, and each sums to 1. `size` is the effective number of examples.
-
-    Wanted marginals stand for infinitely many.
-    """
-
-    cases: Cases
-    train: Floats
-    held_out: Floats | None
-    size: float
-    start: Theta
-    plan: Plan
-    seed: SeedSequence
-
-
-def weigh(
-    cases: Cases, weights: Floats, held_out: Floats | None, start: Theta, plan: Plan, seed: SeedSequence
-) -> Problem:
-    """From a weight for each example."""
-
-    def by_case(by_example: Floats) -> Floats:
-        totals = np.bincount(cases.of_example, by_example, len(cases.context))
-        return np.asarray(totals / totals.sum())
-
-    size = 1 / float(((weights / weights.sum()) ** 2).sum())
-    return Problem(cases, by_case(weights), None if held_out is None else by_case(held_out), size, start, plan, seed)

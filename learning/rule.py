@@ -1,0 +1,53 @@
+"""What a learning rule is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from xcd.dsl.errors import Unsupported, UsageError
+from xcd.learning.expectations import Expectations
+from xcd.learning.objective import Objective
+from xcd.learning.segments import Floats
+from xcd.learning.tracker import Tracker
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a rule ended. `means` are the parts' expected features at the tracker's answer.
+
+    `stalled` says that it has not converged, and that more steps would not help.
+    """
+
+    converged: bool
+    means: Floats | None
+    details: dict[str, Any] = field(default_factory=dict)
+    stalled: bool = False
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A way to move the params, whichever source the expectations come from.
+
+    An `exact` rule knows the true likelihood. One of `fixed_steps` follows no likelihood, and records no start.
+    """
+
+    name: str
+    title: str
+    fit: Callable[[Objective, Expectations, Tracker], Ending]
+    exact: bool = False
+    fixed_steps: bool = False
+
+    def check(self, objective: Objective) -> None:
+        """Refuses the options that this rule cannot honour."""
+        options = objective.options
+        if options.l1 and not self.exact:
+            raise Unsupported("an L1 penalty needs the exact likelihood: use the exact engine and the default rule")
+        if not self.fixed_steps:
+            if options.eta is not None or options.batch is not None:
+                raise UsageError("eta and batch belong to the paper's rule; select it with `--rule paper`")
+        elif objective.held_out is not None:
+            raise UsageError("validation needs the likelihood, which the paper's rule and the baselines do not follow")
+        elif options.tolerance is not None:
+            raise UsageError("the paper's rule and the baselines run a fixed number of steps, and take no tolerance")
