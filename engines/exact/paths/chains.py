@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import heapq
 import itertools
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,6 +32,7 @@ from xcd.engines.exact.paths.steps import (
 from xcd.engines.shared.race import Cost
 from xcd.engines.shared.sum_product import Lists, SumProduct, seconds_to_pass
 
+_STEPS_TO_JUDGE_BY = 3
 _FEW_PAIRS = 1 << 14
 _SECONDS_A_LAYOUT = 5e-3
 _SECONDS_AN_ARC_LAID_OUT = 1e-6
@@ -64,19 +67,19 @@ class Chain:
     _laid_out: dict[int, Step] = field(default_factory=dict)
 
     def costs(self, budget: Budget) -> Iterator[Cost]:
-        """What the network takes to build and pass over: first a guess, then from one step of the commonest kind."""
+        """What the network takes to build and pass over, judged by its largest steps: first a guess, then for sure."""
         copies = Counter(self.originals)
-        ((commonest, _),) = copies.most_common(1)
-        terms = len(self.model.terms) * _SECONDS_A_TERM
+        judged = heapq.nlargest(_STEPS_TO_JUDGE_BY, copies, key=lambda at: copies[at] * self._pairs(at))
+        weights = [copies[at] for at in judged]
 
-        def seconds(arcs: float) -> float:
-            layouts = len(copies) * (_SECONDS_A_LAYOUT + arcs * _SECONDS_AN_ARC_LAID_OUT)
-            return terms + layouts + seconds_to_pass(len(self.between) * arcs)
+        def seconds(arcs_a_step: float) -> float:
+            layouts = len(copies) * (_SECONDS_A_LAYOUT + arcs_a_step * _SECONDS_AN_ARC_LAID_OUT)
+            return len(self.model.terms) * _SECONDS_A_TERM + layouts + seconds_to_pass(len(self.between) * arcs_a_step)
 
-        if self.variables[commonest].width * self.variables[commonest + 1].width > _FEW_PAIRS:
-            yield Cost(seconds(self._neighbours(commonest).estimated_runs(budget)))
-        arcs = len(self._step(commonest, budget).tails)
-        check_size(arcs * len(self.between), 0, budget)
+        if max(map(self._pairs, judged)) > _FEW_PAIRS:
+            yield Cost(seconds(fmean([self._neighbours(at).estimated_runs(budget) for at in judged], weights)))
+        arcs = fmean([len(self._step(at, budget).tails) for at in judged], weights)
+        check_size(int(arcs * len(self.between)), 0, budget)
         yield Cost(seconds(arcs), sure=True)
 
     def network(self, budget: Budget) -> Network:
@@ -88,6 +91,12 @@ class Chain:
         graph = self._graph(steps, values, first_nodes)
 
         ledger = Ledger(graph, len(self.model.start))
+        self._score_values(ledger, values, first_nodes, budget)
+        self._score_steps(ledger, steps, graph.node_count + len(values[0]), budget)
+        return ledger.network()
+
+    def _score_values(self, ledger: Ledger, values: list[Column], first_nodes: list[int], budget: Budget) -> None:
+        """Enters the rules and terms on one variable. Each form is worked out once for each domain."""
         breaks: dict[tuple[int, int], Column] = {}
         payments: dict[tuple[int, int], Payments] = {}
         for variable, domain, scope, column, first in zip(
@@ -105,14 +114,19 @@ class Chain:
                 paid = payments[domain, form]
                 ledger.add(term, first + paid.events, paid.cells, paid.values)
 
-        first = graph.node_count + len(values[0])
+    def _score_steps(self, ledger: Ledger, steps: list[Step], first: int, budget: Budget) -> None:
+        """Enters the terms on two neighbours. `first` is the event of the first step's first arc."""
         for scope, step in zip(self.between, steps, strict=True):
             budget.check_time()
             for form, term in scope.terms:
                 for paid in step.payments[form]:
                     ledger.add(term, first + paid.events, paid.cells, paid.values)
             first += len(step.tails)
-        return ledger.network()
+
+    def _pairs(self, at: int) -> int:
+        """How many pairs of values a step has to tell apart, at worst."""
+        scope = self.between[at]
+        return self.variables[at].domain.size * self.variables[at + 1].domain.size if scope.rules or scope.terms else 0
 
     def _neighbours(self, at: int) -> Neighbours:
         scope = self.between[at]
