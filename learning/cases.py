@@ -67,6 +67,13 @@ class Cases:
         """Whether each case is one assignment, which makes the likelihood concave. Row k is then case k."""
         return len(self.owner) == len(self.context) and bool((self.clamped < 0).all())
 
+    @cached_property
+    def units(self) -> Floats:
+        """The size of each feature that is under 1 in every listed row; 1 for the others."""
+        largest = np.zeros(self.features.shape[1])
+        np.maximum.at(largest, self.features.indices, abs(self.features.data))
+        return np.where(largest > 0, np.clip(largest, 1e-100, 1.0), 1.0)
+
     def log_likelihoods(self, theta: Theta, log_z: Floats) -> Floats:
         listed = shares_within(self.fixed + self.features @ theta, self.owner, len(self.context))[1]
         return np.asarray(np.where(self.clamped < 0, listed, log_z[self.clamped]) - log_z[self.context])

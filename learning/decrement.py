@@ -20,8 +20,9 @@ from xcd.learning.segments import Floats
 _RIDGE = 1e-14
 # A gain that only the ridge holds back may be far larger than it looks, so it must be under this many nats.
 _MOST_HELD_BACK = 1e-8
+_RARE, _LONGEST_PROBE = 1e-4, 1e-2
 _MOST_DIRECTIONS = 1000
-_DIRECTIONS_AT_A_SADDLE = 20
+_DIRECTIONS_AT_A_SADDLE = 8
 _TRIES = 8
 
 
@@ -34,10 +35,11 @@ class NewtonStep:
 
 
 class _Direction(NamedTuple):
-    """A change of the params, and H times it. Their product is 1, or -1 where the objective curves upwards."""
+    """A change of the params, and H times it. Their product is `sign`: 1, or -1 where it curves upwards."""
 
     change: Floats
     image: Floats
+    sign: float
 
 
 def newton_step(likelihood: Likelihood, point: Point, free: NDArray[np.bool_], tolerance: float) -> NewtonStep:
@@ -58,16 +60,17 @@ def newton_step(likelihood: Likelihood, point: Point, free: NDArray[np.bool_], t
                 return NewtonStep(step, True)
         # Far from the top, a rough step will do.
         rough = decrement > tolerance and curvature.guess_gain(residual) <= first * min(1e-4, tolerance / decrement)
-        if rough or unexplained <= min(tolerance, _MOST_HELD_BACK) / 100:
+        # The L1 penalty ends a step where a param reaches 0, so there is no use in refining it beyond.
+        blocked = l1 > 0 and decrement > tolerance and (point.theta * (point.theta + step) < 0).any()
+        if rough or blocked or unexplained <= min(tolerance, _MOST_HELD_BACK) / 100:
             return NewtonStep(step, False)
         found = curvature.explore(residual)
         if found is None:
             return NewtonStep(step, False)
         amount = float(found.change @ residual)
-        if found.change @ found.image < 0:
-            return NewtonStep(step + math.copysign(1, amount) * found.change, False)
+        # Where the objective curves upwards, the step still goes uphill.
         step, image, decrement = step + amount * found.change, image + amount * found.image, decrement + amount**2
-        residual = np.where(free, residual - amount * found.image, 0.0)
+        residual = np.where(free, residual - found.sign * amount * found.image, 0.0)
 
 
 def way_off_a_saddle(likelihood: Likelihood, point: Point, free: NDArray[np.bool_]) -> Floats | None:
@@ -78,7 +81,7 @@ def way_off_a_saddle(likelihood: Likelihood, point: Point, free: NDArray[np.bool
         found = curvature.explore(residual)
         if found is None:
             break
-        if found.change @ found.image < 0:
+        if found.sign < 0:
             return found.change
         residual = free * (residual - (found.change @ residual) * found.image)
     return None
@@ -90,11 +93,13 @@ class _Curvature:
     def __init__(self, likelihood: Likelihood, point: Point) -> None:
         self._likelihood, self._point = likelihood, point
         l2, params = point.objective.options.l2, len(point.theta)
-        self.ridge = _RIDGE * point.spread
-        self._least, self._diagonal = l2 + self.ridge, l2 + point.spread
+        units = point.objective.cases.units
+        self.ridge = _RIDGE * np.maximum(point.spread, units**2)
+        self._rare_units = np.where(point.spread < _RARE * units**2, units, 0.0)
+        self._least, self._diagonal = l2 + self.ridge, l2 + self.ridge + point.spread
         room = likelihood.source.settings.budget.memory // (4 * point.theta.nbytes)
         self._changes, self._images = np.empty((2, min(2 * params, _MOST_DIRECTIONS, room), params))
-        self._count = 0
+        self._signs, self._count = np.empty(len(self._changes)), 0
 
     def most_gain(self, slope: Floats) -> float:
         """A bound on slope . H^-1 slope."""
@@ -107,9 +112,9 @@ class _Curvature:
         """A new direction that goes up `slope`, or None if there is no room for one or rounding hides its curvature."""
         if self._count == len(self._changes):
             return None
-        changes, images = self._changes[: self._count], self._images[: self._count]
+        changes, images, signs = (known[: self._count] for known in (self._changes, self._images, self._signs))
         change = slope / self._diagonal
-        change = change - (images @ change) @ changes
+        change = change - (signs * (images @ change)) @ changes
         guess = float(change @ (self._diagonal * change))
         for _ in range(_TRIES):
             if not 0 < guess < math.inf:
@@ -117,12 +122,13 @@ class _Curvature:
             change = change / math.sqrt(guess)
             image = self._times(change)
             # What is left in it of the earlier directions can be far more curved than the new one.
-            overlap = changes @ image
+            overlap = signs * (changes @ image)
             change, image = change - overlap @ changes, image - overlap @ images
             found = float(change @ image)
             if 1e-3 <= abs(found) <= 100 and overlap @ overlap <= abs(found):
-                direction = _Direction(change / math.sqrt(abs(found)), image / math.sqrt(abs(found)))
-                self._changes[self._count], self._images[self._count] = direction
+                length = math.sqrt(abs(found))
+                direction = _Direction(change / length, image / length, math.copysign(1, found))
+                self._changes[self._count], self._images[self._count], self._signs[self._count] = direction
                 self._count += 1
                 return direction
             guess = max(abs(found), float(change @ (self._least * change)))
@@ -133,5 +139,7 @@ class _Curvature:
         point = self._point
         noise = point.rounding + EPSILON * float(abs(change) @ point.sizes)
         length = min(10 * math.sqrt(noise), 0.1)
+        # A rare event's param can move far for little gain, but its curvature changes on the way.
+        length /= max(1.0, length * float(abs(change * self._rare_units).max()) / _LONGEST_PROBE)
         beside = self._likelihood.at(point.theta + length * change)
         return (point.smooth_slope - beside.smooth_slope) / length + self.ridge * change

@@ -17,7 +17,7 @@ from xcd.learning.tracker import Tracker
 _STEPS = 2000
 # The objective is within this many nats of its maximum at the end.
 _TOLERANCE = 1e-8
-# After this many Newton steps that gain nothing to speak of, rounding has the last word.
+# After this many Newton steps in a row that gain nothing to speak of, rounding has the last word.
 _MOST_IDLE_STEPS = 12
 _MOST_RESCALINGS = 40
 
@@ -33,7 +33,8 @@ def _fit(objective: Objective, source: Expectations, tracker: Tracker) -> Ending
         record(likelihood.at(tracker.theta if solved is None else solved), tracker)
     lbfgs.climb(likelihood, tracker, last_step, tolerance)
 
-    point, idle = likelihood.at(tracker.theta), 0
+    point = likelihood.at(tracker.theta)
+    to_beat, idle = point.value, 0
     converged = stalled = False
     while not (stalled or tracker.out_of_patience):
         newton = _newton_step(likelihood, point, tolerance)
@@ -45,9 +46,13 @@ def _fit(objective: Objective, source: Expectations, tracker: Tracker) -> Ending
         if converged or (better is not None and tracker.history[-1].step >= last_step):
             break
         if better is not None:
-            idle += better.value - point.value <= max(point.rounding, tolerance / 100)
-            point = better
+            point, idle = better, idle + 1
+            if point.value > to_beat + max(4 * point.rounding, tolerance):
+                to_beat, idle = point.value, 0
             record(point, tracker)
+            if newton.near_top:
+                lbfgs.climb(likelihood, tracker, last_step, tolerance)
+                point = likelihood.at(tracker.theta)
         stalled = better is None or idle > _MOST_IDLE_STEPS
     means = point.means if np.array_equal(point.theta, tracker.answer) else source.moments(tracker.answer)[1]
     return Ending(converged, means, details, stalled)

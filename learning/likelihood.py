@@ -58,11 +58,10 @@ class Point:
         """A guess at the likelihood's curvature along each param, whatever units the features have. Never 0."""
         cases = self.objective.cases
         scatter = cases.scatter(self.theta, self.means, self.objective.train)
-        largest = abs(cases.observed(self.theta, self.means)).max(axis=0).toarray().ravel()
-        unit = np.where(largest > 0, np.minimum(largest, 1.0), 1.0)
+        unit = cases.units
         # An event that no example shows has no scatter to speak of, and its variance is about its mean.
         guess = scatter + unit * np.minimum(abs(self.means).mean(axis=0), unit) / 10
-        return np.asarray(np.where(guess > 1e-12 * unit**2, guess, np.maximum(unit**2, 1e-100)))
+        return np.asarray(np.where(guess > 1e-12 * unit**2, guess, unit**2))
 
 
 @dataclass(frozen=True)
