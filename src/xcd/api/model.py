@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from xcd.api import display, each, questions
+from xcd.api import display, questions
 from xcd.api.arguments import expect, texts
 from xcd.api.compiled import Compiled
 from xcd.api.fit import LearnedParams, Score
@@ -77,6 +77,8 @@ class Model:
 
         The keywords are the question's. `progress` is called with the number answered and the number of examples.
         """
+        from xcd.api import each
+
         expect("the question", question, Callable, "a function such as `xcd.Model.count`")  # type: ignore[arg-type]
         expect("progress", progress, Callable | None, "a function")  # type: ignore[arg-type]
         model, arguments = self._under(keywords)

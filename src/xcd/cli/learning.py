@@ -14,7 +14,6 @@ from xcd.cli import output
 from xcd.cli.command import Command
 from xcd.cli.options import ModelFlags, TimedOptions, json_flag, model_flags, plot_flag, report_flag, run_flags
 from xcd.dsl.errors import Interrupted, OutOfBudget, UsageError
-from xcd.learning.options import PAPER_STEPS
 
 if TYPE_CHECKING:
     from xcd.learning.tracker import Step
@@ -161,6 +160,8 @@ def _progress(fit_options: Mapping[str, Any]) -> Iterator[Callable[[Step], None]
         return
     from rich import progress as bars
     from rich.console import Console
+
+    from xcd.learning.options import PAPER_STEPS
 
     fixed_steps = fit_options["rule"] == "paper" or fit_options["baseline"]
     total = (fit_options["steps"] or PAPER_STEPS) if fixed_steps else None

@@ -62,13 +62,14 @@ def sample(
 @answer_flags
 def count(source: ModelFlags, options: TimedOptions, flags: AnswerFlags, as_json: bool, format: str | None) -> None:
     """Log Z, and the number of solutions if each has weight 1."""
-    from xcd.api.inspection import why_zero
     from xcd.api.model import Model
 
     format = text_format(format, as_json, flags.output, "pr")
     with answers("counting", Model.count, source, options, flags) as found:
         _write(found, flags, format)
     if found[0].log_z is None and flags.each is None:
+        from xcd.api.inspection import why_zero
+
         print(why_zero(found[0], options.left()), file=sys.stderr)
 
 
