@@ -10,6 +10,7 @@ from typing import Literal
 
 from xcd.backends.protocol import Backend, Oracle
 from xcd.compiler import nodes as n
+from xcd.compiler.globals.base import Global
 from xcd.compiler.milp.program import WIDEST_TRUSTED
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, walk
@@ -66,7 +67,7 @@ def _preferred(model: GroundModel, purpose: Purpose) -> tuple[str, ...]:
     if purpose == "optimise" and model.terms:
         return _LP_FIRST
     # Counting arguments, such as n + 1 values in n places, are at once plain to an LP and very hard for SAT.
-    counts = any(isinstance(node, n.Sum | n.AllDifferent) for node in nodes)
+    counts = any(isinstance(node, n.Sum | Global) for node in nodes)
     return (
         _LP_FIRST if counts and not any(isinstance(node, n.Xor | n.Bit | n.Product) for node in nodes) else _SAT_FIRST
     )

@@ -23,6 +23,11 @@ def _plain(value: Number) -> Number:
     return value.numerator if type(value) is Fraction and value.denominator == 1 else value
 
 
+def _common_factor(node: Node, number: int) -> int:
+    """The greatest divisor of a number that also divides each coefficient of a sum."""
+    return math.gcd(number, *node.coefficients) if isinstance(node, n.Sum) else 1
+
+
 class Builder:
     """Nodes from different builders mix freely; they only lose sharing."""
 
@@ -115,18 +120,29 @@ class Builder:
             return self.floor_division(self._signed_like(a, b), self._at_least_one(b))
         if b is TRUE:
             return a
+        if isinstance(b, Const) and (common := _common_factor(a, b.lo)) > 1:
+            return self.floor_division(self._divided(a, common), self.const(b.lo // common))
         return self._make(n.FloorDiv, (a, b), *bounds.of_floor_division(a, b), False)
 
     def remainder(self, a: Node, b: Node) -> Node:
         """Python's `%` on integers; a zero divisor counts as 1."""
         if b.lo < 1:
             return self._signed_like(self.remainder(self._signed_like(a, b), self._at_least_one(b)), b)
+        if isinstance(b, Const) and isinstance(a, n.Sum) and any(c % b.lo == 0 for c in a.coefficients):
+            addends = zip(a.coefficients, a.args, strict=True)
+            return self.remainder(self.linear(((c, arg) for c, arg in addends if c % b.lo), a.constant), b)
         quotient = self.floor_division(a, b)
         if isinstance(quotient, Const) and isinstance(b, Const):
             return self.linear([(1, a)], -quotient.value * b.value)
         if isinstance(b, Const) and b.value == 2:
             return self.bit(a, 0)
         return self._make(n.Mod, (a, b), 0, min(b.hi - 1, a.hi) if a.lo >= 0 else b.hi - 1, False)
+
+    def _divided(self, total: Node, factor: int) -> Node:
+        """`total // factor`, for a sum whose coefficients are multiples of the factor."""
+        assert isinstance(total, n.Sum)
+        addends = zip(total.coefficients, total.args, strict=True)
+        return self.linear(((c // factor, arg) for c, arg in addends), total.constant // factor)
 
     def _signed_like(self, a: Node, sign: Node) -> Node:
         return self.choice(self.at_most(sign, -1), self.scaled(-1, a), a)
@@ -139,6 +155,10 @@ class Builder:
             return self.const(arg.lo >> position & 1)
         if arg.boolean:
             return arg
+        if isinstance(arg, n.Sum) and (common := _common_factor(arg, 2 << position)) > 1:
+            if common >> position > 1:
+                return self.const(arg.constant >> position & 1)
+            return self.bit(self._divided(arg, common), position - common.bit_length() + 1)
         if position == 0 and isinstance(arg, n.Sum) and all(term.boolean for term in arg.args):
             odd = [term for coefficient, term in zip(arg.coefficients, arg.args, strict=True) if coefficient & 1]
             return self.parity([*odd, self.const(arg.constant & 1)])
@@ -301,20 +321,9 @@ class Builder:
         node = self._make(n.Xor, parts, 0, 1, False) if len(parts) > 1 else next(iter(parts), FALSE)
         return self.negation(node) if flipped else node
 
-    def all_different(self, args: Sequence[Node]) -> Node:
-        fixed = [arg.lo for arg in args if arg.lo == arg.hi]
-        if len(set(args)) < len(args) or len(set(fixed)) < len(fixed):
-            return FALSE
-        if len(args) < 2 or len(fixed) == len(args):
-            return TRUE
-        return self._make(n.AllDifferent, tuple(args), 0, 1, False)
-
-    def connected(self, vertices: int, edges: Sequence[tuple[int, int]], picks: Sequence[Node]) -> Node:
-        usable = [(edge, pick) for edge, pick in zip(edges, picks, strict=True) if pick.hi and edge[0] != edge[1]]
-        if vertices <= 1 or not usable:
-            return TRUE if vertices <= 1 else FALSE
-        kept, args = zip(*usable, strict=True)
-        return self._make(n.Connected, args, 0, 1, False, vertices, kept)
+    def truth(self, kind: type[Node], args: Sequence[Node], *fields: Any) -> Node:
+        """A truth value of a kind that folds its own constants, as each global constraint does."""
+        return self._make(kind, tuple(args), 0, 1, False, *fields)
 
     def quotient(self, a: Node, b: Node) -> Node:
         """The real `a / b`; a zero divisor counts as 1."""

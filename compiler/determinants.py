@@ -39,3 +39,23 @@ def _by_cholesky(minors: NDArray[np.float64]) -> NDArray[np.float64]:
         result = np.where(regular, result + np.log(pivot), -np.inf)
         factor[:, k:, k] = column * (regular / np.sqrt(pivot))[:, None]
     return result
+
+
+def unit_diagonal(kernel: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The kernel scaled to a diagonal of ones, or zeros, and the logs of what was taken out."""
+    scale = np.sqrt(np.where(np.diagonal(kernel) > 0, np.diagonal(kernel), 1))
+    return kernel / scale / scale[:, None], 2 * np.log(scale)
+
+
+def above_rank(origin: object, rank: int, size: int) -> AboveRank:
+    return AboveRank(
+        f"{origin}: the kernel has rank {rank}, but at least {size} items must be picked,"
+        " so every determinant is zero; pick fewer, or add a little to the kernel's diagonal"
+    )
+
+
+def require_rank(kernel: NDArray[np.float64], origin: object, size: int) -> None:
+    """Refuse a `logdet` of which `size` items must be picked, if that is above its kernel's rank."""
+    values = np.linalg.eigvalsh(unit_diagonal(kernel)[0])
+    if (rank := int((values > SINGULAR_PIVOT).sum())) < size:
+        raise above_rank(origin, rank, size)

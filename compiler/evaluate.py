@@ -15,6 +15,7 @@ from xcd.compiler import nodes as n
 from xcd.compiler.bounds import LARGE, to_float
 from xcd.compiler.determinants import log_determinants
 from xcd.compiler.domain import integer_dtype
+from xcd.compiler.globals.base import Global
 from xcd.compiler.nodes import Node, walk
 
 # One row an assignment and one column a variable: any signed integer type, or `object` beyond 62 bits.
@@ -169,10 +170,8 @@ def _integer(node: Node, args: Sequence[Column]) -> Column:
             result = args[0] >> (node.position if args[0].dtype == object else min(node.position, 63)) & 1
         case n.Max():
             result = functools.reduce(np.maximum, args)
-        case n.AllDifferent():
-            result = _all_different(node, args)
-        case n.Connected():
-            result = _connected(node, args)
+        case Global():
+            result = node.value(args)
         case _:
             raise TypeError(f"{node!r} is not an integer operation")
     return result
@@ -200,25 +199,3 @@ def _real(node: Node, args: Sequence[Column]) -> Column:
         case _:
             raise TypeError(f"{node!r} is not a real operation")
     return result
-
-
-def _all_different(node: Node, args: Sequence[Column]) -> Column:
-    lo, hi = min(arg.lo for arg in node.args), max(arg.hi for arg in node.args)
-    if hi - lo < 63 and args[0].dtype != object:
-        taken = functools.reduce(np.bitwise_or, (1 << (arg - lo) for arg in args))
-        return np.asarray(np.bitwise_count(taken) == len(args))
-    ordered = np.sort(np.stack(args, axis=1), axis=1)
-    return np.asarray((ordered[:, 1:] != ordered[:, :-1]).all(axis=1))
-
-
-def _connected(node: n.Connected, args: Sequence[Column]) -> Column:
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    # Each assignment's graph is a block of one large graph.
-    count, edges = len(args[0]), np.array(node.edges)
-    edge, row = np.nonzero(np.stack(args))
-    ends = edges[edge].T + row * node.vertices
-    graph = coo_array((np.ones(len(row)), (ends[0], ends[1])), shape=(count * node.vertices,) * 2)
-    component = connected_components(graph, directed=False)[1].reshape(count, node.vertices)
-    return np.asarray((component == component[:, :1]).all(axis=1))

@@ -5,9 +5,8 @@ Each helper is a function of the variables before it, so Z and the variables' di
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,9 +16,10 @@ from xcd.compiler import nodes as n
 from xcd.compiler.build import Builder
 from xcd.compiler.domain import Domain
 from xcd.compiler.evaluate import Column, guarded_product, tabulate
+from xcd.compiler.globals.base import Global
 from xcd.compiler.model import GroundModel, Origin, Term, Theta
 from xcd.compiler.nodes import Node, Var, support, variable, walk
-from xcd.compiler.rewrite import reachability, rebuild
+from xcd.compiler.rewrite import rebuild
 from xcd.dsl.errors import Unsupported
 
 # An expression of more assignments than this is cut into parts, where it can be.
@@ -77,8 +77,10 @@ class TableMaker:
         return [(scope, make()) for scope, make in self._makers]
 
     def require(self, node: Node) -> None:
-        if isinstance(node, n.And | n.AllDifferent):
-            for part in node.args if isinstance(node, n.And) else self._pairs_differ(node.args):
+        if isinstance(node, Global):
+            node = node.decomposed(self._builder)
+        if isinstance(node, n.And):
+            for part in node.args:
                 self.require(part)
             return
         scope, (holds,) = self._tabulate([self._cut(node)])
@@ -121,21 +123,13 @@ class TableMaker:
                 return self._chained(lambda pair: join(builder.clamped(part, 0, 1) for part in pair), args)
             case n.Max():
                 return self._chained(builder.maximum, args)
-            case n.AllDifferent():
-                return self._cut(builder.conjunction(self._pairs_differ(node.args)))
-            case n.Connected():
-                return self._cut(reachability(builder, node))
+            case Global():
+                return self._cut(node.decomposed(builder))
             case n.Select():
                 key, *options = node.args
                 gated = (builder.product(builder.equals(key, at), option) for at, option in enumerate(options, key.lo))
                 return self._cut(builder.total(gated))
         return rebuild(builder, node, self._fitted(args))
-
-    def _pairs_differ(self, args: Sequence[Node]) -> Iterator[Node]:
-        builder = self._builder
-        return (
-            builder.negation(builder.equals(builder.difference(a, b), 0)) for a, b in itertools.combinations(args, 2)
-        )
 
     def _chained(self, join: Callable[[Sequence[Node]], Node], parts: Sequence[Node]) -> Node:
         result = parts[0]

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from xcd.compiler.bounds import LARGE
 from xcd.compiler.clauses import ClauseCheck
 from xcd.compiler.domain import integer_dtype
 from xcd.compiler.evaluate import Assignments, Column, Evaluator, guarded_product, positions
@@ -56,6 +57,9 @@ class Term:
     Both tables have an axis for each integer key, as a `Lookup` has, and may be read-only views. With no `slot` the
     term is fixed. `coefficient` is finite: what a factor forbids stands among the constraints. `value` is an integer
     node (`TRUE` for a plain table) unless it is too wide to tabulate or a `LogDet`; only then can it be infinite.
+
+    A fixed table that only says how many solutions each cell stands for keeps those whole numbers in `counts`, and
+    their logarithms in `coefficient`, so that a count can stay an exact integer.
     """
 
     keys: tuple[Node, ...]
@@ -63,6 +67,7 @@ class Term:
     slot: NDArray[np.intp] | None
     value: Node
     origin: Origin = Origin()
+    counts: NDArray[np.object_] | None = None
 
     @property
     def nodes(self) -> tuple[Node, ...]:
@@ -131,6 +136,12 @@ class GroundModel:
         lo, hi = min((v.lo for v in self.variables), default=0), max((v.hi for v in self.variables), default=0)
         return integer_dtype(lo, hi)
 
+    @cached_property
+    def largest_coefficient(self) -> float:
+        tables = {id(term.coefficient): term.coefficient for term in self.terms}
+        sizes = (abs(table).max() if table.ndim else abs(float(table)) for table in tables.values())
+        return float(max(sizes, default=0.0))
+
     @property
     def projected(self) -> bool:
         """Whether the projection leaves some variable out."""
@@ -160,6 +171,10 @@ class GroundModel:
         """Whether every solution has weight 1."""
         return not any(term.weights(theta).any() for term in self.terms)
 
+    def countable(self, theta: Theta) -> bool:
+        """Whether Z is a whole number: every weight is 1, but for the terms that hold `counts`."""
+        return not any(term.counts is None and term.weights(theta).any() for term in self.terms)
+
     def valid(self, rows: Assignments) -> NDArray[np.bool_]:
         """Which rows lie in the domains and satisfy every constraint."""
         result = np.ones(len(rows), dtype=bool)
@@ -183,14 +198,20 @@ class GroundModel:
 
     def score(self, rows: Assignments, theta: Theta) -> NDArray[np.float64]:
         """The log weight of each row, valid or not."""
-        result = np.zeros(len(rows))
+        # Large addends are summed apart, so that where they cancel the small ones are left whole.
+        result, large = np.zeros(len(rows)), np.zeros(len(rows))
+        careful = self.largest_coefficient * float(abs(theta).max(initial=1)) > LARGE
         for part, term, slots, amounts in self._contributions(rows):
             if slots is not None:
                 amounts = guarded_product(amounts, theta[slots]) if term.value.real else amounts * theta[slots]
             if term.value.real and not (amounts < np.inf).all():
                 raise DataError(f"the factor {term.origin} gives a score of plus infinity")
+            if careful:
+                is_large = abs(amounts) > LARGE
+                large[part] += np.where(is_large, amounts, 0.0)
+                amounts = np.where(is_large, 0.0, amounts)
             result[part] += amounts
-        return result
+        return result + large
 
     def score_size(self, rows: Assignments, theta: Theta) -> NDArray[np.float64]:
         """Each row's score with no addend cancelling another, which is what its rounding error grows with."""

@@ -7,6 +7,7 @@ whose bounds lie in 0..1. Constraints read integer nodes only, and those are exa
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
@@ -129,19 +130,6 @@ class Xor(Node):
 
 
 @dataclass(eq=False, slots=True, repr=False)
-class AllDifferent(Node):
-    """Of two or more integers, constants among them perhaps."""
-
-
-@dataclass(eq=False, slots=True, repr=False)
-class Connected(Node):
-    """Whether the undirected `edges` whose arguments hold join all of the vertices `0..vertices - 1`."""
-
-    vertices: int
-    edges: tuple[tuple[int, int], ...]
-
-
-@dataclass(eq=False, slots=True, repr=False)
 class Quotient(Node):
     """The real `args[0] / args[1]`; a zero divisor counts as 1."""
 
@@ -202,3 +190,10 @@ def domain_of(node: Node) -> Domain:
 
 def variable(index: int, domain: Domain) -> Var:
     return Var((), domain.lo, domain.hi, False, index, domain)
+
+
+def __getattr__(name: str) -> Any:
+    """Plug-in backends may look for these two global constraints here."""
+    if name not in ("AllDifferent", "Connected"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"xcd.compiler.globals.{name.lower()}"), name)

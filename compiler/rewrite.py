@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from xcd.compiler import nodes as n
 from xcd.compiler.build import FALSE, TRUE, Builder
+from xcd.compiler.globals.base import Global
 from xcd.compiler.model import Block, Constraint, GroundModel, Term
 from xcd.compiler.nodes import Node, Var, walk
 
@@ -42,10 +43,8 @@ def rebuild(builder: Builder, node: Node, args: Sequence[Node]) -> Node:
             return builder.disjunction(args)
         case n.Xor():
             return builder.parity(args)
-        case n.AllDifferent():
-            return builder.all_different(args)
-        case n.Connected():
-            return builder.connected(node.vertices, node.edges, args)
+        case Global():
+            return node.rebuilt(builder, args)
         case n.Quotient():
             return builder.quotient(*args)
         case n.Apply():
@@ -54,7 +53,9 @@ def rebuild(builder: Builder, node: Node, args: Sequence[Node]) -> Node:
             return builder.less(*args)
         case n.LogDet():
             return builder.log_determinant(node.kernel, args)
-    return node
+        case n.Var() | n.Const():
+            return node
+    raise TypeError(f"{node!r} is of an unknown kind")
 
 
 def substitute(builder: Builder, roots: Iterable[Node], replacements: Mapping[Node, Node]) -> dict[Node, Node]:
@@ -70,27 +71,35 @@ def substitute(builder: Builder, roots: Iterable[Node], replacements: Mapping[No
 
 
 def substitute_term(builder: Builder, term: Term, image: Mapping[Node, Node]) -> Term:
+    if all(image[node] is node for node in term.nodes):
+        return term
     keys, cut = builder.aligned(
         term.coefficient.shape, [image[key] for key in term.keys], [key.lo for key in term.keys]
     )
-    return Term(
-        keys, term.coefficient[cut], None if term.slot is None else term.slot[cut], image[term.value], term.origin
-    )
+    # A key that became a multiple of a variable gives way to that variable, and the table is thinned to match.
+    steps = [key.coefficients[0] if isinstance(key, n.Sum) and len(key.args) == 1 else 0 for key in keys]
+    keys = tuple(key.args[0] if step else key for key, step in zip(keys, steps, strict=True))
+    thinned = (*(slice(None, None, step or 1) for step in steps), ...)
+    slot = None if term.slot is None else term.slot[cut][thinned]
+    counts = None if term.counts is None else term.counts[cut][thinned]
+    return Term(keys, term.coefficient[cut][thinned], slot, image[term.value], term.origin, counts)
 
 
 def over_variables(
     builder: Builder, model: GroundModel, variables: Sequence[Var], replacements: Mapping[Node, Node]
 ) -> GroundModel:
-    """The model on new `variables`, given each old variable as an expression of them. A projection is dropped."""
-    blocks = model.blocks
+    """The model on new `variables`, given each old one that changes as an expression of them, and unprojected."""
     roots = [constraint.node for constraint in model.constraints]
-    roots += [node for term in model.terms for node in term.nodes] + [node for block in blocks for node in block.nodes]
-    image = substitute(builder, roots, replacements)
+    roots += [node for term in model.terms for node in term.nodes]
+    image = substitute(builder, [*roots, *(node for block in model.blocks for node in block.nodes)], replacements)
 
     def moved(old: Mapping[str, Block]) -> dict[str, Block]:
         return {name: replace(block, nodes=tuple(image[node] for node in block.nodes)) for name, block in old.items()}
 
-    constraints = (Constraint(builder.clamped(image[old.node], 0, 1), old.origin) for old in model.constraints)
+    constraints = (
+        old if image[old.node] is old.node else Constraint(builder.clamped(image[old.node], 0, 1), old.origin)
+        for old in model.constraints
+    )
     return replace(
         model,
         variables=tuple(variables),
@@ -100,21 +109,3 @@ def over_variables(
         outputs=moved(model.outputs),
         projection=None,
     )
-
-
-def reachability(builder: Builder, node: n.Connected) -> Node:
-    """`Connected` in plain gates: every vertex is reached from vertex 0 within `vertices - 1` steps."""
-    links: list[dict[int, list[Node]]] = [{} for _ in range(node.vertices)]
-    for (a, b), pick in zip(node.edges, node.args, strict=True):
-        links[a].setdefault(b, []).append(pick)
-        links[b].setdefault(a, []).append(pick)
-    joined = [{other: builder.disjunction(picks) for other, picks in around.items()} for around in links]
-    reached: list[Node] = [TRUE, *[FALSE] * (node.vertices - 1)]
-    for _ in range(node.vertices - 1):
-        reached = [
-            builder.disjunction(
-                [here, *(builder.conjunction([reached[other], link]) for other, link in around.items())]
-            )
-            for here, around in zip(reached, joined, strict=True)
-        ]
-    return builder.conjunction(reached)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -38,7 +38,8 @@ class Task:
     """A question as a method sees it when it states its cost.
 
     Unless the question is "learn", it will be asked under this `theta` only. `samples` is how many will be drawn, and
-    `asked` are the nodes whose marginals are wanted. With `only_exact`, a count may not be `bounded`.
+    `asked` are the nodes whose marginals are wanted. With `only_exact`, Z must be exact and not `bounded`. No method
+    will be let work for more than `patience` seconds.
     """
 
     model: GroundModel
@@ -48,6 +49,7 @@ class Task:
     samples: int = 0
     asked: Sequence[Node] = ()
     only_exact: bool = False
+    patience: float = 40.0
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,7 @@ class Engine:
     `OutOfBudget` when time or memory runs out. All its randomness comes from the seed that it is handed.
     """
 
-    name: ClassVar[str]
+    name: str
 
     def __init__(self, model: GroundModel, settings: Settings) -> None:
         self.model = model
@@ -131,6 +133,13 @@ class Engine:
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
         raise self._cannot("count")
 
+    def log_z(self, theta: Theta) -> float:
+        """The exact log Z, which may cost less than a count in whole numbers."""
+        found = self.count(theta, SeedSequence(0))
+        if found.report.guarantee != "exact":
+            raise self._cannot("give the exact Z")
+        return found.log_z
+
     def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
         raise self._cannot("give marginals")
 
@@ -140,6 +149,10 @@ class Engine:
     def moments(self, theta: Theta) -> Moments | None:
         """Exact moments, or None from an engine that can only sample them."""
         return None
+
+    def bethe(self, theta: Theta) -> Moments:
+        """The Bethe approximation to the moments."""
+        raise self._cannot("give beliefs")
 
     def _cannot(self, task: str) -> Unsupported:
         return Unsupported(f"the {self.name} engine cannot {task}")

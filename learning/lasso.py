@@ -10,7 +10,7 @@ import numpy as np
 from xcd.compiler.model import Theta
 from xcd.dsl.errors import OutOfBudget
 from xcd.engines.base import Settings
-from xcd.engines.exact.listing import ListingEngine
+from xcd.engines.exact.listing import list_solutions
 from xcd.learning.objective import Objective
 
 # Each solution is an exponential cone, and the solver slows sharply beyond a few thousand.
@@ -24,7 +24,9 @@ def solve_lasso(objective: Objective, settings: Settings) -> Theta | None:
     if not cases.complete or objective.held_out is not None or len(cases.parts) > _MOST_PARTS:
         return None
     try:
-        listed = [ListingEngine(part.model, settings, _MOST_SOLUTIONS // len(cases.parts)).rows for part in cases.parts]
+        listed = [
+            list_solutions(part.model, settings.budget, _MOST_SOLUTIONS // len(cases.parts)) for part in cases.parts
+        ]
     except OutOfBudget:
         settings.budget.check_time()
         return None

@@ -7,10 +7,40 @@ import pytest
 from goodness import assert_follows
 from support import solutions
 
+from xcd.compiler.structure.recognise import normalised as normalised_model
 from xcd.dsl.errors import NoSolution
+from xcd.engines.base import Settings, Task
+from xcd.engines.exact import methods
+from xcd.engines.exact.engine import open_exact
+from xcd.engines.shared.race import within
 from xcd.engines.shared.tally import normalised, tally
 
 SEED = np.random.SeedSequence(7)
+
+
+def task_of(model, settings=None, patience=40.0):
+    """A task whose engine may be asked any question."""
+    asked = [*model.variables, *shown_nodes(model)]
+    asked = asked if model.projection is None else [model.variables[index] for index in model.projection]
+    return Task(normalised_model(model), settings or Settings(), "sample", model.start, 1, asked, True, patience)
+
+
+def by_method(name, model, settings=None, seconds=40.0):
+    """The engine of one exact method, on the model as it stands."""
+    return within(methods.solve(task_of(model, settings), [name]), lambda cost: cost.seconds <= seconds)
+
+
+def listing_of(model, settings=None):
+    return by_method(methods.LISTING, model, settings)
+
+
+def diagram_of(model, settings=None, seconds=40.0):
+    return by_method(methods.DIAGRAM, model, settings, seconds)
+
+
+def exact_engine(model, settings=None, patience=40.0):
+    """The winner of the race among the exact methods, with no presolve."""
+    return open_exact(task_of(model, settings, patience))
 
 
 def assert_same_distribution(got, want):

@@ -15,15 +15,17 @@ from numpy.typing import NDArray
 
 from xcd.compiler import nodes as n
 from xcd.compiler.build import Builder
-from xcd.compiler.clauses import as_clause
 from xcd.compiler.cnf import arithmetic
 from xcd.compiler.cnf.formula import Formula
 from xcd.compiler.cnf.integers import Binary, Integer, OneHot, boolean, constant
 from xcd.compiler.domain import integer_dtype
 from xcd.compiler.evaluate import Assignments, tabulate
+from xcd.compiler.globals.base import Global
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, Var, walk
-from xcd.compiler.rewrite import reachability
+from xcd.compiler.structure.literals import Literals
+from xcd.compiler.structure.recognise import structure_of
+from xcd.compiler.structure.rows import Structure
 from xcd.dsl.errors import Unsupported
 
 _MOST_ONE_HOT = 40
@@ -55,11 +57,7 @@ class Cnf:
         self._literals: dict[Node, int] = {}
         for variable in model.variables:
             self._declare(variable)
-        for constraint in model.constraints:
-            if clause := as_clause(constraint.node):
-                self.formula.add(*[starts[var.index] if truth else -starts[var.index] for var, truth in clause.items()])
-            else:
-                self._require(constraint.node)
+        self._require_all(structure_of(model))
         self.bits = [self.literal(node) for node in bits]
 
     def decode(self, truths: NDArray[np.bool_]) -> Assignments:
@@ -108,33 +106,50 @@ class Cnf:
             formula.add(value.within(variable.domain))
         self._integers[variable] = value
 
-    def _require(self, root: Node) -> None:
-        formula, pending = self.formula, [(root, True)]
-        while pending:
-            node, holds = pending.pop()
-            sign = 1 if holds else -1
-            if isinstance(node, n.Not):
-                pending.append((node.args[0], not holds))
-            elif isinstance(node, n.And if holds else n.Or):
-                pending.extend((arg, holds) for arg in node.args)
-            elif isinstance(node, n.And | n.Or):
-                formula.add(*[sign * self.literal(arg) for arg in node.args])
-            elif isinstance(node, n.Xor):
-                formula.add_xor([self.literal(arg) for arg in node.args], holds)
-            elif isinstance(node, n.AllDifferent) and holds and (takers := self._takers(node)):
-                for literals in takers:
-                    formula.at_most_one(literals)
-                    if len(takers) == len(node.args):
-                        formula.add(*literals)
-            elif isinstance(node, n.Within) and holds and _allows_one_at_most(node):
-                literals = [self.literal(arg) for arg in node.args[0].args]
-                formula.at_most_one(literals)
-                if 0 not in node.allowed:
-                    formula.add(*literals)
-            else:
-                formula.add(sign * self.literal(node))
+    def _require_all(self, structure: Structure) -> None:
+        formula, literals = self.formula, structure.literals
 
-    def _takers(self, node: n.AllDifferent) -> list[list[int]]:
+        def spelt(numbers: Sequence[int]) -> list[int]:
+            return [self._spelt(literals, number) for number in numbers]
+
+        for row in structure.clauses:
+            formula.add(*spelt(row.literals))
+        for row in structure.xors:
+            formula.add_xor(spelt(row.literals), bool(row.allowed.lo))
+        for row in structure.cardinalities:
+            if row.allowed.hi == 1:
+                formula.at_most_one(members := spelt(row.literals))
+                if row.allowed.lo:
+                    formula.add(*members)
+            else:
+                self._require(row.constraint.node)
+        distinct = set(structure.all_different)
+        for rule in (*structure.unary, *structure.linear.constraints, *structure.unbatched):
+            takers = self._takers(rule.node) if rule in distinct else []
+            for members in takers:
+                formula.at_most_one(members)
+                if len(takers) == len(rule.node.args):
+                    formula.add(*members)
+            if not takers:
+                self._require(rule.node)
+
+    def _spelt(self, literals: Literals, number: int) -> int:
+        """The formula's literal for one of the structure's."""
+        if abs(number) > len(self.columns):
+            return self.literal(literals.node(number))
+        return self.columns[number - 1].start if number > 0 else -self.columns[-number - 1].start
+
+    def _require(self, rule: Node) -> None:
+        holds = not isinstance(rule, n.Not)
+        node = rule if holds else rule.args[0]
+        if isinstance(rule, n.Or):
+            self.formula.add(*map(self.literal, rule.args))
+        elif isinstance(node, n.Xor):
+            self.formula.add_xor([self.literal(arg) for arg in node.args], holds)
+        else:
+            self.formula.add(self.literal(rule))
+
+    def _takers(self, node: Node) -> list[list[int]]:
         """For each value, the literals of the arguments that can take it; nothing where the domains are wide."""
         args = [self.integer(arg) for arg in node.args]
         if max(arg.size for arg in args) > max(_SMALL_TABLE, 4 * len(args)):
@@ -196,18 +211,9 @@ class Cnf:
                 return self._integers[arg].within(node.allowed)
             case n.Bit() if isinstance(self._integers[node.args[0]], Binary):
                 return arithmetic.bit(self._integers[node.args[0]], node.position)
-            case n.AllDifferent():
-                args = [self._integers[arg] for arg in node.args]
-                return -formula.any_of(self._same(a, b) for a, b in itertools.combinations(args, 2))
-            case n.Connected():
-                return self.literal(reachability(self._builder, node))
+            case Global():
+                return self.literal(node.decomposed(self._builder))
         return None
-
-    def _same(self, a: Integer, b: Integer) -> int:
-        few, many = (a, b) if a.size <= b.size else (b, a)
-        if few.size > _MOST_ONE_HOT:
-            return arithmetic.linear(self.formula, [(1, a), (-1, b)]).equals(0)
-        return self.formula.any_of(self.formula.all_of([few.equals(v), many.equals(v)]) for v in few.values)
 
     def _through_reals(self, node: Node) -> Integer:
         below = walk(node.args, lambda part: not part.real)
@@ -235,10 +241,3 @@ class Cnf:
 def _length(variable: Var) -> int:
     size = variable.domain.size
     return size - 1 if size <= 2 else size if is_one_hot(variable) else int(variable.hi - variable.lo).bit_length()
-
-
-def _allows_one_at_most(node: n.Within) -> bool:
-    total = node.args[0]
-    if not isinstance(total, n.Sum) or total.constant or node.allowed.hi != 1:
-        return False
-    return set(total.coefficients) == {1} and all(arg.boolean for arg in total.args)

@@ -5,20 +5,19 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from xcd.compiler import bounds
-from xcd.compiler.build import FALSE
+from xcd.compiler.globals import registry
 from xcd.compiler.ground import limits
+from xcd.compiler.ground.arguments import gathered, length, picks_by_key
 from xcd.compiler.ground.arithmetic import logic, real_function, signed_sum
-from xcd.compiler.ground.comparisons import compare
 from xcd.compiler.ground.context import Context, common_kind
 from xcd.compiler.ground.faults import Fault
-from xcd.compiler.ground.indexing import as_array, index
+from xcd.compiler.ground.indexing import as_array
 from xcd.compiler.ground.values import (
     Array,
     Builtin,
@@ -26,8 +25,6 @@ from xcd.compiler.ground.values import (
     Sym,
     TypeName,
     Value,
-    flattened,
-    items_of,
     known,
     noun,
     spelt,
@@ -39,13 +36,8 @@ from xcd.compiler.shapes import Shape
 _KERNEL_TOLERANCE = 1e-8
 
 
-def _gathered(arguments: Sequence[Value]) -> list[Value]:
-    """The items of one collection, or the arguments themselves."""
-    return list(flattened(items_of(arguments[0]) if len(arguments) == 1 else arguments))
-
-
 def _extreme(largest: bool, context: Context, *arguments: Value) -> Value:
-    values = _gathered(arguments)
+    values = gathered(arguments)
     if not values:
         raise Fault(f"`{'max' if largest else 'min'}` of nothing has no value")
     nodes = [context.number(value) for value in values]
@@ -60,20 +52,6 @@ def _absolute(context: Context, value: Value) -> Value:
     return (
         abs(value) if known(value) else Sym(context.builder.absolute(node), "real" if value.kind == "real" else "int")
     )
-
-
-def _length(_: Context, value: Value) -> int:
-    if isinstance(value, FiniteSet):
-        return value.size
-    return value.shape.size if isinstance(value, Array) else len(items_of(value))
-
-
-def _all_different(context: Context, *arguments: Value) -> Value:
-    values = _gathered(arguments)
-    if any(type(value) is tuple for value in values) or common_kind(values, "the values") == "real":
-        return logic(context, "and", [compare(context, "!=", a, b) for at, a in enumerate(values) for b in values[:at]])
-    node = context.builder.all_different([context.node(value) for value in values])
-    return node is not FALSE if all(map(known, values)) else Sym(node, "bool")
 
 
 def _known_integer(value: Value, role: str) -> int:
@@ -93,7 +71,7 @@ def _bits(context: Context, value: Value, high: Value, low: Value) -> Value:
 
 
 def _bitwise(op: Callable[[int, int], int], gate: str, context: Context, *arguments: Value) -> Value:
-    values = _gathered(arguments)
+    values = gathered(arguments)
     nodes, builder = [context.integer(value) for value in values], context.builder
     if all(map(known, values)):
         return int(functools.reduce(op, values, -1 if gate == "and" else 0))
@@ -151,55 +129,33 @@ def _kernel(matrix: Array) -> NDArray[np.float64]:
     return (kernel + kernel.T) / 2
 
 
-def _picks(context: Context, picks: Value, keys: Sequence[Any]) -> list[Node]:
-    """A truth value for each key: by key from an array that has those keys, else in order."""
-    if isinstance(picks, Array) and set(picks.shape.cells()) >= {k if type(k) is tuple else (k,) for k in keys}:
-        values = [index(context, picks, [key]) for key in keys]
-    else:
-        values = list(items_of(picks))
-    if len(values) != len(keys) or _length(context, picks) != len(keys):
-        raise Fault(f"expected {len(keys)} truth values to pick with, but there are {_length(context, picks)}")
-    return [context.truth(value) for value in values]
-
-
 def _log_determinant(context: Context, matrix: Value, picks: Value) -> Value:
     array = _square(matrix)
     if "kernel" not in array.memo:
         array.memo["kernel"] = _kernel(array)
     return Sym(
-        context.builder.log_determinant(array.memo["kernel"], _picks(context, picks, array.shape.axes[0])), "real"
+        context.builder.log_determinant(array.memo["kernel"], picks_by_key(context, picks, array.shape.axes[0])), "real"
     )
 
 
-def _connected(context: Context, vertices: Value, edges: Value, picks: Value) -> Value:
-    number = {vertex: at for at, vertex in enumerate(dict.fromkeys(items_of(vertices)))}
-    pairs = items_of(edges)
-    for pair in pairs:
-        if type(pair) is not tuple or len(pair) != 2 or not all(known(end) and end in number for end in pair):
-            raise Fault(f"each edge must be a pair of the vertices, but one is {spelt(pair)}")
-    numbered = [(number[a], number[b]) for a, b in pairs]
-    return Sym(context.builder.connected(len(number), numbered, _picks(context, picks, pairs)), "bool")
-
-
 _FUNCTIONS = [
-    Builtin("sum", lambda context, *xs: signed_sum(context, [(1, x) for x in _gathered(xs)]), 1, math.inf),
-    Builtin("all", lambda context, *xs: logic(context, "and", _gathered(xs)), 1, math.inf),
-    Builtin("any", lambda context, *xs: logic(context, "or", _gathered(xs)), 1, math.inf),
+    Builtin("sum", lambda context, *xs: signed_sum(context, [(1, x) for x in gathered(xs)]), 1, math.inf),
+    Builtin("all", lambda context, *xs: logic(context, "and", gathered(xs)), 1, math.inf),
+    Builtin("any", lambda context, *xs: logic(context, "or", gathered(xs)), 1, math.inf),
     Builtin("min", functools.partial(_extreme, False), 1, math.inf),
     Builtin("max", functools.partial(_extreme, True), 1, math.inf),
     Builtin("abs", _absolute, 1, 1),
-    Builtin("len", _length, 1, 1),
+    Builtin("len", lambda _, value: length(value), 1, 1),
     Builtin("log", lambda context, x: real_function(context, "log", x), 1, 1),
     Builtin("exp", lambda context, x: real_function(context, "exp", x), 1, 1),
     Builtin("sqrt", lambda context, x: real_function(context, "sqrt", x), 1, 1),
-    Builtin("alldifferent", _all_different, 1, math.inf),
     Builtin("bits", _bits, 3, 3),
     Builtin("bitand", functools.partial(_bitwise, operator.and_, "and"), 1, math.inf),
     Builtin("bitor", functools.partial(_bitwise, operator.or_, "or"), 1, math.inf),
     Builtin("bitxor", functools.partial(_bitwise, operator.xor, "xor"), 1, math.inf),
     Builtin("indices", _indices, 2, 2),
     Builtin("logdet", _log_determinant, 2, 2),
-    Builtin("connected", _connected, 3, 3),
+    *registry.functions(),
 ]
 BUILTINS: dict[str, Value] = {
     **{builtin.name: builtin for builtin in _FUNCTIONS},

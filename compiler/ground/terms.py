@@ -85,6 +85,9 @@ class Factor:
                 # A huge penalty on `not a` stays there, where likely solutions never pay it.
                 constant = plus(constant, c)
                 rest.append((-c, builder.negation(arg)))
+            elif not arg.boolean and not self._rounded(arg) and _both_large(scale, c, constant):
+                # So does one on `5 - y`.
+                wide.append((c, arg))
             elif max(-arg.lo, arg.hi) <= _FAR or not math.isfinite(to_float(c)) or self._rounded(arg):
                 rest.append((c, arg))
             elif abs(scale * to_float(c)) * to_float(arg.hi - arg.lo) > LARGE:
@@ -193,6 +196,10 @@ class Factor:
             zero = self.context.builder.at_most(rest.args[0], 0)
             if zero is not FALSE and not table.ndim:
                 self._without_infinities((), table * -np.inf, self.context.builder.product(gate, zero), False)
+
+
+def _both_large(scale: float, coefficient: Number, constant: Number) -> bool:
+    return all(LARGE < abs(scale * to_float(number)) < math.inf for number in (coefficient, constant))
 
 
 def magnitude(term: Term) -> float:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Sequence
 
 from xcd.compiler import nodes as n
 from xcd.compiler.build import Builder
-from xcd.compiler.domain import Domain
 from xcd.compiler.evaluate import tabulate
+from xcd.compiler.globals.base import Global
 from xcd.compiler.milp import gates, tables
 from xcd.compiler.milp.linear import ZERO, Linear, combine, number, total
 from xcd.compiler.milp.program import Program
@@ -18,7 +17,6 @@ from xcd.compiler.milp.survey import MANY_VALUES, Group, Survey, size_of
 from xcd.compiler.milp.tables import Choice, Joint
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, Var, domain_of, walk
-from xcd.compiler.rewrite import reachability
 from xcd.compiler.shapes import Kind
 from xcd.dsl.errors import Unsupported
 
@@ -113,22 +111,6 @@ class Encoder:
         found = self._joints[shared]
         return found if shared == tuple(keys) else {cell[::-1]: indicator for cell, indicator in found.items()}
 
-    def holders(self, args: Sequence[Node]) -> list[Linear] | None:
-        """For each value, how many of the nodes take it; None if they take too many values."""
-        if any(size_of(arg) > MANY_VALUES for arg in args):
-            return None
-        holders: dict[int, list[Linear]] = {}
-        for arg in args:
-            for position, indicator in self.choice(arg).items():
-                holders.setdefault(arg.lo + position, []).append(indicator)
-        return [total(indicators) for indicators in holders.values()]
-
-    def pairwise_different(self, args: Sequence[Node]) -> Node:
-        make = self.builder
-        return make.conjunction(
-            make.negation(make.equals(make.difference(a, b), 0)) for a, b in itertools.combinations(args, 2)
-        )
-
     def tabulates(self, node: Node) -> bool:
         return bool(self._table_keys(node))
 
@@ -189,13 +171,8 @@ class Encoder:
             case n.Lookup():
                 cells = self.joint(node.args)
                 return gates.weighted(list(cells.values()), [int(node.table[cell]) for cell in cells])
-            case n.AllDifferent():
-                holders = self.holders(node.args)
-                if holders is None:
-                    return self.value(self.pairwise_different(node.args))
-                return gates.conjunction(program, [gates.within(program, h, Domain.between(0, 1)) for h in holders])
-            case n.Connected():
-                return self.value(reachability(self.builder, node))
+            case Global():
+                return self.value(node.linearised(self.builder))
         raise TypeError(f"{node!r} is not an integer operation")
 
     def _paired(self, first: Group, second: Group) -> dict[tuple[Node, Node], Linear]:

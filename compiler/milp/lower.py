@@ -15,14 +15,15 @@ from xcd.compiler.bounds import to_float
 from xcd.compiler.budget import Budget
 from xcd.compiler.domain import Domain
 from xcd.compiler.evaluate import Assignments
+from xcd.compiler.globals.base import Global, LazyRows
 from xcd.compiler.milp import gates, tables
-from xcd.compiler.milp.connectivity import Network
 from xcd.compiler.milp.encoder import Encoder
 from xcd.compiler.milp.linear import Linear, total
 from xcd.compiler.milp.program import LARGEST_COST, UNIT, WIDEST, Program
-from xcd.compiler.milp.survey import Survey, demands
+from xcd.compiler.milp.survey import Survey
 from xcd.compiler.model import GroundModel, Origin, Term, Theta
-from xcd.compiler.nodes import Node, walk
+from xcd.compiler.nodes import Node, conjuncts, walk
+from xcd.compiler.structure.recognise import normalised
 from xcd.dsl.errors import Unsupported
 
 # The slot of a term that reads no param.
@@ -49,7 +50,7 @@ class Milp:
     variables: Sequence[Linear]
     bits: Sequence[Linear]
     indicators: Mapping[int, tables.Choice]
-    networks: Sequence[Network]
+    networks: Sequence[LazyRows]
     scored: NDArray[np.intp]
     slots: NDArray[np.intp]
     coefficients: NDArray[np.float64]
@@ -85,20 +86,21 @@ class Milp:
 def lower(model: GroundModel, bits: Sequence[Node] = (), budget: Budget | None = None, flows: bool = True) -> Milp:
     """Without `flows`, required connectivity is left in `networks` for the caller to enforce by cuts."""
     check_terms(model)
-    budget = budget or Budget()
+    budget, model = budget or Budget(), normalised(model)
     encoder = Encoder(model, Survey(model, bits))
     program = encoder.program
-    networks: list[Network] = []
+    networks: list[LazyRows] = []
     for constraint in model.constraints:
         budget.check_time()
         program.label = _label(constraint.origin, "constraint")
-        for node, holds in demands(constraint.node):
-            if holds and isinstance(node, n.Connected):
-                networks.append(Network(node.vertices, node.edges, tuple(map(encoder.value, node.args))))
-                if flows:
-                    networks.pop().add_flow(program)
+        node = constraint.node
+        if isinstance(node, Global) and (rows := node.milp_rows(encoder.value)):
+            if flows:
+                rows.add_all(program)
             else:
-                _require(encoder, node, holds)
+                networks.append(rows)
+        else:
+            _require(encoder, node)
     entries: list[_Entry] = []
     for term in model.terms:
         budget.check_time()
@@ -127,11 +129,12 @@ def _label(origin: Origin, kind: str) -> str:
     return f"{name}[{','.join(str(value) for _, value in origin.loop)}]" if origin.loop else name
 
 
-def _require(encoder: Encoder, node: Node, holds: bool) -> None:
-    """Fixes a truth value, with no indicator for it where rows can say the same."""
-    program = encoder.program
+def _require(encoder: Encoder, rule: Node) -> None:
+    """Makes a rule in normal form hold, with no indicator for it where rows can say the same."""
+    program, holds = encoder.program, not isinstance(rule, n.Not)
+    node = rule if holds else rule.args[0]
     match node:
-        case n.And() | n.Or():
+        case n.And() | n.Or() if isinstance(node, n.Or) == holds:
             truths = map(encoder.value, node.args)
             program.at_least(total(truths if holds else (1 - truth for truth in truths)), 1)
         case n.Xor():
@@ -143,14 +146,9 @@ def _require(encoder: Encoder, node: Node, holds: bool) -> None:
             gates.which_interval(program, value, allowed.intervals)
         case n.Lookup():
             tables.require_allowed(program, [encoder.choice(arg) for arg in node.args], node.table == int(holds))
-        case n.AllDifferent() if holds:
-            holders = encoder.holders(node.args)
-            if holders is None:
-                for part in demands(encoder.pairwise_different(node.args)):
-                    _require(encoder, *part)
-            else:
-                for taken in holders:
-                    (program.equal if len(holders) == len(node.args) else program.at_most)(taken, 1)
+        case Global() if holds:
+            for part in conjuncts([node.linearised(encoder.builder)]):
+                _require(encoder, part)
         case _:
             program.equal(encoder.value(node), int(holds))
 

@@ -4,30 +4,20 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from xcd.compiler import nodes as n
+from xcd.compiler.globals.base import Global
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, Var, walk
+from xcd.compiler.structure.recognise import structure_of
+from xcd.compiler.structure.rows import Structure
 
 # Up to these many values, a variable that is compared or that is in an `alldifferent` gets an indicator for each.
 _FEW_VALUES = 32
 MANY_VALUES = 256
 
 Group = tuple[Node, ...]
-
-
-def demands(root: Node) -> Iterator[tuple[Node, bool]]:
-    """The truth values that a constraint fixes, once its conjunctions and negations are opened."""
-    stack = [(root, True)]
-    while stack:
-        node, holds = stack.pop()
-        if isinstance(node, n.Not):
-            stack.append((node.args[0], not holds))
-        elif isinstance(node, n.And if holds else n.Or):
-            stack.extend((arg, holds) for arg in reversed(node.args))
-        else:
-            yield node, holds
 
 
 def size_of(node: Node) -> int:
@@ -43,7 +33,7 @@ class Survey:
 
     def __init__(self, model: GroundModel, bits: Sequence[Node]) -> None:
         roots = [constraint.node for constraint in model.constraints]
-        required = [node for root in roots for node, holds in demands(root) if holds]
+        structure = structure_of(model)
         nodes = walk([*roots, *bits, *(node for term in model.terms for node in term.nodes)])
         self.narrow_support: dict[Node, tuple[Var, ...]] = {}
         self.one_hot = {key for term in model.terms for key in term.keys}
@@ -51,10 +41,10 @@ class Survey:
         for node in nodes:
             self._note(node)
         self._distinct: dict[Node, set[Node]] = {}
-        for node in required:
-            for arg in node.args if isinstance(node, n.AllDifferent) else ():
-                self._distinct.setdefault(arg, set()).add(node)
-        self.pairings = _pairings(required, nodes)
+        for rule in structure.all_different:
+            for arg in rule.node.args:
+                self._distinct.setdefault(arg, set()).add(rule.node)
+        self.pairings = _pairings(structure, nodes)
 
     def differ(self, a: Node, b: Node) -> bool:
         """Whether a constraint keeps the two apart."""
@@ -72,7 +62,7 @@ class Survey:
                 self.one_hot.update(node.args)
             case n.Select():
                 self.one_hot.add(node.args[0])
-            case n.AllDifferent():
+            case Global() if node.by_value:
                 self.one_hot.update(arg for arg in node.args if size_of(arg) <= MANY_VALUES)
             case n.Within() if size_of(node.args[0]) <= _FEW_VALUES:
                 self.one_hot.add(node.args[0])
@@ -80,19 +70,13 @@ class Survey:
                 self.binary.update(self.narrow_support.get(node, ()))
 
 
-def _sums_to_one(node: Node) -> bool:
-    if not isinstance(node, n.Within) or node.allowed.intervals != ((1, 1),):
-        return False
-    total = node.args[0]
-    plain = isinstance(total, n.Sum) and total.constant == 0 and set(total.coefficients) == {1}
-    return plain and all(isinstance(arg, Var) and arg.boolean for arg in total.args)
-
-
-def _pairings(required: Sequence[Node], nodes: Sequence[Node]) -> dict[Node, tuple[Group, Group]]:
+def _pairings(structure: Structure, nodes: Sequence[Node]) -> dict[Node, tuple[Group, Group]]:
     groups: dict[Node, list[Group]] = {}
-    for node in filter(_sums_to_one, required):
-        for member in node.args[0].args:
-            groups.setdefault(member, []).append(node.args[0].args)
+    for row in structure.cardinalities:
+        if row.allowed.intervals == ((1, 1),):
+            group = tuple(map(structure.literals.node, row.literals))
+            for member in group if all(isinstance(member, Var) for member in group) else ():
+                groups.setdefault(member, []).append(group)
     options = {
         node: [(a, b) for a, b in itertools.product(*(groups.get(arg, ()) for arg in node.args)) if a is not b]
         for node in nodes

@@ -5,7 +5,6 @@ Each helper equals the expression that it stands for, so every solution extends 
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 
@@ -13,6 +12,7 @@ from xcd.compiler import nodes as n
 from xcd.compiler.budget import Budget
 from xcd.compiler.build import FALSE, TRUE, Builder
 from xcd.compiler.domain import Domain
+from xcd.compiler.globals.base import Global
 from xcd.compiler.nodes import Node, Var, conjuncts, walk
 from xcd.compiler.rewrite import rebuild
 from xcd.dsl.errors import Unsupported
@@ -23,7 +23,7 @@ _LINK = 8
 _LARGEST_TABLE = 1 << 22
 _MOST_HELPER_CELLS = 1 << 22
 _FREE_CELLS_A_HELPER = 256
-_MOST_DISTINCT = 32
+_LONGEST_GLOBAL = 32
 _TRUTH = Domain.between(1, 1)
 
 
@@ -74,9 +74,9 @@ class Narrowing:
         return self._fitted([image[root] for root in roots])
 
     def _require(self, node: Node) -> None:
-        if isinstance(node, n.AllDifferent):
-            for pair in self._pairs([self.narrowed([arg])[0] for arg in node.args]):
-                self.required += self.narrowed([pair])
+        if isinstance(node, Global):
+            for part in conjuncts([self._decomposed(node)]):
+                self._require(part)
         elif isinstance(node, n.Within) and isinstance(row := node.args[0], n.Sum) and self._cells([row]) > _WHOLE:
             args = [self.narrowed([arg])[0] for arg in row.args]
             total = self._running_sum(row, args, node.allowed)
@@ -93,8 +93,8 @@ class Narrowing:
         if self._cells(args) > _WHOLE:
             if isinstance(node, n.Sum) and not node.real:
                 return self._running_sum(node, args, None)
-            if isinstance(node, n.AllDifferent):
-                return self._chain(builder.conjunction, self._pairs(args))
+            if isinstance(node, Global):
+                return self.narrowed([self._decomposed(node)])[0]
             joins = {n.And: builder.conjunction, n.Or: builder.disjunction, n.Xor: builder.parity}
             if type(node) in joins:
                 return self._chain(joins[type(node)], args)
@@ -103,10 +103,10 @@ class Narrowing:
             args = tuple(self._fitted(args))
         return node if args == node.args else rebuild(builder, node, args)
 
-    def _pairs(self, args: Sequence[Node]) -> list[Node]:
-        if len(args) > _MOST_DISTINCT:
-            raise Unsupported("an `alldifferent` is too long for tables")
-        return [self._builder.all_different(pair) for pair in itertools.combinations(args, 2)]
+    def _decomposed(self, node: Global) -> Node:
+        if len(node.args) > _LONGEST_GLOBAL:
+            raise Unsupported("a global constraint is too long for tables")
+        return node.decomposed(self._builder)
 
     def _chain(self, join: Callable[[Iterable[Node]], Node], args: Sequence[Node]) -> Node:
         result = args[0]

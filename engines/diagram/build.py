@@ -10,17 +10,29 @@ from xcd.dsl.errors import OutOfBudget
 from xcd.engines.diagram.problem import Problem
 from xcd.engines.diagram.program import Program
 from xcd.engines.diagram.step import Layer
+from xcd.engines.shared.race import Attempt, Cost, race
 
 # What the passes keep for each edge, beside the layers themselves.
 _PASS_BYTES = 16
 # The first order runs alone for this many edges a step, and then does this many for each edge of a rival.
 _HEAD_START = 2000
 _HANDICAP = 3
+_GROWTH = 1.3
+EDGES_A_SECOND = 4e6
+_SECONDS_A_STEP = 3e-4
 _LOOK_AHEAD = 256
 
 
 class TooLarge(OutOfBudget):
     """The diagram outgrew its edges or its memory; there may be time left for something else."""
+
+
+class NeedsEdges(TooLarge):
+    """The next layer would take the diagram past its limit, to at least `edges`. It can go on under a higher one."""
+
+    def __init__(self, edges: float) -> None:
+        super().__init__(f"the layered diagram needs more than {int(edges):,} edges")
+        self.edges = edges
 
 
 @dataclass(eq=False)
@@ -64,9 +76,13 @@ class Diagram:
         # A step cannot be interrupted, and its work is in proportion to its bytes.
         if nbytes > 3e8 * (self.budget.seconds_left + 1):
             raise TooLarge("the layered diagram cannot be built within the time limit")
-        room = min(self.max_edges, 2**31 - 1) - self.edges
-        if max(edges, nbytes // 2000) > room or (edges * _LOOK_AHEAD > room and self._foreseen(edges) > room):
-            raise TooLarge(f"the layered diagram needs more than {int(room) + self.edges:,} edges")
+        if self.edges + edges >= 2**31:
+            raise TooLarge("the layered diagram has too many edges to number")
+        room, needed = self.max_edges - self.edges, float(max(edges, nbytes // 2000))
+        if edges * _LOOK_AHEAD > room:
+            needed = max(needed, self._foreseen(edges))
+        if needed > room:
+            raise NeedsEdges(self.edges + needed)
 
     def _foreseen(self, edges: int) -> float:
         """A low guess at the edges to come: a growing diagram stays wide for a good part of its open stretch."""
@@ -78,25 +94,27 @@ class Diagram:
         return edges * stretch / 4
 
 
-def build(problem: Problem, max_edges: float) -> Diagram:
+def build(problem: Problem, spent: float, risk: float) -> Attempt[Diagram]:
     """Race the problem's orders, since no measure tells beforehand how many states will really occur."""
-    waiting = list(problem.orders)
     racing: list[Diagram] = []
-    favourite = None
-    while True:
-        if waiting and (not racing or racing[0].edges > _HEAD_START * len(racing[0].program.steps)):
-            racing.append(Diagram(problem.program(waiting.pop(0)), problem.budget, max_edges))
-            favourite = favourite or racing[0].program
-        diagram = min(racing, key=lambda one: one.edges * (1 if one.program is favourite else _HANDICAP))
+
+    def along(order: Sequence[int], first: bool) -> Attempt[Diagram]:
+        own_risk = risk if first else risk * _HANDICAP
+        setup = spent + _SECONDS_A_STEP * len(order)
+        edges = _HEAD_START * (len(order) + 1)
+        yield Cost(setup + (0 if first else edges / EDGES_A_SECOND), risk=own_risk)
+        diagram = Diagram(problem.program(order), problem.budget, edges // 8)
+        racing.append(diagram)
         try:
-            diagram.grow(_bytes(racing) - diagram.nbytes)
-        except TooLarge:
+            while not diagram.finished:
+                try:
+                    diagram.grow(sum(other.nbytes for other in racing if other is not diagram))
+                except NeedsEdges as need:
+                    diagram.max_edges = max(need.edges, diagram.max_edges * _GROWTH)
+                    yield Cost(setup + diagram.max_edges / EDGES_A_SECOND, risk=own_risk)
+        finally:
             racing.remove(diagram)
-            if not racing and not waiting:
-                raise
-        if diagram.finished:
-            return diagram
+        return diagram
 
-
-def _bytes(diagrams: Sequence[Diagram]) -> int:
-    return sum(diagram.nbytes for diagram in diagrams)
+    entrants = {f"order {at}": along(order, at == 0) for at, order in enumerate(problem.orders)}
+    return race(entrants, problem.budget)

@@ -11,31 +11,11 @@ import numpy as np
 from xcd.compiler import nodes as n
 from xcd.compiler.domain import Domain, integer_dtype
 from xcd.compiler.evaluate import Column, dtype_of
+from xcd.compiler.globals.base import Fold
 from xcd.compiler.nodes import Node
 from xcd.engines.diagram.rules import Addends, Local, sum_dtype
 
 Columns = Mapping[Any, Column]
-
-
-class Fold:
-    """`reads[t]` are the nodes needed at step t. Between steps the running value is in `range(size)`.
-
-    With no `size` it is any value that sorts. A fold with no `node` is a constraint.
-    """
-
-    node: Node | None
-    reads: dict[int, list[Node]]
-    size: int | None
-    # About how many columns of machine words a step works on.
-    columns = 3
-
-    def advance(self, step: int, before: Column | None, columns: Columns, places: Column) -> Column:
-        """The running value after this step, or the node's value after the last. `places` index the step's values."""
-        raise NotImplementedError
-
-    def holds(self, running: Column) -> Column:
-        """Where the fold can still come out true."""
-        return np.asarray(running != 0)
 
 
 @dataclass(slots=True)

@@ -81,7 +81,7 @@ def by_carrying(problem: Problem, diagram: Diagram, theta: Theta, nodes: Sequenc
         try:
             if len(batch) > 1 and extra > 4 * _FEW_BITS:
                 raise TooLarge("too many nodes at once")
-            wider = Diagram(program, problem.budget, min(limit, diagram.max_edges)).complete(diagram.nbytes)
+            wider = Diagram(program, problem.budget, limit).complete(diagram.nbytes)
         except TooLarge:
             failures += len(batch) == 1
             waiting += [batch[len(batch) // 2 :], batch[: len(batch) // 2]] if len(batch) > 1 else []

@@ -13,6 +13,7 @@ import numpy as np
 
 from xcd.compiler import nodes as n
 from xcd.compiler.budget import Budget
+from xcd.compiler.globals.base import Global
 from xcd.compiler.model import Term
 from xcd.compiler.nodes import Node, support
 from xcd.engines.diagram.rules import Rules
@@ -81,12 +82,8 @@ def _scopes(rules: Rules, terms: Sequence[Term], budget: Budget) -> list[_Scope]
             if node in seen:
                 continue
             seen.add(node)
-            if isinstance(node, n.Connected):
-                around: dict[int, list[Node]] = {}
-                for edge, pick in zip(node.edges, node.args, strict=True):
-                    for vertex in edge:
-                        around.setdefault(vertex, []).append(pick)
-                scopes.extend(_Scope(read(picks), 1.5) for picks in around.values())
+            if isinstance(node, Global) and (groups := node.neighbourhoods()):
+                scopes.extend(_Scope(read(group), 1.5) for group in groups)
             else:
                 folded = len(node.args) > 2 and not node.real and isinstance(node, _FOLDED)
                 add(node.args, math.log2(node.width) if folded else math.inf, depth - 1)

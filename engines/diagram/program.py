@@ -13,11 +13,11 @@ from xcd.compiler import nodes as n
 from xcd.compiler.budget import Budget
 from xcd.compiler.domain import Domain
 from xcd.compiler.evaluate import compute, dtype_of
+from xcd.compiler.globals.base import Fold, Global
 from xcd.compiler.model import Term
 from xcd.compiler.nodes import Node, walk
 from xcd.dsl.errors import OutOfBudget
-from xcd.engines.diagram.connectivity import Joined
-from xcd.engines.diagram.folds import Fold, Largest, Residue, Test, Total
+from xcd.engines.diagram.folds import Largest, Residue, Test, Total
 from xcd.engines.diagram.labels import Labels
 from xcd.engines.diagram.rules import Flag, Row, Rules, as_sum
 from xcd.engines.diagram.states import Frontier, Register, Words, split_words
@@ -84,14 +84,11 @@ class Program:
     def _check(self, row: Row, rows: Sequence[Row]) -> Fold:
         self._budget.check_time()
         scale, node = row.addends[0]
-        if (
-            isinstance(node, n.Connected)
-            and self.when[node]
-            and (len(row.addends), scale, row.allowed) == (1, 1, _HOLDS)
-        ):
-            picks = Counter((1, pick) for pick in node.args)
-            tree = any(other.allowed.hi < node.vertices and Counter(other.addends) == picks for other in rows)
-            return Joined(node, self.when, required=True, tree=tree)
+        if isinstance(node, Global) and self.when[node] and (len(row.addends), scale, row.allowed) == (1, 1, _HOLDS):
+            arguments = Counter((1, arg) for arg in node.args)
+            caps = [other.allowed.hi for other in rows if Counter(other.addends) == arguments]
+            if fold := node.fold(self.when, True, min(caps, default=None)):
+                return fold
         return Test(None, row.addends, row.allowed, self._local, self.when)
 
     def _plan(self, node: Node) -> None:
@@ -124,8 +121,8 @@ class Program:
                 return Total(total, local, when)
             case n.Max() as largest, _:
                 return Largest(largest, when)
-            case n.Connected() as graph, _:
-                return Joined(graph, when)
+            case Global() as constraint, _:
+                return constraint.fold(when, False, None)
         return None
 
     def _schedule(self, node: Node) -> None:

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 
 from xcd.compiler import nodes as n
-from xcd.compiler.bounds import LARGE, to_float
-from xcd.compiler.build import FALSE, TRUE, Builder
+from xcd.compiler.build import FALSE, Builder
 from xcd.compiler.domain import BOOLEAN, Domain
 from xcd.compiler.evaluate import Assignments, Evaluator
-from xcd.compiler.model import GroundModel, Term
+from xcd.compiler.globals.base import Global
+from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, Var, walk
-from xcd.compiler.passes.onehot import gather_terms, one_hot_groups
+from xcd.compiler.presolve.choices import gather_terms, one_hot_groups
 from xcd.compiler.rewrite import substitute, substitute_term
+from xcd.compiler.structure.score import addends
 
 _MOST_VALUES = 128
 # Bits gain nothing for a variable whose whole value is read at once.
@@ -42,7 +42,7 @@ class Recoded:
             self._recode(model, groups, wide)
         else:
             self.variables = list(model.variables)
-        self.terms = [part for term in self.terms for part in _addends(self._builder, term)]
+        self.terms = [part for term in self.terms for part in addends(self._builder, term, _MOST_CANCELLED)]
 
     def image(self, nodes: Sequence[Node]) -> list[Node]:
         """The model's nodes over the new variables."""
@@ -99,30 +99,7 @@ def _wide_variables(model: GroundModel) -> set[Var]:
         return wide
     roots = [constraint.node for constraint in model.constraints] + [term.value for term in model.terms]
     keys = {key for term in model.terms for key in term.keys}
-    keys.update(arg for node in walk(roots) if isinstance(node, n.Lookup | n.AllDifferent) for arg in node.args)
+    for node in walk(roots):
+        if isinstance(node, n.Lookup) or (isinstance(node, Global) and node.by_value):
+            keys.update(node.args)
     return {variable for variable in wide if variable not in keys or variable.domain.size > _MOST_VALUES_OF_A_KEY}
-
-
-def _addends(builder: Builder, term: Term) -> Iterator[Term]:
-    """A term for each addend of an integer sum, so that no state has to carry the sum.
-
-    Large addends are measured from the sum's end that is nearer zero. They then share a sign, and cannot cancel.
-    """
-    value = term.value
-    if not isinstance(value, n.Sum) or value.real or max(-value.lo, value.hi) >= 2**1000:
-        yield term
-        return
-    addends, constant = list(zip(value.coefficients, value.args, strict=True)), value.constant
-    weight = float(np.abs(term.coefficient).max())
-    if weight * to_float(sum(abs(scale) * max(-arg.lo, arg.hi) for scale, arg in addends)) > LARGE:
-        if weight * min(-value.lo, value.hi) > _MOST_CANCELLED:
-            yield term
-            return
-        rising = -value.lo <= value.hi
-        for at, (scale, arg) in enumerate(addends):
-            end = arg.lo if (scale > 0) == rising else arg.hi
-            sign = 1 if end == arg.lo else -1
-            addends[at], constant = (sign * scale, builder.linear([(sign, arg)], -sign * end)), constant + scale * end
-    for scale, arg in (*addends, (constant, TRUE)):
-        if scale:
-            yield replace(term, coefficient=np.asarray(term.coefficient * float(scale)), value=arg)

@@ -11,6 +11,7 @@ from xcd.compiler.budget import Budget
 from xcd.compiler.build import Builder
 from xcd.compiler.domain import Domain, integer_dtype
 from xcd.compiler.evaluate import Column, compute
+from xcd.compiler.globals.alldifferent import AllDifferent
 from xcd.compiler.nodes import Node, Var, domain_of, walk
 
 Addends = Sequence[tuple[int, Node]]
@@ -124,7 +125,7 @@ class Rules:
                 waiting.extend((arg, truth) for arg in reversed(node.args))
             elif isinstance(node, n.Within):
                 self._narrow(node.args[0], node.allowed if truth else domain_of(node.args[0]) - node.allowed)
-            elif isinstance(node, n.AllDifferent) and truth:
+            elif isinstance(node, AllDifferent) and truth:
                 self._require_distinct(node)
             else:
                 self._narrow(node, Domain.between(truth, truth))

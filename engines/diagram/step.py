@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from xcd.compiler.evaluate import Column, compute
+from xcd.compiler.globals.base import Fold
 from xcd.compiler.model import Term
 from xcd.compiler.nodes import Node
-from xcd.engines.diagram.folds import Fold
 from xcd.engines.diagram.labels import Labels
 from xcd.engines.diagram.states import Frontier, Indices, Register, Words, group, number
 

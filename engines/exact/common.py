@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,12 @@ from xcd.compiler.evaluate import Assignments, Column, Evaluator
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, support
 from xcd.dsl.errors import Unsupported
-from xcd.engines.base import Distribution
+from xcd.engines.base import Distribution, Engine, Task
+from xcd.engines.shared.race import Attempt
 from xcd.engines.shared.tally import distribution
+
+# How a method that reduces a model to others has those solved.
+Solve = Callable[[Task], Attempt[Engine]]
 
 NO_SOLUTION = "no assignment satisfies the constraints"
 _CELLS_A_BATCH = 1 << 22

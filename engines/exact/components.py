@@ -1,11 +1,10 @@
-"""Parts of a model that share no undecided variable, solved apart and multiplied."""
+"""Parts of a model that share no variable, solved apart and multiplied."""
 
 from __future__ import annotations
 
 import math
-from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -13,16 +12,22 @@ from numpy.random import SeedSequence
 from xcd.compiler.build import Builder
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import Constraint, GroundModel, Term, Theta
-from xcd.compiler.nodes import Node, Var, conjuncts, support, variable, walk
-from xcd.compiler.passes.narrow import unary_domains
+from xcd.compiler.nodes import Node, support, variable
 from xcd.compiler.rewrite import over_variables, substitute
+from xcd.compiler.structure.recognise import normalised, structure_of
+from xcd.compiler.structure.score import term_scope
 from xcd.dsl.errors import Unsupported
-from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings
-from xcd.engines.exact.common import require_projected
-from xcd.engines.exact.traits import is_counting
+from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings, Task
+from xcd.engines.exact.common import Solve, require_projected
+from xcd.engines.shared.race import Attempt, Cost, Ledger
 
-# Components of up to this many assignments go into one part, where elimination takes them in batches.
+# Components of up to this many assignments, or of short rules on narrow variables, go into one part. Elimination
+# takes those in batches.
 _TINY = 1024
+_SHORT, _NARROW = 3, 256
+# Up to this many parts may each have a count that is only bounded; their errors add up.
+_MOST_BOUNDED = 4
+_SECONDS_TO_SPLIT_AN_ENTRY, _SECONDS_TO_COPY_AN_ENTRY, _SECONDS_A_PART = 3e-6, 2e-5, 1e-3
 
 
 @dataclass(frozen=True)
@@ -32,53 +37,35 @@ class Part:
     model: GroundModel
     columns: list[int]
     renaming: Mapping[Node, Node]
+    # The nodes whose marginals its engine was told of, and their images.
+    asked: dict[Node, Node] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Split:
-    parts: list[Part]
-    fixed: dict[int, int]
+def attempt(task: Task, solve: Solve) -> Attempt[Engine]:
+    model, budget = task.model, task.settings.budget
+    entries = structure_of(model).size + len(model.terms) + len(model.variables)
+    yield Cost(entries * _SECONDS_TO_SPLIT_AN_ENTRY)
+    groups = _groups(model)
+    if len(groups) < 2:
+        raise Unsupported("the model does not fall into independent parts")
+    ledger = Ledger(entries * _SECONDS_TO_COPY_AN_ENTRY + len(groups) * _SECONDS_A_PART)
+    # The parts are easier than the whole, so their work is hardly a risk.
+    yield Cost(ledger.spent, risk=1.0)
+    parts, engines = _parts(model, groups), []
+    for part, asked in zip(parts, _shared_out(parts, task.asked), strict=True):
+        # The parts are all held at once, so each gets half of an even share, and its part by size of the other half.
+        memory = int(budget.memory * (1 / len(parts) + len(part.columns) / len(model.variables)) / 2)
+        settings = replace(task.settings, budget=replace(budget, memory=memory), delta=task.settings.delta / len(parts))
+        own = replace(task, model=part.model, settings=settings, asked=list(asked.values()))
+        own = replace(own, only_exact=task.only_exact or (task.question == "count" and len(parts) > _MOST_BOUNDED))
+        part.asked.update(asked)
+        engines.append((yield from ledger.part(solve(own))))
+    return ProductEngine(model, task.settings, parts, engines)
 
 
-def split(model: GroundModel) -> Split | None:
-    """None if the model does not fall apart."""
-    required = model.required
-    domains = unary_domains(model.variables, required)[0]
-    fixed = {index: domain.lo for index, domain in enumerate(domains) if domain.size == 1}
-    group_of = _groups(model, required, fixed)
-    columns: dict[int, list[int]] = {}
-    for old in model.variables:
-        if old.index not in fixed:
-            columns.setdefault(group_of[old], []).append(old.index)
-    if len(columns) < 2:
-        return None
-    # What reads no undecided variable may go into any part.
-    spare = next(iter(columns))
-    constraints: dict[int, list[Constraint]] = {group: [] for group in columns}
-    terms: dict[int, list[Term]] = {group: [] for group in columns}
-    for constraint in model.constraints:
-        for node in conjuncts([constraint.node]):
-            constraints[group_of.get(node, spare)].append(Constraint(node, constraint.origin))
-    for term in model.terms:
-        terms[next((group_of[node] for node in term.nodes if node in group_of), spare)].append(term)
-    builder, parts = Builder(), []
-    shown = None if model.projection is None else set(model.projection)
-    constants: dict[Node, Node] = {model.variables[index]: builder.const(value) for index, value in fixed.items()}
-    for group, indices in columns.items():
-        own = [variable(at, model.variables[index].domain) for at, index in enumerate(indices)]
-        renaming = ChainMap[Node, Node](
-            {model.variables[at]: new for at, new in zip(indices, own, strict=True)}, constants
-        )
-        piece = GroundModel(model.variables, tuple(constraints[group]), tuple(terms[group]), start=model.start)
-        piece = over_variables(builder, piece, own, renaming)
-        if shown is not None and not shown.issuperset(indices):
-            piece = replace(piece, projection=tuple(at for at, index in enumerate(indices) if index in shown))
-        parts.append(Part(piece, indices, renaming))
-    return Split(parts, fixed)
-
-
-def _groups(model: GroundModel, required: Sequence[Node], fixed: dict[int, int]) -> dict[Node, int]:
-    """The part of each node that reads an undecided variable."""
+def _groups(model: GroundModel) -> list[list[int]]:
+    """The variables of each part."""
+    scopes = [*structure_of(model).scopes.values(), *map(term_scope, model.terms)]
     parent = list(range(len(model.variables)))
 
     def root(index: int) -> int:
@@ -87,45 +74,70 @@ def _groups(model: GroundModel, required: Sequence[Node], fixed: dict[int, int])
             index = parent[index]
         return index
 
-    member: dict[Node, int] = {old: old.index for old in model.variables if old.index not in fixed}
+    for scope in scopes:
+        for index in scope[1:]:
+            parent[root(index)] = root(scope[0])
+    components: dict[int, list[int]] = {}
+    for index in range(len(parent)):
+        components.setdefault(root(index), []).append(index)
+    sizes = [variable.domain.size for variable in model.variables]
+    structure = structure_of(model)
+    plain = {*structure.clauses.constraints, *structure.tables}
+    long = [scope for rule, scope in structure.scopes.items() if rule not in plain]
+    long += [term_scope(term) for term in model.terms if term.value.args]
+    awkward = {root(scope[0]) for scope in long if len(scope) >= _SHORT}
+    awkward.update(root(index) for index, size in enumerate(sizes) if size > _NARROW)
+    groups: dict[int, list[int]] = {}
+    for key, members in components.items():
+        tiny = len(members) < _TINY.bit_length() and math.prod(sizes[index] for index in members) <= _TINY
+        groups.setdefault(key if key in awkward and not tiny else -1, []).extend(members)
+    return [sorted(members) for members in groups.values()]
 
-    def join(nodes: Sequence[Node]) -> int | None:
-        indices = [member[node] for node in nodes if node in member]
-        for index in indices[1:]:
-            parent[root(index)] = root(indices[0])
-        return indices[0] if indices else None
 
-    for node in walk([*required, *(node for term in model.terms for node in term.nodes)]):
-        if (index := join(node.args)) is not None:
-            member[node] = index
+def _parts(model: GroundModel, groups: Sequence[list[int]]) -> list[Part]:
+    structure = structure_of(model)
+    owner = {index: at for at, members in enumerate(groups) for index in members}
+    constraints: list[list[Constraint]] = [[] for _ in groups]
+    terms: list[list[Term]] = [[] for _ in groups]
+    # What reads no variable may go into any part.
+    for rule in structure.constraints:
+        scope = structure.scopes.get(rule) or [old.index for old in support([rule.node])]
+        constraints[owner[scope[0]] if scope else 0].append(rule)
     for term in model.terms:
-        join(term.nodes)
-    components: dict[int, list[Node]] = {}
-    for node, index in member.items():
-        components.setdefault(root(index), []).append(node)
-    group_of: dict[Node, int] = {}
-    for group, nodes in components.items():
-        bits = sum(math.log2(node.domain.size) for node in nodes if isinstance(node, Var))
-        plain = not any(node.real for node in nodes) and (bits <= math.log2(_TINY) or not is_counting(nodes))
-        group_of.update(dict.fromkeys(nodes, -1 if plain else group))
-    return group_of
+        terms[owner[scope[0]] if (scope := term_scope(term)) else 0].append(term)
+    builder, parts = Builder(), []
+    shown = None if model.projection is None else set(model.projection)
+    for at, columns in enumerate(groups):
+        own = [variable(place, model.variables[index].domain) for place, index in enumerate(columns)]
+        renaming: dict[Node, Node] = {model.variables[index]: new for index, new in zip(columns, own, strict=True)}
+        piece = GroundModel(model.variables, tuple(constraints[at]), tuple(terms[at]), start=model.start)
+        piece = over_variables(builder, piece, own, renaming)
+        if shown is not None and not shown.issuperset(columns):
+            piece = replace(piece, projection=tuple(place for place, index in enumerate(columns) if index in shown))
+        parts.append(Part(normalised(piece), columns, renaming))
+    return parts
+
+
+def _shared_out(parts: Sequence[Part], nodes: Sequence[Node]) -> list[dict[Node, Node]]:
+    """For each part, the nodes that read it alone, and their images there."""
+    owner = {index: at for at, part in enumerate(parts) for index in part.columns} if nodes else {}
+    own: list[list[Node]] = [[] for _ in parts]
+    for node in nodes:
+        owners = {owner[old.index] for old in support([node])}
+        if len(owners) <= 1:
+            own[min(owners, default=0)].append(node)
+    builder = Builder()
+    images = [substitute(builder, asked, part.renaming) for part, asked in zip(parts, own, strict=True)]
+    pairs = zip(parts, own, images, strict=True)
+    return [{node: part.asked.get(node, image[node]) for node in asked} for part, asked, image in pairs]
 
 
 class ProductEngine(Engine):
     name = "exact"
 
-    def __init__(
-        self, model: GroundModel, settings: Settings, pieces: Split, solve: Callable[[GroundModel, Settings], Engine]
-    ) -> None:
+    def __init__(self, model: GroundModel, settings: Settings, parts: Sequence[Part], engines: Sequence[Engine]):
         super().__init__(model, settings)
-        self._parts, self._fixed = pieces.parts, pieces.fixed
-        # The parts are all held at once, so each gets half of an even share, and its part by size of the other half.
-        total = sum(len(part.columns) for part in self._parts)
-        self._engines = []
-        for part in self._parts:
-            share = (1 / len(self._parts) + len(part.columns) / total) / 2
-            budget = replace(settings.budget, memory=int(settings.budget.memory * share))
-            self._engines.append(solve(part.model, replace(settings, budget=budget)))
+        self._parts, self._engines = parts, engines
 
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
         seeds = seed.spawn(len(self._engines))
@@ -143,26 +155,28 @@ class ProductEngine(Engine):
             ]
 
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
-        counts = [engine.count(theta, seed) for engine in self._engines]
+        counts = [
+            engine.count(theta, own) for engine, own in zip(self._engines, seed.spawn(len(self._engines)), strict=True)
+        ]
         log_z, numbers = math.fsum(one.log_z for one in counts), [c.count for c in counts if c.count is not None]
-        whole = len(numbers) == len(counts) and self.model.unweighted(theta)
-        number = 0 if log_z == -math.inf else math.prod(numbers) if whole else None
-        return Count(log_z, number, None, _report([one.report for one in counts]))
+        number = 0 if log_z == -math.inf else math.prod(numbers) if len(numbers) == len(counts) else None
+        ends = [one.interval or (one.log_z, one.log_z) for one in counts]
+        bounded = log_z > -math.inf and any(one.interval for one in counts)
+        interval = (math.fsum(end[0] for end in ends), math.fsum(end[1] for end in ends)) if bounded else None
+        return Count(log_z, number, interval, _report([one.report for one in counts]))
+
+    def log_z(self, theta: Theta) -> float:
+        return math.fsum(engine.log_z(theta) for engine in self._engines)
 
     def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
         require_projected(self.model, nodes)
-        owner = {index: at for at, part in enumerate(self._parts) for index in part.columns}
-        asked: list[list[Node]] = [[] for _ in self._parts]
-        for node in nodes:
-            owners = {owner[old.index] for old in support([node]) if old.index in owner}
-            if len(owners) > 1:
-                raise Unsupported("an output reads several independent parts")
-            asked[min(owners, default=0)].append(node)
+        shares = _shared_out(self._parts, nodes)
+        if sum(map(len, shares)) < len(set(nodes)):
+            raise Unsupported("an output reads several independent parts")
         found: dict[Node, Distribution] = {}
-        builder, reports = Builder(), []
-        for part, engine, own in zip(self._parts, self._engines, asked, strict=True):
-            image = substitute(builder, own, part.renaming)
-            answer = engine.marginals(theta, [image[node] for node in own], seed)
+        reports = []
+        for engine, own in zip(self._engines, shares, strict=True):
+            answer = engine.marginals(theta, list(own.values()), seed)
             found.update(zip(own, answer.distributions, strict=True))
             reports.append(answer.report)
         return Marginals([found[node] for node in nodes], _report(reports))
@@ -182,8 +196,7 @@ class ProductEngine(Engine):
         return Moments(log_z, features, _report(reports))
 
     def _joined(self, pieces: Sequence[Assignments]) -> Assignments:
-        rows: Assignments = np.empty((len(pieces[0]), len(self.model.variables)), dtype=self.model.dtype)
-        rows[:, list(self._fixed)] = np.array(list(self._fixed.values()), dtype=self.model.dtype)
+        rows: Assignments = np.empty((len(pieces[0]), len(self.model.variables)), dtype=self.model.dtype, order="F")
         for part, piece in zip(self._parts, pieces, strict=True):
             rows[:, part.columns] = piece
         return rows
@@ -193,7 +206,7 @@ def _report(reports: Sequence[Report]) -> Report:
     methods = list(dict.fromkeys(report.method for report in reports))
     return Report(
         "exact",
-        "exact" if all(report.guarantee == "exact" for report in reports) else "estimate",
+        max((report.guarantee for report in reports), key=("exact", "bounded", "estimate").index),
         f"{len(reports):,} independent parts: {'; '.join(methods[:3])}{'; and more' if len(methods) > 3 else ''}",
         {"method": "components", "parts": len(reports)},
         tuple(dict.fromkeys(warning for report in reports for warning in report.warnings)),

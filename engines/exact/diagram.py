@@ -13,13 +13,17 @@ from numpy.random import SeedSequence
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import LogDet, Node, walk
+from xcd.compiler.structure.recognise import structure_of
+from xcd.compiler.structure.score import term_scope
 from xcd.dsl.errors import NoSolution, Unsupported
-from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings
+from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings, Task
 from xcd.engines.diagram import marginals
-from xcd.engines.diagram.build import build
+from xcd.engines.diagram.build import Diagram, build
 from xcd.engines.diagram.passes import Weighted, best_path, count_paths
-from xcd.engines.diagram.problem import Problem
+from xcd.engines.diagram.problem import Problem, require_no_projection
+from xcd.engines.shared.race import Attempt, Cost
 
+_SECONDS_AN_ENTRY = 4e-5
 _CELLS_AT_ONCE = 1 << 22
 # Solutions times the nodes that are evaluated on each: what is listed at once, and what is listed as a last resort.
 _QUICK_LISTING = 2e7
@@ -27,21 +31,39 @@ _LONG_LISTING = 1e9
 _ESTIMATE_SAMPLES = 200_000
 
 
+def attempt(task: Task) -> Attempt[Engine]:
+    model = task.model
+    require_no_projection(model)
+    if any(isinstance(node, LogDet) for node in walk(term.value for term in model.terms if term.value.real)):
+        raise Unsupported("a layered diagram cannot merge states under a logdet factor")
+    structure = structure_of(model)
+    # States pay where rules count or sum. Local rules leave a state nothing to forget, and tables do better.
+    local = len(structure.clauses.literals) + 2 * len(structure.tables)
+    sums = structure.size > 2 * local or any(len(term_scope(term)) > 2 for term in model.terms if term.value.args)
+    risk = 3.0 if sums else 12.0
+    bits = sum(min(domain.size, 2 * domain.size.bit_length()) for domain in structure.domains)
+    spent = _SECONDS_AN_ENTRY * (structure.size + bits + 3 * len(model.terms))
+    yield Cost(spent, risk=risk)
+    problem = Problem(model, task.settings.budget)
+    diagram = None if problem.rules.impossible else (yield from build(problem, spent, risk))
+    return DiagramEngine(model, task.settings, problem, diagram)
+
+
 class DiagramEngine(Engine):
     name = "exact"
 
-    def __init__(self, model: GroundModel, settings: Settings, max_edges: int | None = None) -> None:
+    def __init__(self, model: GroundModel, settings: Settings, problem: Problem, diagram: Diagram | None) -> None:
         super().__init__(model, settings)
-        if any(isinstance(node, LogDet) for node in walk(term.value for term in model.terms if term.value.real)):
-            raise Unsupported("a layered diagram cannot merge states under a logdet factor")
-        self._problem = problem = Problem(model, settings.budget)
-        limit = math.inf if max_edges is None else max_edges
-        self._diagram = None if problem.rules.impossible else build(problem, limit)
+        self._problem, self._diagram = problem, diagram
         self._layers = self._diagram.layers if self._diagram else []
         self._order = self._diagram.program.order if self._diagram else []
         self._latest: tuple[Theta, Weighted] | None = None
         self.edges = self._diagram.edges if self._diagram else 0
-        details = {"edges": self.edges, "width": max((layer.size for layer in self._layers), default=0)}
+        details = {
+            "method": "diagram",
+            "edges": self.edges,
+            "width": max((layer.size for layer in self._layers), default=0),
+        }
         self._report = Report(self.name, "exact", f"a layered diagram of {self.edges:,} edges", details)
         self._rows_at_once = max(_CELLS_AT_ONCE // (len(self.model.variables) + 1), 64)
 

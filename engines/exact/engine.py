@@ -1,60 +1,66 @@
-"""The exact engine: the cheapest exact method that fits each independent part of a model."""
+"""The exact engine: whichever exact method wins the race."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.random import SeedSequence
 
-from xcd.compiler.model import GroundModel, Theta
+from xcd.compiler.model import Theta
 from xcd.compiler.nodes import Node, Var, support
 from xcd.dsl.errors import OutOfBudget, Unsupported
-from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings
+from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Task
+from xcd.engines.exact import methods
 from xcd.engines.exact.common import require_projected, tally_parts
-from xcd.engines.exact.effort import USUAL, Effort
-from xcd.engines.exact.methods import Attempt, Methods
-from xcd.engines.shared.precision import doubted, doubted_count, lost_nats
+from xcd.engines.shared.precision import doubted, doubted_best, doubted_count, lost_nats
+from xcd.engines.shared.race import Attempt, within
 
 _MOST_ASKED_SINGLY = 8
 _MOST_SAMPLES, _LEAST_SAMPLES, _SAMPLED_CELLS = 200_000, 4000, 200_000_000
 
 
+def attempt(task: Task) -> Attempt[Engine]:
+    try:
+        method = yield from methods.solve(task)
+    except Unsupported as refusal:
+        raise Unsupported(f"no exact method takes this model: {refusal}") from None
+    return ExactEngine(task, method)
+
+
+def open_exact(task: Task) -> Engine:
+    """The exact engine when it is named, which has no rival to give way to."""
+    try:
+        return within(attempt(replace(task, only_exact=True)), lambda cost: cost.expected <= task.patience)
+    except OutOfBudget as refusal:
+        task.settings.budget.check_time()
+        raise OutOfBudget(f"too large for an exact answer: {refusal}") from None
+
+
 class ExactEngine(Engine):
-    """Builds in its constructor, and raises `OutOfBudget` if no method fits `effort` and the memory limit."""
+    """The method that won the race, with others for what it cannot answer, and with doubts where doubles fall short."""
 
     name = "exact"
 
-    def __init__(
-        self,
-        model: GroundModel,
-        settings: Settings,
-        effort: Effort = USUAL,
-        asked: Sequence[Node] = (),
-        may_split: bool = True,
-    ) -> None:
-        super().__init__(model, settings)
-        self._effort, self._whole = effort, may_split
-
-        def solve_part(part: GroundModel, settings: Settings) -> Engine:
-            return ExactEngine(part, settings, effort, may_split=False)
-
-        methods = Methods(model, settings, effort, asked, solve_part if may_split else None)
-        self.method, self._method = methods.first_that_fits()
+    def __init__(self, task: Task, method: Engine) -> None:
+        super().__init__(task.model, task.settings)
+        self._task, self._method = task, method
 
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
-        lost = self._lost_nats(theta)
+        lost = lost_nats(self._method, theta)
         return (replace(one, report=doubted(one.report, lost)) for one in self._method.sample(theta, count, seed))
 
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
-        return doubted_count(self._method.count(theta, seed), self._lost_nats(theta))
+        return doubted_count(self._method.count(theta, seed), lost_nats(self._method, theta))
 
     def best(self, theta: Theta, seed: SeedSequence) -> Best:
         try:
-            return self._method.best(theta, seed)
+            found = self._method.best(theta, seed)
         except Unsupported:
-            return Methods(self.model, self.settings, self._effort).listing().best(theta, seed)
+            found = self._other(methods.LISTING).best(theta, seed)
+        return doubted_best(self, theta, found)
 
     def moments(self, theta: Theta) -> Moments | None:
         return self._method.moments(theta)
@@ -65,7 +71,7 @@ class ExactEngine(Engine):
         found: dict[Node, Distribution] = {}
         reports: list[Report] = []
 
-        def ask(engine: Attempt, wanted: Sequence[Node]) -> None:
+        def ask(engine: Callable[[], Engine], wanted: Sequence[Node]) -> None:
             if reports and not (wanted := [node for node in wanted if node not in found]):
                 return
             try:
@@ -82,18 +88,17 @@ class ExactEngine(Engine):
             ask(lambda: self._method, list(dict.fromkeys(nodes).keys() - compound))
             for node in compound if 1 < len(compound) <= _MOST_ASKED_SINGLY else ():
                 ask(lambda: self._method, [node])
-            others = Methods(self.model, self.settings, Effort(self._effort.seconds / 4))
-            for engine in others.elimination, others.diagram, others.listing:
-                ask(engine, nodes)
+            for name in methods.ELIMINATION, methods.DIAGRAM, methods.LISTING:
+                ask(partial(self._other, name), nodes)
         if left := [node for node in nodes if node not in found]:
             answer = self._estimated(theta, left, seed)
             found.update(zip(left, answer.distributions, strict=True))
             reports.append(answer.report)
         report = next((report for report in reports if report.guarantee != "exact"), reports[0])
-        return Marginals([found[node] for node in nodes], doubted(report, self._lost_nats(theta)))
+        return Marginals([found[node] for node in nodes], doubted(report, lost_nats(self._method, theta)))
 
-    def _lost_nats(self, theta: Theta) -> float:
-        return lost_nats(self._method, theta) if self._whole else 0.0
+    def _other(self, name: str) -> Engine:
+        return within(methods.solve(self._task, [name]), lambda cost: cost.expected <= self._task.patience / 4)
 
     def _estimated(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
         count = min(max(_SAMPLED_CELLS // (len(self.model.variables) + 1), _LEAST_SAMPLES), _MOST_SAMPLES)

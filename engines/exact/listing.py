@@ -12,30 +12,47 @@ from numpy.random import SeedSequence
 from numpy.typing import NDArray
 
 from xcd.compiler import nodes as n
+from xcd.compiler.budget import Budget
 from xcd.compiler.build import TRUE, Builder
+from xcd.compiler.determinants import require_rank
 from xcd.compiler.domain import Domain
-from xcd.compiler.evaluate import Assignments, Evaluator
+from xcd.compiler.evaluate import Assignments, Evaluator, dtype_of, positions
+from xcd.compiler.globals.base import Global
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node, walk
+from xcd.compiler.structure.recognise import structure_of
 from xcd.dsl.errors import NoSolution, OutOfBudget
-from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Moments, Report, Settings
+from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Moments, Report, Settings, Task
 from xcd.engines.exact.common import NO_SOLUTION, batch_sizes, require_projected, tally_parts
+from xcd.engines.shared.race import Attempt, Cost, within
 from xcd.engines.shared.tally import normalised
 
 MOST_ROWS = 1 << 22
-# For each row allowed, how many cells of candidate rows may be looked at in all.
-_CELLS_A_ROW = 800
+_CELLS_A_SECOND = 2e8
+_SECONDS_AN_ENTRY = 1e-5
+# A short list answers every question at once, so a small model tries for one before any other method starts.
+_FEW_VARIABLES, _FEW_ROWS = 40, 1 << 14
 _ROWS_AT_ONCE = 1 << 15
 # A long row or `alldifferent` is checked at this many points on its way, so that the checks stay linear in its length.
 _MOST_PARTIAL_CHECKS = 48
 
 
+def attempt(task: Task) -> Attempt[Engine]:
+    rows = yield from _solutions(task.model, task.settings.budget, MOST_ROWS)
+    return ListingEngine(task.model, task.settings, rows)
+
+
+def list_solutions(model: GroundModel, budget: Budget, most_rows: int = MOST_ROWS) -> Assignments:
+    """Raises `OutOfBudget` if there are more than `most_rows` on the way."""
+    return within(_solutions(model, budget, most_rows), lambda cost: cost.seconds <= 1 + most_rows / 1e5)
+
+
 class ListingEngine(Engine):
     name = "exact"
 
-    def __init__(self, model: GroundModel, settings: Settings, most_rows: int = MOST_ROWS) -> None:
+    def __init__(self, model: GroundModel, settings: Settings, solutions: Assignments) -> None:
         super().__init__(model, settings)
-        self.rows = _distinct(model, _solutions(model, settings, most_rows))
+        self.rows = solutions
         self.report = Report("exact", "exact", f"listing of {len(self.rows):,} solutions", {"method": "listing"})
 
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
@@ -50,7 +67,13 @@ class ListingEngine(Engine):
         if self.model.unweighted(theta) or not len(self.rows):
             return Count(math.log(len(self.rows)) if len(self.rows) else -math.inf, len(self.rows), None, self.report)
         log_z = _log_total(self._scores(theta))
-        return Count(log_z, 0 if log_z == -math.inf else None, None, self.report)
+        if not self.model.countable(theta):
+            return Count(log_z, 0 if log_z == -math.inf else None, None, self.report)
+        counts = np.ones(len(self.rows), dtype=object)
+        for term in self.model.terms:
+            if term.counts is not None:
+                counts *= term.counts[positions(term.keys, Evaluator(term.keys)(self.rows))]
+        return Count(log_z, int(counts.sum()), None, self.report)
 
     def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
         require_projected(self.model, nodes)
@@ -89,9 +112,9 @@ class ListingEngine(Engine):
         scores = np.concatenate([self.model.score(part, theta) for part in self._parts()])
         for term in self.model.terms if scores.max() == -np.inf else ():
             if isinstance(term.value, n.LogDet):
-                from xcd.engines.exact.spectral import require_rank
-
-                require_rank(term, int(sum(Evaluator(term.value.args)(self.rows), np.zeros(1)).min()))
+                require_rank(
+                    term.value.kernel, term.origin, int(sum(Evaluator(term.value.args)(self.rows), np.zeros(1)).min())
+                )
         return scores
 
     def _live_scores(self, theta: Theta) -> NDArray[np.float64]:
@@ -109,33 +132,43 @@ def _log_total(scores: NDArray[np.float64]) -> float:
     return top if top == -math.inf else top + math.log(np.exp(scores - top).sum())
 
 
-def _solutions(model: GroundModel, settings: Settings, most_rows: int) -> Assignments:
+def _solutions(model: GroundModel, budget: Budget, most_rows: int) -> Attempt[Assignments]:
     """Extend partial assignments one variable at a time, dropping those that a check rules out."""
-    dtype = _narrowest(model)
+    dtype, structure, small = _narrowest(model), structure_of(model), len(model.variables) <= _FEW_VARIABLES
     row_bytes = max(1, len(model.variables)) * (64 if dtype is object else np.dtype(dtype).itemsize)
-    most_rows = min(most_rows, settings.budget.memory // (4 * row_bytes + 64))
+    most_rows = min(most_rows, budget.memory // (4 * row_bytes + 64))
     too_many = OutOfBudget(f"there are too many assignments to list (over {most_rows:,})")
-    checks, cells = _checks(model), 0
+    spent, risk = 0.0 if small else _SECONDS_AN_ENTRY * (structure.size + len(model.variables)), 3.0 if small else 30.0
+    yield Cost(spent, risk=risk)
+    checks = _checks(model)
     rows: Assignments = _passing(np.zeros((1, 0), dtype=dtype), Evaluator(checks[-1]))
     for variable in model.variables:
         if not len(rows):
             return np.zeros((0, len(model.variables)), dtype=dtype)
-        size = variable.domain.size
-        cells += len(rows) * size * (variable.index + 8)
-        if size > most_rows or cells > _CELLS_A_ROW * most_rows:
+        size, steps_left = variable.domain.size, len(model.variables) - variable.index
+        if size > most_rows:
             raise too_many
+        nodes = walk(checks[variable.index])
+        cells = variable.index + 8 + sum(len(node.args) * (20 if dtype_of(node) is object else 1) for node in nodes)
+        step = len(rows) * size * cells / _CELLS_A_SECOND
+        if not small or len(rows) * size > 8 * _FEW_ROWS or len(rows) > _FEW_ROWS:
+            # A list seldom shrinks, so the steps to come are each taken to cost as much.
+            yield Cost(spent + step * steps_left, risk=risk)
+        spent += step
         values: Assignments = variable.domain.values().astype(dtype)
         evaluator = Evaluator(checks[variable.index])
         kept, total = [], 0
         for start in range(0, len(rows) * size, _ROWS_AT_ONCE):
-            settings.budget.check_time()
+            budget.check_time()
             old, new = np.divmod(np.arange(start, min(start + _ROWS_AT_ONCE, len(rows) * size)), size)
             kept.append(_passing(np.column_stack([rows[old], values[new]]), evaluator))
             total += len(kept[-1])
             if total > most_rows:
                 raise too_many
         rows = np.concatenate(kept)
-    return rows
+    if len(rows) > _FEW_ROWS:
+        yield Cost(spent + 4 * len(rows) * len(model.terms) / _CELLS_A_SECOND, sure=True)
+    return _distinct(model, rows)
 
 
 def _passing(rows: Assignments, checks: Evaluator) -> Assignments:
@@ -167,10 +200,10 @@ def _checks(model: GroundModel) -> list[list[Node]]:
 
 
 def _partial_checks(builder: Builder, node: Node, ready: dict[Node, int]) -> Iterator[tuple[int, Node]]:
-    """What a linear row or an `alldifferent` implies about the arguments that are known at earlier steps."""
-    if isinstance(node, n.AllDifferent):
+    """What a linear row or a global constraint implies about the arguments that are known at earlier steps."""
+    if isinstance(node, Global):
         for step in _steps_before_last(node.args, ready):
-            yield step, builder.all_different([arg for arg in node.args if ready[arg] <= step])
+            yield step, node.implied_on(builder, {arg for arg in node.args if ready[arg] <= step}.__contains__)
     elif isinstance(node, n.Within) and isinstance(row := node.args[0], n.Sum):
         for step in _steps_before_last(row.args, ready):
             known = builder.linear(

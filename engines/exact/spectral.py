@@ -10,40 +10,48 @@ import numpy as np
 from numpy.random import SeedSequence
 
 from xcd.compiler import nodes as n
-from xcd.compiler.determinants import SINGULAR_PIVOT, AboveRank, log_determinants
+from xcd.compiler.determinants import above_rank, log_determinants, unit_diagonal
 from xcd.compiler.domain import Domain
 from xcd.compiler.evaluate import tabulate
-from xcd.compiler.model import GroundModel, Term, Theta
+from xcd.compiler.model import GroundModel, Theta
+from xcd.compiler.structure.recognise import structure_of
+from xcd.compiler.structure.rows import Structure
+from xcd.compiler.structure.score import term_scope
 from xcd.dsl.errors import DataError, NoSolution, Unsupported
-from xcd.engines.base import Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings
+from xcd.engines.base import Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings, Task
 from xcd.engines.exact.spectrum import Reals, Spectrum, eigenpairs
-from xcd.engines.mcmc.problem import Problem
-from xcd.engines.mcmc.quotas import cardinality
+from xcd.engines.shared.race import Attempt, Cost
 from xcd.engines.shared.tally import distribution
 
+_CUBED_ITEMS_A_SECOND = 3e9
 _BATCH = 1024
 _BATCH_WORK = 2e9
 
 
-def _unit_diagonal(kernel: Reals) -> tuple[Reals, Reals]:
-    """The kernel scaled to a diagonal of ones, or zeros, and the logs of what was taken out."""
-    scale = np.sqrt(np.where(np.diagonal(kernel) > 0, np.diagonal(kernel), 1))
-    return kernel / scale / scale[:, None], 2 * np.log(scale)
+def attempt(task: Task) -> Attempt[Engine]:
+    if task.question == "map":
+        raise Unsupported("eigenvalues do not give the best set")
+    engine = SpectralEngine(task.model, task.settings)
+    yield Cost(len(task.model.variables) ** 3 / _CUBED_ITEMS_A_SECOND, sure=True)
+    return engine
 
 
-def _above_rank(term: Term, rank: int, size: int) -> AboveRank:
-    return AboveRank(
-        f"{term.origin}: the kernel has rank {rank}, but at least {size} items must be picked,"
-        " so every determinant is zero; pick fewer, or add a little to the kernel's diagonal"
-    )
-
-
-def require_rank(term: Term, size: int) -> None:
-    """Refuse a `logdet` term of which `size` items must be picked, if that is above its kernel's rank."""
-    assert isinstance(term.value, n.LogDet)
-    values = np.linalg.eigvalsh(_unit_diagonal(term.value.kernel)[0])
-    if (rank := int((values > SINGULAR_PIVOT).sum())) < size:
-        raise _above_rank(term, rank, size)
+def _sizes(structure: Structure, free: Sequence[int]) -> Domain:
+    """How many of the free items may be picked. Raises `Unsupported` if a rule limits anything else."""
+    rows = [*structure.cardinalities, *structure.clauses]
+    refusal = Unsupported("a constraint limits more than the size of the set")
+    if len(rows) < len(structure.constraints) - len(structure.unary):
+        raise refusal
+    sizes = Domain.between(0, len(free))
+    for row in rows:
+        undecided = [literal for literal in row.literals if structure.domains[abs(literal) - 1].size > 1]
+        settled = sum(structure.domains[abs(literal) - 1].lo == (literal > 0) for literal in row.literals)
+        settled -= sum(literal < 0 for literal in undecided)
+        if len(undecided) < len(free) or len({literal > 0 for literal in undecided}) > 1:
+            raise refusal
+        counts_picked = not undecided or undecided[0] > 0
+        sizes &= row.allowed.preimage(1, settled) if counts_picked else row.allowed.preimage(-1, settled + len(free))
+    return sizes
 
 
 class SpectralEngine(Engine):
@@ -60,20 +68,17 @@ class SpectralEngine(Engine):
         if self._term.keys or self._term.slot is not None or self._term.coefficient != 1:
             raise Unsupported("the `logdet` is scaled")
         picks = [arg for arg in node.args if not isinstance(arg, n.Const)]
-        if len(set(picks)) < len(picks) or set(picks) != set(model.variables):
+        if len(set(picks)) < len(picks) or {old for old in model.variables if old.lo < old.hi} != set(picks):
             raise Unsupported("the `logdet` does not pick by each of the variables once")
-        problem = Problem(model)
+        structure = structure_of(model)
         self._single = replace(model, terms=tuple(term for term in model.terms if term is not self._term))
-        if any(len(problem.scope[term]) > 1 for term in self._single.terms):
+        if any(len(term_scope(term)) > 1 for term in self._single.terms):
             raise Unsupported("a factor beside the `logdet` reads several variables")
-        self._free = problem.free
-        self._base = np.array([domain.lo for domain in problem.domains], dtype=np.int8)
-        self._sizes = Domain.between(0, len(self._free))
-        for rule in problem.rules:
-            limit = cardinality(rule, problem.domains)
-            if limit is None or len(limit[0]) < len(self._free):
-                raise Unsupported("a constraint limits more than the size of the set")
-            self._sizes &= limit[1]
+        if structure.impossible:
+            raise NoSolution("no assignment satisfies the constraints")
+        self._free = [index for index, domain in enumerate(structure.domains) if domain.size > 1]
+        self._base = np.array([domain.lo for domain in structure.domains], dtype=np.int64)
+        self._sizes = _sizes(structure, self._free)
         self._solved: tuple[bytes, Spectrum, float] | None = None
         self._report = Report(self.name, "exact", "the kernel's eigenvalues", {"items": len(self._free)})
 
@@ -88,7 +93,7 @@ class SpectralEngine(Engine):
         if not self._sizes:
             raise NoSolution("no size of the set satisfies the constraints")
         if self._solved is None or self._solved[0] != theta.tobytes():
-            args, (unit, log_weights) = self._node.args, _unit_diagonal(self._node.kernel)
+            args, (unit, log_weights) = self._node.args, unit_diagonal(self._node.kernel)
             item_of = {arg.index: item for item, arg in enumerate(args) if isinstance(arg, n.Var)}
             free = [item_of[index] for index in self._free]
             forced = np.array([self._base[arg.index] if isinstance(arg, n.Var) else arg.lo for arg in args]) == 1
@@ -101,7 +106,7 @@ class SpectralEngine(Engine):
             unit = unit[np.ix_(free, free)] - across.T @ across
             values, vectors = eigenpairs(unit, log_weights[free] + scores[1:] - scores[0], self.settings.budget)
             if self._sizes.lo > len(values):
-                raise _above_rank(self._term, len(values) + forced.sum(), self._sizes.lo + forced.sum())
+                raise above_rank(self._term.origin, len(values) + forced.sum(), self._sizes.lo + forced.sum())
             sizes = self._sizes.mask(np.arange(min(self._sizes.hi, len(values)) + 1))
             spectrum = Spectrum(values, vectors, sizes, self.settings.budget)
             self._solved = theta.tobytes(), spectrum, float(offset + spectrum.log_z)
@@ -118,7 +123,7 @@ class SpectralEngine(Engine):
         batch = int(np.clip(_BATCH_WORK // (typical**2 * (1 + len(self._free))), 1, _BATCH))
         tasks = ((min(batch, count - done), seed.spawn(1)[0]) for done in range(0, count, batch))
         for picks in self.settings.executor.map(spectrum, tasks):
-            rows = np.tile(self._base.astype(np.int64), (len(picks), 1))
+            rows = np.tile(self._base, (len(picks), 1))
             rows[:, self._free] = picks
             if not self.model.valid(rows).all():
                 raise AssertionError("a spectral sample breaks a constraint")

@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 
 from xcd.compiler import nodes as n
 from xcd.compiler.bounds import to_float
-from xcd.compiler.build import TRUE
+from xcd.compiler.build import TRUE, Builder
 from xcd.compiler.domain import Domain
+from xcd.compiler.globals.alldifferent import AllDifferent
+from xcd.compiler.globals.base import Global
+from xcd.compiler.globals.connected import Connected
 from xcd.compiler.model import Term
 from xcd.compiler.nodes import Node, walk
 from xcd.engines.mcmc.tables import Tables
@@ -195,16 +198,23 @@ class _Draft:
                 return self.emit(LOOKUP, self.indexing(node.args), self.store(node.table), len(args))
             case n.Apply():
                 return self.emit(_FUNCTIONS[node.function], args)
-            case n.AllDifferent():
+            case AllDifferent():
                 lo = min(arg.lo for arg in node.args)
                 width = max(arg.hi for arg in node.args) - lo + 1
                 size = width if width <= _MOST_MARKS else 0
                 self.marks = max(self.marks, size)
                 return self._test(node, self.emit(CLASHES, args, 0, size, lo), Domain.between(0, 0))
-            case n.Connected():
+            case Connected():
                 self.marks = max(self.marks, node.vertices)
                 pieces = self.emit(PIECES, args, self.store(node.edges), node.vertices)
                 return self._test(node, pieces, Domain.between(0, 0))
+            case Global():
+                plain = node.decomposed(Builder())
+                for part in walk([plain], self.gate.__contains__):
+                    self.add(part)
+                if plain in self._tests:
+                    self._tests[node] = self._tests[plain]
+                return self.gate[plain]
             case n.LogDet():
                 return self._determinant(node, args)
         return self.emit(_PLAIN[type(node)], args)

@@ -13,32 +13,21 @@ from numpy.random import SeedSequence
 
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Theta
-from xcd.compiler.nodes import Node, Sum, walk
+from xcd.compiler.nodes import Node
 from xcd.dsl.errors import OutOfBudget, Unsupported
 from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Report, Settings
+from xcd.engines.mcmc.cost import require_chains
 from xcd.engines.shared.tally import tally
 
 if TYPE_CHECKING:
     from xcd.engines.mcmc.ensemble import Ensemble
     from xcd.engines.mcmc.plan import Plan
 
-# The chains hold values as doubles, in which integers up to here, and their differences, are exact.
-_WIDEST = 2**52
 _MARGINAL_ROWS = 16384
 _FEW_ROWS = 1000
 _MARGINAL_WORK = 2e8
 _LEARNING_WORK = 1e7
 _SEARCH_WORK = 2e8
-
-
-def _magnitude(node: Node) -> int:
-    """The largest integer that computing a node can meet."""
-    if isinstance(node, Sum):
-        return int(
-            abs(node.constant)
-            + sum(abs(c) * max(-a.lo, a.hi) for c, a in zip(node.coefficients, node.args, strict=True))
-        )
-    return int(max(-node.lo, node.hi))
 
 
 class McmcEngine(Engine):
@@ -48,12 +37,7 @@ class McmcEngine(Engine):
 
     def __init__(self, model: GroundModel, settings: Settings) -> None:
         super().__init__(model, settings)
-        if model.projected:
-            raise Unsupported("the mcmc engine cannot take a projection: it would weigh a solution by its extensions")
-        roots = [*model.variables, *(rule.node for rule in model.constraints)]
-        nodes = walk([*roots, *(node for term in model.terms for node in term.nodes)])
-        if any(not node.real and _magnitude(node) > _WIDEST for node in nodes):
-            raise Unsupported("the mcmc engine takes integers of up to 52 bits, and this model has wider ones")
+        require_chains(model)
         self._persistent: Ensemble | None = None
 
     @cached_property

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from xcd.compiler import nodes as n
 from xcd.compiler.domain import Domain
+from xcd.compiler.globals.alldifferent import AllDifferent
 from xcd.engines.mcmc.circuit import Circuit, State
 from xcd.engines.mcmc.grids import grids
 from xcd.engines.mcmc.problem import Move, Problem, Rows, Weights
@@ -123,7 +124,7 @@ def latin_squares(problem: Problem) -> list[LatinSquare]:
     lines: dict[n.Node, list[int]] = {
         rule: problem.scope[rule]
         for rule in problem.rules
-        if isinstance(rule, n.AllDifferent) and all(isinstance(arg, n.Var) for arg in rule.args)
+        if isinstance(rule, AllDifferent) and all(isinstance(arg, n.Var) for arg in rule.args)
     }
     found = grids({rule: cells for rule, cells in lines.items() if values(cells).size == len(cells)})
     squares = [(rules, cells, values(cells)) for rules, cells in found]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from xcd.compiler import nodes as n
+from xcd.compiler.globals.connected import Connected
 from xcd.compiler.model import GroundModel
 from xcd.engines.mcmc.blocks import Blocks
 from xcd.engines.mcmc.circuit import Wiring
@@ -56,7 +57,7 @@ class Plan:
 
     def _spans_graph(self, rules: list[n.Node]) -> bool:
         """Whether all that is asked is a number of edges that join a graph: those sets are a matroid's bases."""
-        if len(rules) > 1 or not isinstance(rules[0], n.Connected) or not self.subset or self.subset.root.children:
+        if len(rules) > 1 or not isinstance(rules[0], Connected) or not self.subset or self.subset.root.children:
             return False
         picks = [arg for arg in rules[0].args if not isinstance(arg, n.Const)]
         known = self.subset.root.items | set(range(len(self.problem.domains))).difference(self.problem.free)

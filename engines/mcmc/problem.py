@@ -13,6 +13,7 @@ from xcd.compiler import nodes as n
 from xcd.compiler.build import TRUE
 from xcd.compiler.domain import Domain
 from xcd.compiler.evaluate import tabulate
+from xcd.compiler.globals.alldifferent import AllDifferent
 from xcd.compiler.model import GroundModel, Term
 from xcd.compiler.nodes import Node, support
 from xcd.dsl.errors import NoSolution
@@ -75,7 +76,7 @@ def _strays(rules: Iterable[Node]) -> set[int]:
     """The variables to which a swap within an `alldifferent` may hand a value from outside their declared domain."""
     strays: set[int] = set()
     for rule in rules:
-        if isinstance(rule, n.AllDifferent):
+        if isinstance(rule, AllDifferent):
             variables = [arg for arg in rule.args if isinstance(arg, n.Var)]
             values = Domain.union(part for variable in variables for part in variable.domain.intervals)
             strays.update(variable.index for variable in variables if variable.domain != values)

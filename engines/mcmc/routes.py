@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from xcd.compiler import nodes as n
 from xcd.compiler.build import TRUE
 from xcd.compiler.domain import Domain
+from xcd.compiler.globals.alldifferent import AllDifferent
 from xcd.compiler.model import Term
 from xcd.dsl.errors import NoSolution
 from xcd.engines.mcmc.circuit import Circuit, State
@@ -244,7 +245,7 @@ def permutations(problem: Problem) -> list[Permutation]:
     """A move for each of some disjoint `alldifferent` constraints on plain variables, the longest first."""
     moves: list[Permutation] = []
     taken: set[int] = set()
-    rules = [rule for rule in problem.rules if isinstance(rule, n.AllDifferent)]
+    rules = [rule for rule in problem.rules if isinstance(rule, AllDifferent)]
     for rule in sorted(rules, key=lambda rule: -len(rule.args)):
         if not all(isinstance(arg, n.Var | n.Const) for arg in rule.args):
             continue

@@ -13,12 +13,12 @@ from xcd.backends.protocol import Parities
 from xcd.backends.registry import open_oracle
 from xcd.compiler import nodes as n
 from xcd.compiler.build import FALSE, Builder
+from xcd.compiler.determinants import require_rank
 from xcd.compiler.domain import Domain
 from xcd.compiler.evaluate import evaluate
 from xcd.compiler.model import Theta
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings
-from xcd.engines.exact.spectral import require_rank
 from xcd.engines.mcmc.latin import LatinSquare
 from xcd.engines.mcmc.plan import Plan
 from xcd.engines.mcmc.problem import Rows, Space, Weights
@@ -87,7 +87,8 @@ def _check_ranks(plan: Plan, theta: Theta) -> None:
     for term in plan.problem.model.terms:
         if isinstance(term.value, n.LogDet) and plan.subset and (term.weights(theta) > 0).all():
             picks = {arg.index for arg in term.value.args if isinstance(arg, n.Var)}
-            require_rank(term, max((quota.least for quota in plan.subset.root if quota.items <= picks), default=0))
+            least = max((quota.least for quota in plan.subset.root if quota.items <= picks), default=0)
+            require_rank(term.value.kernel, term.origin, least)
 
 
 def _from_oracle(plan: Plan, settings: Settings, count: int, rng: np.random.Generator) -> Rows:

@@ -11,11 +11,12 @@ from xcd.compiler.bounds import to_float
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Theta
 from xcd.dsl.errors import NoSolution, Unsupported
-from xcd.engines.base import Count, Engine, Report
+from xcd.engines.base import Best, Count, Engine, Report
 
 # Doubles of this size are 1e-4 apart.
 _LARGEST_SIZE = 5e11
 _PROBES = 8
+_MARGIN = 16
 _RELATIVE_ERROR = 1e-12
 
 
@@ -52,11 +53,21 @@ def doubted_count(found: Count, lost: float) -> Count:
     return replace(found, interval=(found.log_z - lost, found.log_z + lost), report=doubted(found.report, lost))
 
 
+def doubted_best(engine: Engine, theta: Theta, found: Best) -> Best:
+    """A best solution is not proven where rounding could hide a better one."""
+    lost = lost_nats(engine, theta, found.row[None, :]) if found.optimal else 0.0
+    if not lost or lost * _MARGIN < _least_step(engine.model, theta):
+        return found
+    return Best(found.row, False, doubted(found.report, lost))
+
+
+def _least_step(model: GroundModel, theta: Theta) -> float:
+    """The least by which one term's weights differ from each other or from 0."""
+    steps = [np.diff(np.unique(np.append(term.weights(theta), 0.0))) for term in model.terms]
+    return 0.0 if any(term.value.real for term in model.terms) else float(np.concatenate(steps).min(initial=np.inf))
+
+
 def _reach(model: GroundModel, theta: Theta) -> float:
     """A quick bound on the size of the score, but for its real-valued terms."""
-    tables = {id(term.coefficient): term.coefficient for term in model.terms}
-    if not tables:
-        return 0.0
     values = sum(max(-term.value.lo, term.value.hi) if not term.value.real else 1 for term in model.terms)
-    largest = float(abs(np.concatenate(list(tables.values()), axis=None)).max())
-    return largest * float(abs(theta).max(initial=1)) * to_float(values)
+    return model.largest_coefficient * float(abs(theta).max(initial=1)) * to_float(values)

@@ -7,6 +7,7 @@ same answer under any load.
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from xcd.compiler.budget import Budget
@@ -14,8 +15,6 @@ from xcd.dsl.errors import OutOfBudget, Unsupported
 
 Result = TypeVar("Result")
 
-# Work that may come to nothing is taken to cost this many times as much.
-_RISK = 3.0
 _GROWTH = 3.0
 
 
@@ -25,10 +24,16 @@ class Cost(NamedTuple):
     seconds: float
     sure: bool = False
     method: str = ""
+    # Unless it is sure, the work may come to nothing, and is taken to cost this many times as much.
+    risk: float = 3.0
 
     @property
     def expected(self) -> float:
-        return self.seconds if self.sure else _RISK * self.seconds
+        return self.seconds if self.sure else self.risk * self.seconds
+
+    def __str__(self) -> str:
+        seconds = f"{self.seconds:.2g}" if not 10 <= self.seconds < 1e6 else f"{self.seconds:,.0f}"
+        return f"{self.method or 'it'} would take {'about' if self.sure else 'over'} {seconds} s"
 
 
 # A method at work. It states a cost before each piece of work, and is resumed only when that is the cheapest thing left
@@ -59,18 +64,18 @@ def race(attempts: Mapping[str, Attempt[Result]], budget: Budget) -> Attempt[Res
             refusals[name] = isinstance(refusal, OutOfBudget), str(refusal)
             del stated[name]
         else:
-            stated[name] = cost._replace(method=cost.method or name)
+            stated[name] = cost._replace(method=name)
     too_large = [reason for for_size, reason in refusals.values() if for_size]
     if too_large:
         raise OutOfBudget("; ".join(too_large[-2:]))
     raise Unsupported("; ".join(dict.fromkeys(reason for _, reason in refusals.values())))
 
 
-def restarts(build: Callable[[float], Result], first: float, spent: float = 0.0) -> Attempt[Result]:
+def restarts(build: Callable[[float], Result], first: float, spent: float = 0.0, risk: float = 3.0) -> Attempt[Result]:
     """An attempt by a method that cannot pause: `build(seconds)` starts afresh, and raises `TooMuchWork` past them."""
     for seconds in growing(first):
         spent += seconds
-        yield Cost(spent)
+        yield Cost(spent, risk=risk)
         try:
             return build(seconds)
         except TooMuchWork:
@@ -95,6 +100,27 @@ def after(spent: float, attempt: Attempt[Result], times: float = 1.0) -> Attempt
         yield cost._replace(seconds=spent + times * cost.seconds)
 
 
+@dataclass
+class Ledger:
+    """The seconds `spent` by a method whose work is several attempts, one after another."""
+
+    spent: float = 0.0
+
+    def part(self, attempt: Attempt[Result], like_it: int = 1) -> Attempt[Result]:
+        """The next attempt, which with those still to come makes `like_it`."""
+        seconds = 0.0
+        try:
+            while True:
+                cost = next(attempt)
+                seconds = cost.seconds
+                yield cost._replace(seconds=self.spent + like_it * seconds)
+        except StopIteration as finished:
+            result: Result = finished.value
+            return result
+        finally:
+            self.spent += seconds
+
+
 def within(attempt: Attempt[Result], affordable: Callable[[Cost], bool]) -> Result:
     """Runs an attempt to its end, or raises `TooMuchWork` at the first statement that is not affordable."""
     while True:
@@ -104,5 +130,4 @@ def within(attempt: Attempt[Result], affordable: Callable[[Cost], bool]) -> Resu
             result: Result = finished.value
             return result
         if not affordable(cost):
-            need = "about" if cost.sure else "over"
-            raise TooMuchWork(f"{cost.method or 'it'} would take {need} {cost.seconds:,.2g} s")
+            raise TooMuchWork(str(cost))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from xcd.compiler.domain import Domain
 from xcd.compiler.evaluate import Assignments, Column, Evaluator
 from xcd.compiler.nodes import Node
 from xcd.engines.base import Distribution
@@ -46,6 +47,29 @@ def distribution(values: Column, weights: NDArray[np.float64]) -> Distribution:
             start = value - (value - lo) % step
             span = (start, min(start + step - 1, hi))
             result[span] = result.get(span, 0.0) + share
+    return result
+
+
+def rebinned(shares: Distribution) -> Distribution:
+    """A distribution over single values in order, and in bins if there are very many."""
+    if len(shares) <= MOST_VALUES or isinstance(next(iter(shares)), float):
+        return dict(sorted(shares.items()))
+    return distribution(np.array(list(shares), dtype=object), np.array(list(shares.values())))
+
+
+def spread_evenly(classes: Sequence[tuple[Domain, float]]) -> Distribution:
+    """The distribution that splits each set's share evenly among its members."""
+    sized = [(members, share, members.size) for members, share in classes if share > 0]
+    runs = sorted((lo, hi, share, size) for members, share, size in sized for lo, hi in members.intervals)
+    if sum(hi - lo + 1 for lo, hi, _, _ in runs) <= MOST_VALUES:
+        return {value: share / size for lo, hi, share, size in runs for value in range(lo, hi + 1)}
+    least, most = runs[0][0], runs[-1][1]
+    step = (most - least) // _BINS + 1
+    result: Distribution = {}
+    for lo, hi, share, size in runs:
+        for start in range(lo - (lo - least) % step, hi + 1, step):
+            span = (start, min(start + step - 1, most))
+            result[span] = result.get(span, 0.0) + share * ((min(hi, span[1]) - max(lo, start) + 1) / size)
     return result
 
 

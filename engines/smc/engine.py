@@ -18,7 +18,7 @@ from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Report, Sett
 from xcd.engines.diagram import marginals
 from xcd.engines.diagram.problem import Problem, require_no_projection
 from xcd.engines.diagram.program import Program
-from xcd.engines.shared.precision import doubted, doubted_count, lost_nats
+from xcd.engines.shared.precision import doubted, doubted_best, doubted_count, lost_nats
 from xcd.engines.smc.pool import Pool
 from xcd.engines.smc.rounds import SWEEPS, Campaign
 
@@ -122,7 +122,7 @@ class SmcEngine(Engine):
             if pool.exact:
                 break
         assert best
-        return best
+        return doubted_best(self, theta, best)
 
     def _campaign(self, theta: Theta, seed: SeedSequence, coldness: float = 1.0) -> Campaign:
         # A factor whose weights are all zero would keep states apart for nothing.

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from xcd.backends.registry import open_oracle, resolve
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import Constraint, GroundModel, Theta
-from xcd.compiler.passes.tighten import tighten
 from xcd.engines.base import Settings
 from xcd.engines.xor.cells import Hasher, Listed, Request, Spent, gave_up
 from xcd.engines.xor.embedding import LN2, Ceiling, Embedding
@@ -55,7 +54,7 @@ class Spaces:
     """What does not depend on the params is worked out once, with a seed of its own."""
 
     def __init__(self, model: GroundModel, settings: Settings) -> None:
-        self.model, self._settings = tighten(model), settings
+        self.model, self._settings = model, settings
         self._plain_model = replace(self.model, terms=())
         self.backend = resolve(settings.backend, self._plain_model, "cells")
         self._bits = identifying_bits(self.model, compact=self.backend == "cms")

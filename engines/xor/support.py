@@ -12,7 +12,8 @@ from xcd.compiler.cnf.codes import code_bits
 from xcd.compiler.cnf.lower import lower
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, Var, domain_of
-from xcd.compiler.passes.onehot import one_hot_groups
+from xcd.compiler.presolve.choices import one_hot_groups
+from xcd.compiler.structure.recognise import structure_of
 from xcd.engines.xor.gates import gate_inputs
 
 _CONFLICTS = 300
@@ -40,9 +41,9 @@ def identifying_bits(model: GroundModel, compact: bool) -> list[Node]:
         for place in range((len(group) - 1).bit_length())
     ]
     rivalries: dict[Node, list[Sequence[Node]]] = {}
-    for node in required:
-        for arg in node.args if isinstance(node, n.AllDifferent) else ():
-            rivalries.setdefault(arg, []).append(node.args)
+    for rule in structure_of(model).all_different:
+        for arg in rule.node.args:
+            rivalries.setdefault(arg, []).append(rule.node.args)
     earlier: set[Node] = set()
     for variable in coded:
         if variable not in sources:

@@ -16,7 +16,6 @@ from xcd.compiler.cnf import arithmetic, lower
 from xcd.compiler.cnf.codes import code_bits
 from xcd.compiler.evaluate import evaluate
 from xcd.compiler.passes.rounding import addends, rounded_up
-from xcd.compiler.passes.tighten import tighten
 
 pytest.importorskip("pycryptosat")
 property_test = settings(max_examples=80, derandomize=True, deadline=None)
@@ -85,17 +84,10 @@ def test_the_optimum_is_the_best_listed_score(case):
 
 @property_test
 @given(random_models())
-def test_tightening_keeps_solutions_and_scores_and_codes_tell_them_apart(case):
-    tight, rows = tighten(case.model), solutions(case.model)
-    assert multiset(solutions(tight)) == multiset(rows)
-    assert tight.score(rows, case.theta) == pytest.approx(case.model.score(rows, case.theta))
+def test_codes_tell_solutions_apart(case):
+    tight, rows = case.model, solutions(case.model)
     bits = [bit for variable in tight.variables for bit in code_bits(Builder(), variable)]
     assert not bits or len(set(zip(*evaluate(bits, rows), strict=True))) == len(rows)
-
-
-def test_tightening_takes_the_hull_of_branches():
-    model = ground("var near: bool var x: 0..2**48 constraint if near then x < 10 else 20 <= x < 30")
-    assert tighten(model).variables[1].domain.intervals == ((0, 9), (20, 29))
 
 
 @pytest.mark.parametrize("factor", ["0.37 * x", "-0.011 * x * (y - 1)", "0.3 * y - 0.2 * (y == 2)"])

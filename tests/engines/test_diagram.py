@@ -6,6 +6,7 @@ import time
 import numpy as np
 import pytest
 from diagram_models import assert_marginals, shown_nodes, wide_model
+from exact_checks import diagram_of
 from goodness import assert_follows
 from hypothesis import given, settings
 from random_models import random_models
@@ -13,12 +14,11 @@ from scipy.special import logsumexp, softmax
 from support import MODELS, ground, solutions
 
 from xcd.compiler.budget import Budget
-from xcd.compiler.passes.onehot import one_hot_groups
+from xcd.compiler.presolve.choices import one_hot_groups
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings
 from xcd.engines.diagram import problem, recode, states
 from xcd.engines.exact import diagram as exact
-from xcd.engines.exact.diagram import DiagramEngine
 
 SEED = np.random.SeedSequence(7)
 SQUARE = "var c[1..n, 1..n]: 1..n\nconstraint alldifferent(c[i, :]) and alldifferent(c[:, i]) for i in 1..n"
@@ -29,7 +29,7 @@ def square(n):
 
 
 def hold_against_evaluator(model, theta):
-    rows, engine = solutions(model), DiagramEngine(model, Settings())
+    rows, engine = solutions(model), diagram_of(model, Settings())
     scores = model.score(rows, theta)
     counted = engine.count(theta, SEED)
     if not (scores > -np.inf).any():
@@ -71,7 +71,7 @@ def test_wide_random_models_in_any_order_and_coding(seed, monkeypatch):
 def test_samples_follow_the_model():
     model = ground((MODELS / "route_binary.xcd").read_text(), n=4)
     theta, rows = 0.5 * np.random.default_rng(0).normal(size=len(model.start)), solutions(model)
-    drawn = np.concatenate([batch.rows for batch in DiagramEngine(model, Settings()).sample(theta, 8000, SEED)])
+    drawn = np.concatenate([batch.rows for batch in diagram_of(model, Settings()).sample(theta, 8000, SEED)])
     assert_follows(drawn, rows, softmax(model.score(rows, theta)))
     hold_against_evaluator(model, theta)
 
@@ -96,7 +96,7 @@ def test_huge_scores_do_not_overflow():
 )
 def test_known_counts(text, count):
     model = ground(text)
-    engine = DiagramEngine(model, Settings(), 1_000_000)
+    engine = diagram_of(model, seconds=1)
     assert engine.count(model.start, SEED).count == count
     if count:
         assert model.valid(next(engine.sample(model.start, 20, SEED)).rows).all()
@@ -106,17 +106,17 @@ def test_spanning_trees_of_a_grid():
     edges = [(v, w) for v in range(25) for w in (v + 1, v + 5) if w < 25 and (w == v + 5 or w % 5)]
     text = f"set E: (0..24, 0..24) = {set(edges)}\nvar p[(a, b) in E]: bool\n"
     model = ground(text + "constraint sum(p) == 24 and connected(0..24, E, [p[a, b] for (a, b) in E])")
-    assert DiagramEngine(model, Settings(), 100_000).count(model.start, SEED).count == 557_568_000
+    assert diagram_of(model, seconds=0.3).count(model.start, SEED).count == 557_568_000
 
 
 def test_the_order_is_the_engines_own():
     model = ground("var a[1..40]: bool\nvar b[1..40]: bool\nconstraint a[i] + b[i] + a[i + 1] <= 2 for i in 1..39")
-    assert DiagramEngine(model, Settings(), 2000).count(model.start, SEED).count > 2**70
+    assert diagram_of(model, seconds=0.3).count(model.start, SEED).count > 2**70
 
 
 def test_an_output_is_carried_when_solutions_are_too_many_to_list():
     model = ground("var x[1..60]: bool\nconstraint x[1] or x[60]\noutput size = sum(x)")
-    found = DiagramEngine(model, Settings()).marginals(model.start, model.outputs["size"].nodes, SEED)
+    found = diagram_of(model, Settings()).marginals(model.start, model.outputs["size"].nodes, SEED)
     assert found.report.guarantee == "exact"
     assert found.distributions[0][30] == pytest.approx((math.comb(60, 30) - math.comb(58, 30)) / (3 * 2**58))
 
@@ -124,25 +124,25 @@ def test_an_output_is_carried_when_solutions_are_too_many_to_list():
 def test_an_output_too_wide_to_carry_is_called_an_estimate(monkeypatch):
     monkeypatch.setattr(exact, "_ESTIMATE_SAMPLES", 30_000)
     model = ground("var x[1..40]: bool\noutput code = sum(3 ** i * x[i] for i in 1..40) // 3 ** 40")
-    found = DiagramEngine(model, Settings(), 10_000).marginals(model.start, model.outputs["code"].nodes, SEED)
+    found = diagram_of(model, seconds=0.3).marginals(model.start, model.outputs["code"].nodes, SEED)
     assert found.report.guarantee == "estimate"
     assert "`code`" in found.report.warnings[0]
     assert found.distributions[0][1] == pytest.approx(0.5, abs=0.01)
 
 
 def test_limits_are_kept():
-    with pytest.raises(OutOfBudget, match="edges"):
-        DiagramEngine(square(7), Settings(), 100_000)
+    with pytest.raises(OutOfBudget, match="would take"):
+        diagram_of(square(7), seconds=0.3)
     with pytest.raises(OutOfBudget, match="memory"):
-        DiagramEngine(square(7), Settings(budget=Budget(memory=10_000_000)))
+        diagram_of(square(7), Settings(budget=Budget(memory=10_000_000)))
     with pytest.raises(OutOfBudget, match="time"):
-        DiagramEngine(square(7), Settings(budget=Budget(deadline=time.time())))
+        diagram_of(square(7), Settings(budget=Budget(deadline=time.time())))
 
 
 def test_logdet_is_refused():
     model = ground("data L[1..2, 1..2]: real = [[2, 1], [1, 2]]\nvar p[1..2]: bool\nfactor logdet(L, p)")
     with pytest.raises(Unsupported, match="logdet"):
-        DiagramEngine(model, Settings())
+        diagram_of(model, Settings())
 
 
 def test_one_hot_groups_are_disjoint_rows():

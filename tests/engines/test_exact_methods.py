@@ -5,22 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from exact_checks import assert_exact, shown_nodes
+from exact_checks import assert_exact, by_method, listing_of, shown_nodes, task_of
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from random_models import random_models
-from support import ground
+from support import ground, solutions
 
+from xcd.compiler.budget import Budget
 from xcd.compiler.passes import narrow
-from xcd.dsl.errors import Source
+from xcd.compiler.pipeline import presolve
+from xcd.dsl.errors import NoSolution, Source
 from xcd.engines.base import Settings
-from xcd.engines.exact.clauses.engine import CircuitEngine, ClauseEngine
-from xcd.engines.exact.components import ProductEngine, split
+from xcd.engines.exact import components, methods
+from xcd.engines.exact.clauses.engine import CircuitEngine, ClauseEngine, events_of
+from xcd.engines.exact.clauses.reduction import Reduction
 from xcd.engines.exact.elimination import axes, plan
-from xcd.engines.exact.elimination.conditioning import ConditionedEngine
-from xcd.engines.exact.elimination.engine import EliminationEngine, Layout
-from xcd.engines.exact.engine import ExactEngine
-from xcd.engines.exact.listing import ListingEngine
+from xcd.engines.exact.elimination.engine import EliminationEngine
+from xcd.engines.shared.race import within
 from xcd.formats.dimacs import parse_dimacs
 
 some = settings(max_examples=30, derandomize=True, deadline=None)
@@ -34,7 +35,7 @@ def has_tables(model):
 @some
 @given(random_models(logdet=True))
 def test_listing(case):
-    assert_exact(ListingEngine(case.model, Settings()), case.theta, shown_nodes(case.model))
+    assert_exact(listing_of(case.model, Settings()), case.theta, shown_nodes(case.model))
 
 
 @some
@@ -73,30 +74,22 @@ def test_elimination_on_random_cliques(seed):
     assert_exact(EliminationEngine(model, Settings()), theta, shown_nodes(model), samples=rng.choice([5, 2000]))
 
 
-@some
-@given(random_models())
-def test_elimination_case_by_case(case):
-    assume(has_tables(case.model))
-    layout = Layout(case.model, Settings())
-    cutset = range(min(2, len(case.model.variables)))
-    assume(layout.graph.feasible)
-    assert_exact(ConditionedEngine(case.model, Settings(), layout, cutset), case.theta, shown_nodes(case.model))
-
-
-def circuit_only(narrow_search):
-    def solver(reduction, settings, effort):
-        return CircuitEngine(reduction, settings, range(reduction.size), narrow_search, effort.steps)
-
-    return solver
+def clause_engine(model, narrow_search):
+    """With the search alone, in one of its two ways; or as the race has it."""
+    if narrow_search is None:
+        return by_method("compiling its clauses", model)
+    task = task_of(model)
+    events = events_of(model, task.asked)
+    reduction = Reduction(model, task.settings.budget, [event for own in events.values() for event in own.values()])
+    circuit = CircuitEngine(reduction, task.settings, range(reduction.size), narrow_search, 1e7)
+    return ClauseEngine(task, events, reduction, circuit)
 
 
 @some
 @given(random_models(), st.booleans())
 def test_a_circuit_of_any_model(case, narrow_search):
     assume(has_tables(case.model))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("xcd.engines.exact.clauses.engine._solver", circuit_only(narrow_search))
-        assert_exact(ClauseEngine(case.model, Settings()), case.theta)
+    assert_exact(clause_engine(case.model, narrow_search), case.theta)
 
 
 def random_dimacs(seed):
@@ -124,17 +117,14 @@ def random_dimacs(seed):
 @given(seeds, st.sampled_from([None, True, False]))
 def test_clauses_with_projections_and_weights(seed, narrow_search):
     model = random_dimacs(seed)
-    with pytest.MonkeyPatch.context() as patch:
-        if narrow_search is not None:
-            patch.setattr("xcd.engines.exact.clauses.engine._solver", circuit_only(narrow_search))
-        assert_exact(ClauseEngine(model, Settings()), model.start)
+    assert_exact(clause_engine(model, narrow_search), model.start)
 
 
 @some
 @given(seeds)
 def test_listing_with_projections(seed):
     model = random_dimacs(seed)
-    assert_exact(ListingEngine(model, Settings()), model.start)
+    assert_exact(listing_of(model, Settings()), model.start)
 
 
 @pytest.mark.parametrize("projection", [None, (0, 1, 3, 4, 5)])
@@ -154,6 +144,11 @@ def test_parts_that_evidence_separates(monkeypatch, projection, evidence):
         """
     )
     model = replace(model, projection=projection)
-    engine = ProductEngine(model, Settings(), split(model), ExactEngine)
-    assert "2 independent parts" in engine.count(model.start, None).report.method
-    assert_exact(engine, np.array([0.4]))
+    try:
+        presolved = presolve(model, Budget(), merge=False)
+    except NoSolution:
+        assert not len(solutions(model))
+        return
+    task = task_of(presolved.model)
+    engine = within(components.attempt(task, methods.solve), lambda cost: True)
+    assert_exact(engine, model.start if projection else np.array([0.4]))

@@ -5,16 +5,13 @@ import time
 
 import numpy as np
 import pytest
-from exact_checks import SEED, shown_nodes
+from exact_checks import SEED, diagram_of, exact_engine, shown_nodes
 from support import ground
 
 from xcd.compiler.budget import Budget
 from xcd.dsl.errors import OutOfBudget
 from xcd.engines.base import Settings
-from xcd.engines.exact.diagram import DiagramEngine
-from xcd.engines.exact.effort import Effort
 from xcd.engines.exact.elimination.engine import EliminationEngine
-from xcd.engines.exact.engine import ExactEngine
 from xcd.engines.smc.engine import SmcEngine
 
 GRID = """
@@ -38,7 +35,7 @@ def test_a_long_chain_has_a_fibonacci_number_of_solutions():
     a, b = 1, 2
     for _ in range(3000):
         a, b = b, a + b
-    engine = ExactEngine(model, Settings())
+    engine = exact_engine(model, Settings())
     assert engine.count(model.start, SEED).count == a
     rows = next(engine.sample(model.start, 200, SEED)).rows
     assert model.valid(rows).all()
@@ -75,7 +72,7 @@ def test_parts_that_need_different_methods_are_solved_apart():
         output both = stop[1] + x[50]
         """
     )
-    engine = ExactEngine(model, Settings())
+    engine = exact_engine(model, Settings())
     count = engine.count(model.start, SEED)
     assert count.count == math.factorial(12) * (2**38 + 1) * 101
     assert count.report.details["parts"] == 3
@@ -86,7 +83,7 @@ def test_parts_that_need_different_methods_are_solved_apart():
 
 def test_the_sum_of_many_variables_has_an_exact_distribution():
     model = ground("var x[1..400]: bool\nfactor 0.3 * x[i] for i in 1..400\noutput total = sum(x)")
-    found = ExactEngine(model, Settings()).marginals(model.start, shown_nodes(model), SEED)
+    found = exact_engine(model, Settings()).marginals(model.start, shown_nodes(model), SEED)
     p = 1 / (1 + math.exp(-0.3))
     assert found.report.guarantee == "exact"
     assert found.distributions[-1][230] == pytest.approx(math.comb(400, 230) * p**230 * (1 - p) ** 170)
@@ -99,7 +96,7 @@ def test_an_output_beyond_every_method_is_estimated_and_says_so():
         output spread = sum(sqrt(i + x[i]) for i in 1..40) > 185
         """
     )
-    found = ExactEngine(model, Settings(), Effort(0.2)).marginals(model.start, shown_nodes(model), SEED)
+    found = exact_engine(model, patience=1.0).marginals(model.start, shown_nodes(model), SEED)
     assert found.report.guarantee == "estimate"
     assert "`spread`" in found.report.warnings[0]
     assert found.distributions[0] == pytest.approx(dict.fromkeys(range(4), 0.25), abs=1e-12)
@@ -107,7 +104,7 @@ def test_an_output_beyond_every_method_is_estimated_and_says_so():
 
 def test_new_params_refill_the_tables():
     model = ground("var x[1..50]: bool\nparam w\nfactor w * (x[i] == x[i + 1]) for i in 1..49")
-    engine = ExactEngine(model, Settings())
+    engine = exact_engine(model, Settings())
     for w in 0.0, 1.5, -800.0:
         moments = engine.moments(np.array([w]))
         assert moments.log_z == pytest.approx(math.log(2) + 49 * np.logaddexp(0, w))
@@ -121,7 +118,7 @@ def test_tables_beyond_the_memory_limit_are_refused_before_they_are_made():
 
 def test_tables_a_little_beyond_the_memory_limit_are_taken_in_cases():
     model = ground("var x[1..18]: bool\nfactor 0.1 * (x[i] and x[j]) for i in 1..18, j in 1..18 where i < j")
-    count = ExactEngine(model, Settings(budget=Budget(memory=4 << 20))).count(model.start, SEED)
+    count = exact_engine(model, Settings(budget=Budget(memory=4 << 20))).count(model.start, SEED)
     assert count.report.details["cases"] > 1
     assert count.log_z == pytest.approx(
         math.log(sum(math.comb(18, k) * math.exp(0.05 * k * (k - 1)) for k in range(19)))
@@ -130,7 +127,7 @@ def test_tables_a_little_beyond_the_memory_limit_are_taken_in_cases():
 
 def test_a_spent_time_limit_is_not_taken_for_a_large_model():
     with pytest.raises(OutOfBudget, match="time limit"):
-        ExactEngine(ground(GRID, n=10), Settings(budget=Budget(deadline=time.time() - 1)))
+        exact_engine(ground(GRID, n=10), Settings(budget=Budget(deadline=time.time() - 1)))
 
 
 TOP = 2**63 - 1
@@ -160,7 +157,7 @@ SLOPE = [0, -0.3, -0.6, -0.9]
         ),
     ],
 )
-@pytest.mark.parametrize("method", [ExactEngine, DiagramEngine])
+@pytest.mark.parametrize("method", [exact_engine, diagram_of])
 def test_large_integers_cancel_before_a_score_is_rounded(method, text, scores):
     model = ground(text)
     log_z = method(model, Settings()).count(model.start, SEED).log_z
@@ -176,7 +173,7 @@ def test_large_integers_cancel_before_a_score_is_rounded(method, text, scores):
         ("factor 1e18 * a factor -1e18", "estimate", "estimate"),
     ],
 )
-@pytest.mark.parametrize("method", [ExactEngine, SmcEngine])
+@pytest.mark.parametrize("method", [exact_engine, SmcEngine])
 def test_scores_that_rounding_swamps_are_not_called_exact(method, factors, count_guarantee, guarantee):
     model = ground(f"var a: bool var b: bool factor b {factors}")
     engine = method(model, Settings())

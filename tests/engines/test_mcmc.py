@@ -2,6 +2,7 @@ import time
 
 import numpy as np
 import pytest
+from exact_checks import listing_of
 from goodness import assert_follows
 from hypothesis import HealthCheck, given, settings
 from numpy.random import SeedSequence
@@ -11,7 +12,6 @@ from support import MODELS, assignments, ground, solutions
 from xcd.compiler.budget import Budget
 from xcd.dsl.errors import DataError, NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings
-from xcd.engines.exact.listing import ListingEngine
 from xcd.engines.mcmc import ensemble
 from xcd.engines.mcmc.diagnostics import diagnose
 from xcd.engines.mcmc.engine import McmcEngine
@@ -108,7 +108,7 @@ def test_marginals_of_an_output():
     engine = engine_for((MODELS / "latin.xcd").read_text(), n=4)
     nodes = engine.model.outputs["spatial_variance"].nodes
     found = engine.marginals(engine.model.start, nodes, SeedSequence(1))
-    listed = ListingEngine(engine.model, Settings(), 1000).marginals(engine.model.start, nodes, SeedSequence(1))
+    listed = listing_of(engine.model, Settings()).marginals(engine.model.start, nodes, SeedSequence(1))
     assert found.distributions[0] == pytest.approx(listed.distributions[0], abs=0.02)
 
 

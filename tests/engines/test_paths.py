@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from exact_checks import exact_engine, listing_of
 from goodness import assert_follows
 from numpy.random import SeedSequence
 from support import MODELS, ground
@@ -12,8 +13,6 @@ from xcd.compiler.budget import Budget
 from xcd.compiler.milp.lower import lower
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings, Task
-from xcd.engines.exact.engine import ExactEngine
-from xcd.engines.exact.listing import ListingEngine
 from xcd.engines.exact.paths.engine import attempt, find_paths
 from xcd.engines.shared.race import within
 
@@ -143,7 +142,7 @@ def engine_for(text, memory=2**31, **data):
 def test_every_answer_agrees_with_listing(text):
     engine = engine_for(text)
     model = engine.model
-    listing = ListingEngine(model, Settings())
+    listing = listing_of(model, Settings())
     theta = np.random.default_rng(0).normal(0, 0.6, len(model.start))
     for weights in model.start, theta, 500 * theta:
         ours, theirs = engine.count(weights, SEED), listing.count(weights, SEED)
@@ -224,14 +223,14 @@ def test_the_flow_form_lowers_to_the_rows_written_by_hand():
 
 @pytest.mark.parametrize("text", [FLOW, PLACES], ids=["flow", "places"])
 def test_the_exact_engine_takes_this_pass_before_dense_tables(text):
-    count = ExactEngine(ground(text, n=12, m=12), Settings()).count(np.zeros(0), SEED)
+    count = exact_engine(ground(text, n=12, m=12), Settings()).count(np.zeros(0), SEED)
     assert (count.count, count.report.details["method"]) == (delannoy(12, 12), "paths")
 
 
 def test_wide_increasing_values_declared_out_of_order_are_counted():
     order = "def at(i) = x[(7 * i) % 20]\n"
     model = ground(f"var x[0..19]: 0..3000\n{order}constraint at(i) < at(i + 1) for i in 0..18")
-    count = ExactEngine(model, Settings()).count(np.zeros(0), SEED)
+    count = exact_engine(model, Settings()).count(np.zeros(0), SEED)
     assert (count.count, count.report.details["method"]) == (math.comb(3001, 20), "paths")
 
 

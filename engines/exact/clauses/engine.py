@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -14,42 +13,37 @@ from xcd.compiler.build import Builder
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node, Var, domain_of
-from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
-from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings
+from xcd.dsl.errors import NoSolution, Unsupported
+from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings, Task
 from xcd.engines.exact.clauses.circuit import ByLiteral, Circuit
 from xcd.engines.exact.clauses.reduction import Reduction
 from xcd.engines.exact.clauses.search import Search
 from xcd.engines.exact.common import NO_SOLUTION, batch_sizes, require_projected
-from xcd.engines.exact.effort import USUAL, Effort
-from xcd.engines.exact.elimination.engine import EliminationEngine, Layout
-from xcd.engines.exact.elimination.orders import Order, OrderSearch
 from xcd.engines.shared.sum_product import Reals, Weighed, Weights
 
-# Below this cost a tree decomposition is a better guide to the search than counts of occurrences.
-_NARROW_CELLS = 3e7
-_HOPELESS_CELLS = 1e12
-_CHEAP_CELLS = 2e6
 _MOST_EVENTS_A_NODE = 64
 
 
+# For each node whose marginal is wanted, the event that it has each of its values.
+Events = dict[Node, dict[int, Node]]
+
+
+def events_of(model: GroundModel, asked: Sequence[Node]) -> Events:
+    # An event is counted, so one that the projection does not determine would split solutions.
+    require_projected(model, asked)
+    builder = Builder()
+    few = filter(_has_few_values, asked)
+    return {node: {value: builder.equals(node, value) for value in domain_of(node)} for node in few}
+
+
 class ClauseEngine(Engine):
-    """`asked` are the nodes whose marginals are wanted; others cost a second compilation."""
+    """`inner` answers for the reduction's Boolean model."""
 
     name = "exact"
 
-    def __init__(
-        self, model: GroundModel, settings: Settings, effort: Effort = USUAL, asked: Sequence[Node] = ()
-    ) -> None:
-        super().__init__(model, settings)
-        self._effort, builder = effort, Builder()
-        # An event is counted, so one that the projection does not determine would split solutions.
-        require_projected(model, asked)
-        asked = list(filter(_has_few_values, asked))
-        self._events = {node: {value: builder.equals(node, value) for value in domain_of(node)} for node in asked}
-        events = [event for by_value in self._events.values() for event in by_value.values()]
-        self._reduction = Reduction(model, settings.budget, events)
-        self._inner = _solver(self._reduction, settings, effort)
-        self.report = self._inner.report
+    def __init__(self, task: Task, events: Events, reduction: Reduction, inner: Engine) -> None:
+        super().__init__(task.model, task.settings)
+        self._events, self._reduction, self._inner = events, reduction, inner
 
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
         for batch in self._inner.sample(theta, count, seed):
@@ -64,22 +58,21 @@ class ClauseEngine(Engine):
 
     def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
         if not all(node in self._events for node in nodes):
-            if not all(map(_has_few_values, nodes)):
-                raise Unsupported("clauses give no distribution over so many values")
-            return ClauseEngine(self.model, self.settings, self._effort, nodes).marginals(theta, nodes, seed)
-        inner = self._inner.marginals(theta, self._inner.model.variables, seed).distributions
+            raise Unsupported("the clauses were compiled with no literals for these marginals")
+        found = self._inner.marginals(theta, self._inner.model.variables, seed)
+        inner = found.distributions
         distributions: list[Distribution] = []
         for node in nodes:
             literals = {value: self._reduction.event_literals[event] for value, event in self._events[node].items()}
             shares = {value: inner[abs(literal) - 1].get(literal > 0, 0.0) for value, literal in literals.items()}
             distributions.append({value: share for value, share in shares.items() if share > 0})
-        return Marginals(distributions, self.report)
+        return Marginals(distributions, found.report)
 
     def best(self, theta: Theta, seed: SeedSequence) -> Best:
         found = self._inner.best(theta, seed)
         return replace(found, row=self._reduction.rows(found.row[:, None] != 0)[0])
 
-    def moments(self, theta: Theta) -> Moments:
+    def moments(self, theta: Theta) -> Moments | None:
         return self._inner.moments(theta)
 
 
@@ -152,32 +145,3 @@ class CircuitEngine(Engine):
 
 def _has_few_values(node: Node) -> bool:
     return not node.real and domain_of(node).size <= _MOST_EVENTS_A_NODE
-
-
-def _solver(reduction: Reduction, settings: Settings, effort: Effort) -> EliminationEngine | CircuitEngine:
-    """Tables cost what was foreseen and a search may cost far less, so a search gets part of their time first."""
-    model = reduction.boolean_model
-    layout = Layout(model, settings, effort.cells) if len(reduction.counted) == reduction.size else None
-    if layout and layout.cells <= _CHEAP_CELLS:
-        with suppress(OutOfBudget):
-            return EliminationEngine(model, settings, layout)
-    order = _decomposition(reduction, settings)
-    narrow = order.cells < _NARROW_CELLS
-
-    def circuit(narrow: bool, steps: float) -> CircuitEngine:
-        return CircuitEngine(reduction, settings, order.variables, narrow, steps)
-
-    if layout:
-        with suppress(OutOfBudget):
-            return circuit(False, min(Effort.of_cells(layout.cells).steps / 4, effort.steps / 8))
-        with suppress(OutOfBudget):
-            return EliminationEngine(model, settings, layout)
-    with suppress(OutOfBudget):
-        return circuit(not narrow, effort.steps / (4 if _NARROW_CELLS <= order.cells < _HOPELESS_CELLS else 50))
-    return circuit(narrow, effort.steps)
-
-
-def _decomposition(reduction: Reduction, settings: Settings) -> Order:
-    scopes = [[abs(literal) - 1 for literal in clause][:32] for clause in reduction.clauses]
-    order = OrderSearch(scopes, [2] * reduction.size, 2.0**50, settings.budget).best
-    return order if order.cells < math.inf else Order(list(range(reduction.size)), math.inf)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from xcd.compiler.budget import Budget
 from xcd.dsl.errors import OutOfBudget
+from xcd.engines.shared.race import TooMuchWork
 
 # The unassigned variables of a connected part of the formula, and its unsatisfied clauses of three or more.
 Component = tuple[int, int]
@@ -92,8 +93,10 @@ class Search:
 
     def _decide(self, component: Component, variable: int) -> Generator[tuple[Component, int], int, int]:
         self._budget.check_time()
-        if self.steps > self._most_steps or len(self._cache) > self._most_cached or self._hopeless():
-            raise OutOfBudget(f"compiling the clauses was given up after {len(self._cache):,} decisions")
+        if len(self._cache) > self._most_cached:
+            raise OutOfBudget(f"the {len(self._cache):,} decisions of the compiled clauses fill the memory limit")
+        if self.steps > self._most_steps or self._hopeless():
+            raise TooMuchWork(f"compiling the clauses was given up after {len(self._cache):,} decisions")
         branches = []
         for value in 0, 1:
             self._path.append(value)

@@ -9,7 +9,7 @@ from xcd.api.model import Model
 from xcd.api.options import Options
 from xcd.api.results import Count
 from xcd.api.run import running
-from xcd.engines.choose import survey
+from xcd.engines.survey import survey
 
 
 class Outline(NamedTuple):

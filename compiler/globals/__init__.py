@@ -1,0 +1,1 @@
+"""Global constraints, a file each. `base.py` says what one is."""

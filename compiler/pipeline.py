@@ -1,0 +1,97 @@
+"""Presolve, on one page: from a ground model to the smaller one that every engine is given, and the way back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from numpy.random import Generator
+
+from xcd.compiler.budget import Budget
+from xcd.compiler.collector import collector_paused
+from xcd.compiler.evaluate import Assignments
+from xcd.compiler.model import GroundModel
+from xcd.compiler.nodes import Node
+from xcd.compiler.presolve.choices import join_choices
+from xcd.compiler.presolve.classes import Merging, merge_values
+from xcd.compiler.presolve.definitions import define_variables
+from xcd.compiler.presolve.distinct import gather_all_different
+from xcd.compiler.presolve.domains import tighten
+from xcd.compiler.presolve.recoding import Recoding, drop_idle_columns
+from xcd.compiler.presolve.strides import apply_strides
+from xcd.compiler.structure.recognise import normalised, structure_of
+from xcd.compiler.structure.score import flattened
+from xcd.dsl.errors import NoSolution
+
+_MOST_ROUNDS = 4
+
+Step = Recoding | Merging
+
+
+@dataclass(frozen=True, eq=False)
+class Presolved:
+    """`model` is what the `steps`, in order, left. Its Z times `multiplicity` is the original's."""
+
+    model: GroundModel
+    steps: Sequence[Step]
+
+    @property
+    def multiplicity(self) -> int:
+        return next((step.multiplicity for step in self.steps if isinstance(step, Merging)), 1)
+
+    def decode(self, rows: Assignments, random: Generator | None) -> Assignments:
+        """The original's assignments. A class of values gives a `random` member, or else its least."""
+        for step in reversed(self.steps):
+            if isinstance(step, Recoding):
+                rows = step.decode(rows)
+            else:
+                rows = step.spread(rows, random) if random else step.recoding.decode(rows)
+        return rows
+
+
+def presolve(
+    model: GroundModel, budget: Budget, merge: bool = True, weighted: bool = True, asked: Sequence[Node] = ()
+) -> Presolved:
+    """Raises `NoSolution` if it proves that there is none.
+
+    With `merge`, values that neither the model nor the nodes `asked` tell apart become one. Their number is kept
+    as a weight if `weighted`.
+    """
+    steps: list[Step] = []
+
+    def apply(rewrite: Callable[[GroundModel], Recoding | None]) -> None:
+        nonlocal model, asked
+        budget.check_time()
+        if structure_of(model).impossible:
+            raise NoSolution("no assignment satisfies the constraints")
+        if step := rewrite(model):
+            steps.append(step)
+            model, asked = step.model, step.image(asked)
+
+    with collector_paused():
+        model = normalised(model)
+        # A projection names columns, so under one they stay as they are.
+        if model.projected:
+            apply(lambda model: None if _is_clausal(model) else tighten(model))
+            return Presolved(model, steps)
+        model = model if model.projection is None else replace(model, projection=None)
+        apply(join_choices)
+        for _ in range(0 if _is_clausal(model) else _MOST_ROUNDS):
+            before = len(steps)
+            model = gather_all_different(model)
+            for rewrite in apply_strides, define_variables, tighten:
+                apply(rewrite)
+            if len(steps) == before:
+                break
+        if merge and (merging := merge_values(model, weighted, asked)):
+            steps.append(merging)
+            model, asked = merging.recoding.model, []
+        apply(drop_idle_columns)
+        return Presolved(flattened(model), steps)
+
+
+def _is_clausal(model: GroundModel) -> bool:
+    """Methods for clauses have their own propagation, which costs less than rebuilding the model."""
+    structure = structure_of(model)
+    longer = len(structure.cardinalities.literals) > 2 * len(structure.cardinalities)
+    return not (longer or len(structure.linear) or structure.unbatched) and all(v.boolean for v in model.variables)

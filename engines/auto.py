@@ -1,0 +1,161 @@
+"""`auto`: the exact methods race while that is worth it, and then the other engines go by their stated costs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeVar
+
+from numpy.random import SeedSequence
+
+from xcd.compiler.model import Theta
+from xcd.compiler.nodes import Node
+from xcd.compiler.structure.recognise import structure_of
+from xcd.dsl.errors import OutOfBudget, Unsupported
+from xcd.engines import catalogue
+from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Report, Task
+from xcd.engines.exact.engine import attempt as exact_attempt
+from xcd.engines.shared.race import Cost, within
+
+Answer = TypeVar("Answer", Count, Marginals, Best, Draws)
+
+# An exact answer is worth this many seconds, or three times the next engine's cost, up to the second number.
+_PATIENCE, _MOST_PATIENCE = 15.0, 40.0
+_SECONDS_AN_ENTRY = 1e-4
+# Under a time limit, enough is left for the next engine.
+_SHARE_OF_LIMIT = 0.5
+
+
+class Auto(Engine):
+    """Asks one engine after another until one answers. An estimate with warnings gets a second opinion."""
+
+    name = "auto"
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task.model, task.settings)
+        self.task = task
+        self._opened: dict[str, Engine] = {}
+        self._passed_over: dict[str, Unsupported | OutOfBudget] = {}
+
+    @cached_property
+    def statements(self) -> dict[str, Cost | Unsupported]:
+        """What each engine but the exact one says that it would cost, or why it refuses."""
+        found: dict[str, Cost | Unsupported] = {}
+        for name in catalogue.CLASSES:
+            try:
+                found[name] = catalogue.cost_of(name, self.task)
+            except Unsupported as refusal:
+                found[name] = refusal
+        return found
+
+    @cached_property
+    def ranking(self) -> dict[str, Cost]:
+        """The engines to ask after the exact one, the cheapest first."""
+        costs = [(name, cost) for name, cost in self.statements.items() if isinstance(cost, Cost)]
+        return dict(sorted((pair for pair in costs if pair[1].seconds < math.inf), key=lambda pair: pair[1].expected))
+
+    def is_worth(self, cost: Cost) -> bool:
+        """Whether an exact method should go on at this cost. Small costs are settled without asking any rival."""
+        question, seconds_left = self.task.question, self.settings.budget.seconds_left
+        limited = _SHARE_OF_LIMIT * seconds_left
+        if cost.expected <= min(0.3 if question == "map" else _PATIENCE, max(limited, 0.3)):
+            return True
+        if question != "map" and limited < math.inf:
+            return cost.expected <= limited
+        rival = next(iter(self.ranking.values()), Cost(math.inf))
+        most = _MOST_PATIENCE + _SECONDS_AN_ENTRY * (structure_of(self.model).size + len(self.model.terms))
+        return cost.expected <= min(3 * rival.seconds, most, limited)
+
+    def first(self) -> Engine:
+        """The first engine that takes the model."""
+        for _, engine in self._engines():
+            return engine
+        raise self._refusal()
+
+    def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
+        streams: dict[str, Iterator[Draws]] = {}
+
+        def start(engine: Engine) -> Draws:
+            streams[engine.name] = engine.sample(theta, count, seed)
+            return next(streams[engine.name])
+
+        if count:
+            first = self._ask(start)
+            yield first
+            yield from map(self._explained, streams[first.report.engine])
+
+    def weighted_sample(self, theta: Theta, count: int, seed: SeedSequence) -> Draws:
+        return self._ask(lambda engine: engine.weighted_sample(theta, count, seed))
+
+    def count(self, theta: Theta, seed: SeedSequence) -> Count:
+        return self._ask(lambda engine: engine.count(theta, seed))
+
+    def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
+        return self._ask(lambda engine: engine.marginals(theta, nodes, seed))
+
+    def best(self, theta: Theta, seed: SeedSequence) -> Best:
+        return self._ask(lambda engine: engine.best(theta, seed))
+
+    def _ask(self, ask: Callable[[Engine], Answer]) -> Answer:
+        doubtful: Answer | None = None
+        for name, engine in self._engines():
+            estimates = name != "exact" and not self.ranking[name].sure
+            if doubtful and not estimates:
+                continue
+            try:
+                answer = ask(engine)
+            except (Unsupported, OutOfBudget) as refusal:
+                if doubtful and self.settings.budget.seconds_left <= 0:
+                    break
+                self._pass_over(name, refusal)
+                continue
+            if not estimates or not answer.report.warnings:
+                return self._explained(answer)
+            doubtful = answer if doubtful is None or _worth(answer.report) > _worth(doubtful.report) else doubtful
+        if doubtful is None:
+            raise self._refusal()
+        return self._explained(doubtful)
+
+    def _engines(self) -> Iterator[tuple[str, Engine]]:
+        for name in self._names():
+            if name not in self._opened and name not in self._passed_over:
+                try:
+                    self._opened[name] = self._open(name)
+                except (Unsupported, OutOfBudget) as refusal:
+                    self._pass_over(name, refusal)
+            if name in self._opened:
+                yield name, self._opened[name]
+
+    def _names(self) -> Iterator[str]:
+        yield "exact"
+        yield from self.ranking
+
+    def _open(self, name: str) -> Engine:
+        if name == "exact":
+            return within(exact_attempt(self.task), self.is_worth)
+        return catalogue.open_engine(name, self.task)
+
+    def _pass_over(self, name: str, refusal: Unsupported | OutOfBudget) -> None:
+        if self.settings.budget.seconds_left <= 0 or getattr(refusal, "partial", None) is not None:
+            raise refusal
+        self._opened.pop(name, None)
+        # A copy, because the traceback holds on to all that the engine built.
+        self._passed_over[name] = (Unsupported if isinstance(refusal, Unsupported) else OutOfBudget)(str(refusal))
+
+    def _explained(self, answer: Answer) -> Answer:
+        if not self._passed_over:
+            return answer
+        reasons = {name: str(refusal) for name, refusal in self._passed_over.items()}
+        return replace(answer, report=replace(answer.report, details={**answer.report.details, "passed_over": reasons}))
+
+    def _refusal(self) -> Unsupported | OutOfBudget:
+        unasked = {name: said for name, said in self.statements.items() if isinstance(said, Unsupported)}
+        refusals = self._passed_over | unasked
+        kind = OutOfBudget if any(isinstance(refusal, OutOfBudget) for refusal in refusals.values()) else Unsupported
+        return kind("\n".join(["no engine could answer", *(f"  {name}: {why}" for name, why in refusals.items())]))
+
+
+def _worth(report: Report) -> float:
+    return float(report.details.get("effective_size") or 0)

@@ -1,0 +1,73 @@
+"""The race on reduced clauses. Tables cost what was foreseen, and a search may cost far less, so they race."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import partial
+
+from xcd.compiler.structure.recognise import structure_of
+from xcd.dsl.errors import Unsupported
+from xcd.engines.base import Engine, Settings, Task
+from xcd.engines.exact.clauses.engine import CircuitEngine, ClauseEngine, events_of
+from xcd.engines.exact.clauses.reduction import Reduction
+from xcd.engines.exact.elimination.attempt import CELLS_A_SECOND, from_layout
+from xcd.engines.exact.elimination.engine import Layout
+from xcd.engines.exact.elimination.orders import Order, OrderSearch
+from xcd.engines.shared.race import Attempt, Cost, race, restarts
+
+_SECONDS_AN_ENTRY = 2e-5
+_STEPS_A_SECOND = 1e6
+_FIRST_SECONDS = 0.15
+# Below this cost a tree decomposition is a better guide to the search than counts of occurrences.
+_NARROW_CELLS = 3e7
+_HOPELESS_CELLS = 1e12
+
+
+def attempt(task: Task) -> Attempt[Engine]:
+    model = task.model
+    structure = structure_of(model)
+    # Arithmetic becomes clauses that a search without learning gets lost in.
+    logic = len(structure.clauses.literals) + len(structure.xors.literals) + 2 * len(structure.tables)
+    has_sums = len(structure.cardinalities.literals) > 2 * len(structure.cardinalities) or len(structure.linear)
+    risk = 3.0 if model.projected or 2 * logic > structure.size else 100.0 if has_sums or structure.globals else 12.0
+    values = sum(min(domain.size, 40 * domain.size.bit_length()) for domain in structure.domains)
+    spent = _SECONDS_AN_ENTRY * (structure.size + values + sum(term.coefficient.size for term in model.terms))
+    yield Cost(spent, risk=risk)
+    events = events_of(model, task.asked)
+    reduction = Reduction(model, task.settings.budget, [event for own in events.values() for event in own.values()])
+    spent += _SECONDS_AN_ENTRY * sum(map(len, reduction.clauses))
+    entrants = {"tables": _by_tables(task, reduction, spent, risk), "search": _by_search(task, reduction, spent, risk)}
+    return ClauseEngine(task, events, reduction, (yield from race(entrants, task.settings.budget)))
+
+
+def _by_tables(task: Task, reduction: Reduction, spent: float, risk: float) -> Attempt[Engine]:
+    if len(reduction.counted) < reduction.size:
+        raise Unsupported("elimination cannot count a projection")
+    yield Cost(spent, risk=risk)
+    inner = replace(task, model=reduction.boolean_model)
+    layout = Layout(inner.model, task.settings, task.patience * CELLS_A_SECOND)
+    return (yield from from_layout(inner, layout, spent))
+
+
+def _by_search(task: Task, reduction: Reduction, spent: float, risk: float) -> Attempt[Engine]:
+    """Along a tree decomposition, and by counts of occurrences. The likelier gets most of the work."""
+    yield Cost(spent + _FIRST_SECONDS / 10, risk=risk)
+    order = _decomposition(reduction, task.settings)
+    narrow = order.cells < _NARROW_CELLS
+
+    def circuit(by_decomposition: bool, seconds: float) -> Engine:
+        return CircuitEngine(reduction, task.settings, order.variables, by_decomposition, seconds * _STEPS_A_SECOND)
+
+    outsider = risk * (3 if _NARROW_CELLS <= order.cells < _HOPELESS_CELLS else 30)
+    entrants = {
+        "favourite": restarts(partial(circuit, narrow), _FIRST_SECONDS, spent, risk),
+        "outsider": restarts(partial(circuit, not narrow), _FIRST_SECONDS, spent, outsider),
+    }
+    return (yield from race(entrants, task.settings.budget))
+
+
+def _decomposition(reduction: Reduction, settings: Settings) -> Order:
+    scopes = [[abs(literal) - 1 for literal in clause][:32] for clause in reduction.clauses]
+    order = OrderSearch(scopes, [2] * reduction.size, 2.0**50, settings.budget).best
+    return order if order.cells < math.inf else Order(list(range(reduction.size)), math.inf)

@@ -1,0 +1,44 @@
+"""What elimination would cost, which is known once its tables are laid out and ordered."""
+
+from __future__ import annotations
+
+import math
+
+from xcd.compiler.nodes import LogDet, Var
+from xcd.compiler.structure.recognise import structure_of
+from xcd.dsl.errors import OutOfBudget, Unsupported
+from xcd.engines.base import Engine, Task
+from xcd.engines.exact.elimination.conditioning import eliminate
+from xcd.engines.exact.elimination.engine import Layout
+from xcd.engines.shared.race import Attempt, Cost
+
+CELLS_A_SECOND = 2.5e8
+_SECONDS_AN_ENTRY = 3e-5
+# A search for a better order takes at most this long, and seldom gains more than the factor.
+_SEARCH_SECONDS, _USUAL_GAIN = 1.0, 300
+
+
+def attempt(task: Task) -> Attempt[Engine]:
+    model = task.model
+    if any(isinstance(term.value, LogDet) for term in model.terms):
+        raise Unsupported("a `logdet` has no form as small tables")
+    structure = structure_of(model)
+    spent = _SECONDS_AN_ENTRY * (structure.size + len(model.variables) + 3 * len(model.terms))
+    # The variables of an `alldifferent` all meet in one table.
+    cliques = [[arg.domain.size for arg in rule.node.args if isinstance(arg, Var)] for rule in structure.all_different]
+    bits = max((sum(map(math.log2, sizes)) for sizes in cliques), default=0.0)
+    yield Cost(spent + 2 ** min(bits, 99) / CELLS_A_SECOND)
+    layout = Layout(model, task.settings, task.patience * CELLS_A_SECOND)
+    return (yield from from_layout(task, layout, spent))
+
+
+def from_layout(task: Task, layout: Layout, spent: float) -> Attempt[Engine]:
+    if layout.cells == math.inf:
+        raise OutOfBudget("the tables of elimination would have too many cells")
+    seconds = layout.cells / CELLS_A_SECOND
+    if seconds > _SEARCH_SECONDS:
+        spent += _SEARCH_SECONDS
+        yield Cost(spent + seconds / _USUAL_GAIN, risk=1.0)
+        seconds = layout.search.improve().cells / CELLS_A_SECOND
+    yield Cost(spent + seconds, sure=True)
+    return eliminate(task.model, task.settings, layout, task.question == "count")
