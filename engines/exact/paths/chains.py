@@ -16,6 +16,7 @@ from xcd.compiler.budget import Budget
 from xcd.compiler.evaluate import Column, Evaluator
 from xcd.compiler.model import GroundModel, Term
 from xcd.compiler.nodes import Node, Var
+from xcd.compiler.structure.recognise import structure_of
 from xcd.dsl.errors import Unsupported
 from xcd.engines.exact.paths.forms import Forms, chain_order
 from xcd.engines.exact.paths.scores import Cancellation, Ledger, Network, check_size, path_graph
@@ -185,7 +186,7 @@ def find_chain(model: GroundModel, cancellation: Cancellation, budget: Budget) -
     """Raises `Unsupported` unless the model is a chain."""
     if len(model.variables) < 2 or model.dtype is object:
         raise Unsupported("a chain needs two variables or more, with values of at most 62 bits")
-    rules = model.required
+    rules = [rule.node for rule in structure_of(model).constraints]
     variables = chain_order(
         model.variables, itertools.chain(([rule] for rule in rules), (t.nodes for t in model.terms))
     )

@@ -12,6 +12,7 @@ from xcd.compiler.budget import Budget
 from xcd.compiler.evaluate import Assignments, Evaluator
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node, Var, support
+from xcd.compiler.structure.literals import is_bit
 from xcd.dsl.errors import NoSolution, Unsupported
 from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Moments, Report, Settings, Task
 from xcd.engines.exact.common import NO_SOLUTION, batch_sizes
@@ -41,7 +42,7 @@ def attempt(task: Task) -> Attempt[Engine]:
 
 def find_paths(model: GroundModel, theta: Theta, budget: Budget) -> Chain | Flow:
     """Raises `Unsupported` if the model is neither a unit flow nor a chain. It builds no network."""
-    find = find_flow if all(variable.boolean for variable in model.variables) else find_chain
+    find = find_flow if all(map(is_bit, model.variables)) else find_chain
     return find(model, Cancellation(theta), budget)
 
 

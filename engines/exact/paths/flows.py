@@ -10,10 +10,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from xcd.compiler import nodes as n
 from xcd.compiler.budget import Budget
 from xcd.compiler.model import GroundModel
-from xcd.compiler.nodes import Node, support
+from xcd.compiler.nodes import Node, Var, support
+from xcd.compiler.structure.recognise import structure_of
 from xcd.dsl.errors import Unsupported
 from xcd.engines.exact.paths.scores import Cancellation, Network, check_size
 from xcd.engines.exact.paths.turns import Edge, Junctions, network_of_turns
@@ -46,7 +46,7 @@ class Flow:
         arriving = Counter(edge.head for edge in edges)
         turns = sum(arriving[edge.tail] for edge in edges)
         check_size(2 * turns, 0, budget)
-        plain = sum(not term.keys and isinstance(term.value, n.Var) for term in self.model.terms)
+        plain = sum(not term.keys and isinstance(term.value, Var) for term in self.model.terms)
         others = len(self.model.terms) - plain + len(self.rules)
         scoring = plain * _SECONDS_AN_EDGE_TERM + others * _SECONDS_A_JUNCTION_TERM
         yield Cost(turns * _SECONDS_A_TURN + scoring + seconds_to_pass(turns), sure=True)
@@ -56,43 +56,31 @@ class Flow:
 
 
 def find_flow(model: GroundModel, cancellation: Cancellation, budget: Budget) -> Flow:
-    """Raises `Unsupported` unless the model is a unit flow."""
-    if any((variable.lo, variable.hi) != (0, 1) for variable in model.variables):
+    """Raises `Unsupported` unless the model is a unit flow. Its variables must be Boolean."""
+    structure = structure_of(model)
+    # A count of literals is a sum of variables with signs.
+    equations = {
+        row.constraint: Row(
+            {abs(literal) - 1: 1 if literal > 0 else -1 for literal in row.literals},
+            row.allowed.lo - sum(literal < 0 for literal in row.literals),
+        )
+        for row in structure.cardinalities
+        if row.allowed.size == 1
+    }
+    if not equations:
         raise Unsupported(_NO_FLOW)
-    rows: list[Row] = []
-    absent: set[int] = set()
-    rules: list[Node] = []
-    for node in model.required:
-        if isinstance(node, n.Var) or (row := _row(node)) is None:
-            rules.append(node)
-        elif row.total == 0 and len(set(row.signs.values())) == 1:
-            absent.update(row.signs)
-        else:
-            rows.append(row)
-    junctions = _junctions(rows, [index for index in range(len(model.variables)) if index not in absent])
+    rows = list(equations.values())
+    readers = Counter(variable for row in rows for variable in row.signs)
+    possible = [at for at, domain in enumerate(structure.domains) if 1 in domain]
+    # An edge that must be taken, and has a loose end, is all that meets the junction there.
+    rows += [Row({at: 1}, 1) for at in possible if 0 not in structure.domains[at] and readers[at] < 2]
+    junctions = _junctions(rows, possible)
+    rules = [rule.node for rule in structure.constraints if rule not in equations]
     for nodes in [[rule] for rule in rules] + [term.nodes for term in model.terms]:
         budget.check_time()
         if len(nodes) > 1 or nodes[0].args:
             junctions.meeting(support(nodes))
     return Flow(model, junctions, rules, cancellation)
-
-
-def _row(node: Node) -> Row | None:
-    """An equation between variables with coefficients of 1 and -1, in the forms that the builder gives it."""
-    negated = isinstance(node, n.Not)
-    inner = node.args[0] if negated else node
-    if isinstance(inner, n.Var):
-        return Row({inner.index: 1}, 0)
-    args: Sequence[Node]
-    signs: Sequence[int]
-    if isinstance(inner, n.Xor) and len(inner.args) == 2:
-        args, signs, total = inner.args, (1, -1 if negated else 1), int(not negated)
-    elif isinstance(node, n.Within) and node.allowed.size == 1 and isinstance(node.args[0], n.Sum):
-        args, signs, total = node.args[0].args, node.args[0].coefficients, node.allowed.lo - node.args[0].constant
-    else:
-        return None
-    row = {arg.index: sign for arg, sign in zip(args, signs, strict=True) if isinstance(arg, n.Var) and abs(sign) == 1}
-    return Row(row, total) if len(row) == len(args) else None
 
 
 def _junctions(rows: list[Row], variables: list[int]) -> Junctions:
