@@ -44,13 +44,13 @@ class Example:
 def read_examples(examples: Any) -> list[Example]:
     """From the path of a JSON Lines, JSON or CSV file, a data frame, or some dicts."""
     if isinstance(examples, str | PathLike):
-        found = _from_file(str(examples))
+        found = examples_in(read_text(str(examples)), str(examples))
     elif is_frame(examples):
         headings = _Headings([str(column) for column in examples.columns], "examples")
         lines = examples.astype(object).where(examples.notna(), None).to_numpy().tolist()
         found = [Example(f"example {at}", headings.group(cells)) for at, cells in enumerate(lines, 1)]
     elif isinstance(examples, Iterable) and not isinstance(examples, Mapping):
-        found = [_from_record(record, f"example {at}") for at, record in enumerate(examples, 1)]
+        found = [record_as_example(record, f"example {at}") for at, record in enumerate(examples, 1)]
     else:
         raise DataError(f"examples must be a path, a data frame or a list of dicts, not {describe(examples)}")
     if not found:
@@ -75,17 +75,17 @@ def observe(
     return rows, observed
 
 
-def _from_file(path: str) -> list[Example]:
-    text = read_text(path)
+def examples_in(text: str, path: str) -> list[Example]:
     if Path(path).suffix.lower() not in (".jsonl", ".ndjson", ".json") and not re.match(r"\s*(\Z|\{|\[\s*[{\]])", text):
         return _from_table(parse_table(text, path))
     if re.match(r"\s*\[\s*[{\]]", text):
-        return [_from_record(record, f"{path}: example {at}") for at, record in enumerate(parse_json(text, path), 1)]
+        records = enumerate(parse_json(text, path), 1)
+        return [record_as_example(record, f"{path}: example {at}") for at, record in records]
     lines = ((at, line) for at, line in enumerate(text.split("\n"), 1) if line.strip())
-    return [_from_record(parse_json(line, path, at), f"{path}:{at}") for at, line in lines]
+    return [record_as_example(parse_json(line, path, at), f"{path}:{at}") for at, line in lines]
 
 
-def _from_record(record: Any, place: str) -> Example:
+def record_as_example(record: Any, place: str) -> Example:
     if not isinstance(record, Mapping):
         raise DataError(f"{place}: an example must be an object from names to values, not {describe(record)}")
     if all(isinstance(name, str) and name.isascii() and name.isidentifier() for name in record):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -23,6 +23,7 @@ from xcd.compiler.ground.faults import Fault, located
 from xcd.compiler.ground.indexing import as_array
 from xcd.compiler.ground.library import Importer, define
 from xcd.compiler.ground.rationals import as_ratio
+from xcd.compiler.ground.reasons import LoopValues, Trace, WrittenRule, traces
 from xcd.compiler.ground.stencil import Grounded, Stencil
 from xcd.compiler.ground.terms import Factor
 from xcd.compiler.ground.values import Array, Sym, TypeName, Value, Weighted
@@ -30,7 +31,7 @@ from xcd.compiler.model import Block, Constraint, GroundModel, Origin, Param, Te
 from xcd.compiler.nodes import Node, Var, walk
 from xcd.compiler.shapes import Kind, Shape
 from xcd.dsl import tree
-from xcd.dsl.errors import DataError, ModelError, did_you_mean
+from xcd.dsl.errors import DataError, ModelError, Span, did_you_mean
 
 # Enough for the deepest nesting that the parser and the limit on calls let through together.
 _PYTHON_FRAMES = 100_000
@@ -65,6 +66,7 @@ class Grounder:
         self._outputs: dict[str, Block] = {}
         self._params: dict[str, Param] = {}
         self._start = np.zeros(0)
+        self._written: dict[Span | None, WrittenRule] = {}
         with _building():
             for statement in statements:
                 with located(statement.span):
@@ -95,7 +97,13 @@ class Grounder:
         """`model`, which came from this grounder, with one more constraint."""
         with _building():
             added = self._required(evidence, self._scope, Origin(None, evidence.span))
+        self._written[evidence.span] = WrittenRule(evidence, None, self._scope)
         return replace(model, constraints=model.constraints + tuple(added))
+
+    def retrace(self, span: Span | None, steps: Collection[LoopValues]) -> list[tuple[LoopValues, Trace]]:
+        """The constraint or evidence at `span`, interpreted again at some steps of its loop. Nothing else has any."""
+        with _building():
+            return traces(self._context, self._written[span], steps) if span in self._written else []
 
     def _ground(self, statement: tree.Statement) -> None:
         interpreter, scope = self._interpreter, self._scope
@@ -203,6 +211,8 @@ class Grounder:
         name = statement.name.name if statement.name else None
         plain = self._factor if isinstance(statement, tree.FactorStatement) else self._constraint
         stencil = Stencil(self._interpreter, statement, plain)
+        if isinstance(statement, tree.ConstraintStatement):
+            self._written[statement.span] = WrittenRule(statement.body, statement.loop, dict(self._scope))
 
         def step(scope: Scope, items: list[Value]) -> None:
             constraints, terms = stencil.ground(scope, Origin(name, statement.span, loop_values(statement.loop, items)))

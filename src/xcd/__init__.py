@@ -19,6 +19,7 @@ from xcd.dsl.errors import (
 
 if TYPE_CHECKING:
     from xcd.api.compiled import Compiled
+    from xcd.api.explaining import Explanation
     from xcd.api.fit import Score
     from xcd.api.loading import load, parse
     from xcd.api.model import Fit, Model
@@ -28,6 +29,7 @@ __all__ = [
     "Compiled",
     "Count",
     "DataError",
+    "Explanation",
     "Fit",
     "Interrupted",
     "Marginals",
@@ -50,6 +52,7 @@ __all__ = [
 _HOMES = {
     "Compiled": "compiled",
     "Count": "results",
+    "Explanation": "explaining",
     "Fit": "model",
     "Marginals": "results",
     "Model": "model",

@@ -27,14 +27,16 @@ from xcd.compiler.budget import Budget
 from xcd.compiler.build import Builder
 from xcd.compiler.domain import Domain
 from xcd.compiler.model import Constraint, GroundModel, Origin
-from xcd.dsl.errors import Source
+from xcd.dsl.errors import DataError, Source
 from xcd.dsl.text import PathLike
 from xcd.formats.data import DataSource
 from xcd.formats.examples import Example, observe, read_examples
 from xcd.formats.weights import Weights, labelled_weights, read_weights, weights_by_name
 
 if TYPE_CHECKING:
+    from xcd.api.explaining import Explanation
     from xcd.api.learning import Family
+    from xcd.formats.solutions import Assigned
     from xcd.learning.learner import Learned
     from xcd.learning.tracker import Step
     from xcd.learning.weighting import ExampleWeights
@@ -161,6 +163,24 @@ class Model:
         model, rest = self._under(options)
         return learning.score(model._family(), examples, weight, Options.of(rest))
 
+    @overload
+    def explain(self, solutions: Mapping[str, Any] | Solution) -> Explanation: ...
+
+    @overload
+    def explain(self, solutions: Any) -> list[Explanation]: ...
+
+    def explain(self, solutions: Any) -> Explanation | list[Explanation]:
+        """The rules that an assignment breaks, and each factor's share of its score.
+
+        A dict or a `Solution` gives one `Explanation`. A file, samples, a data frame or a list gives one for each.
+        """
+        from xcd.api import explaining
+
+        found: list[Explanation] = []
+        for model, assignments in self._assignments(solutions):
+            found += explaining.explain(model._program, model._problem, assignments)
+        return found[0] if isinstance(solutions, Mapping | Solution) else found
+
     def compile(self, xors: int = 0, seed: int | None = None) -> Compiled:
         """The model for other tools, with `xors` random parity rows."""
         return Compiled(self._problem.ground, self._problem.theta, xors, seed)
@@ -190,6 +210,32 @@ class Model:
 
     def _of_example(self, example: Example) -> Model:
         return replace(self._with_data(example.source(self._program.data_names)), _example=example)
+
+    def _assignments(self, solutions: Any) -> Iterator[tuple[Model, Assigned]]:
+        """Whole assignments, valid or not, with the model that they are of: each may bring its own data."""
+        from xcd.formats.solutions import assigned, read_solutions
+
+        several = [solutions] if isinstance(solutions, Mapping | Solution) else solutions
+        if isinstance(several, list):
+            several = [one.assignment if isinstance(one, Solution) else one for one in several]
+        examples, names = read_solutions(several), self._program.data_names
+        sources = [example.source(names) for example in examples]
+        if not any(sources):
+            yield self, assigned(examples, self._posed(None).ground, names)
+            return
+        for example, source in zip(examples, sources, strict=True):
+            model = self._with_data(source)
+            yield model, assigned([example], model._posed(None).ground, names)
+
+    def _solutions(self, solutions: Any) -> Assigned:
+        """Assignments of this model that must be valid. If one is not, the `DataError` says which rules it breaks."""
+        from xcd.api import explaining
+
+        (model, assignments), *others = self._assignments(solutions)
+        if others or model is not self:
+            raise DataError(f"{assignments.places[0]}: a solution holds the model's variables, and no data")
+        explaining.require_valid(self._program, self._problem, assignments)
+        return assignments
 
     def _family(self) -> Family:
         from xcd.api.learning import Family

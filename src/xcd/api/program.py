@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 from xcd.compiler.budget import Budget
 from xcd.compiler.model import GroundModel
-from xcd.dsl.errors import Source
+from xcd.dsl.errors import Source, Span
 from xcd.formats.data import DataSource, Inputs
 
 if TYPE_CHECKING:
     from xcd.compiler.ground.grounder import Grounder
+    from xcd.compiler.ground.reasons import LoopValues, Trace
     from xcd.dsl.tree import Statement
 
 
@@ -63,6 +64,10 @@ class Program:
         for text in evidence:
             model = self._grounder.given(model, parse_expression(text))
         return model
+
+    def retrace(self, span: Span | None, steps: Collection[LoopValues]) -> list[tuple[LoopValues, Trace]]:
+        """As `Grounder.retrace`, once the model has been ground."""
+        return [] if self._grounder is None else self._grounder.retrace(span, steps)
 
     def _has_default(self) -> dict[str, bool]:
         if isinstance(self._definition, GroundModel):
