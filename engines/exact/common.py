@@ -24,8 +24,9 @@ _MOST_ROWS_A_BATCH = 1 << 16
 _LEAST_ROWS_A_BATCH = 256
 
 
-def batch_sizes(count: int, model: GroundModel) -> Iterator[int]:
-    size = min(max(_CELLS_A_BATCH // max(1, len(model.variables)), _LEAST_ROWS_A_BATCH), _MOST_ROWS_A_BATCH)
+def batch_sizes(count: int, model: GroundModel, cells: int = 1) -> Iterator[int]:
+    """`cells` is the room that one draw takes, if that is more than a cell for each variable."""
+    size = min(max(_CELLS_A_BATCH // max(1, cells, len(model.variables)), _LEAST_ROWS_A_BATCH), _MOST_ROWS_A_BATCH)
     return (min(size, count - start) for start in range(0, count, size))
 
 

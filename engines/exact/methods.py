@@ -17,11 +17,13 @@ class Method(NamedTuple):
     """Its module is imported only when its turn comes, which is once `start` seconds have been stated.
 
     A `compound` method reduces a model to others, and its `attempt` also takes the function that solves those.
+    Unless it is named alone, a method enters only if some variable has at least `width` values.
     """
 
     module: str
     start: float
     compound: bool = False
+    width: int = 0
 
 
 LISTING, ELIMINATION, DIAGRAM = "listing its solutions", "variable elimination", "a layered diagram"
@@ -34,6 +36,8 @@ METHODS = {
     _PARTS: Method("components", 0.002, compound=True),
     DIAGRAM: Method("diagram", 0.004),
     "compiling its clauses": Method("clauses.attempt", 0.004),
+    "a decision diagram on its bits": Method("bdd.attempt", 0.01, width=33),
+    "boxes": Method("boxes.attempt", 0.01, width=257),
     _CASES: Method("cases", 0.03, compound=True),
     _REJECTION: Method("rejection.attempt", 0.03, compound=True),
 }
@@ -43,7 +47,9 @@ _NOT_WITHIN = {_PARTS: {_PARTS}, _CASES: {_CASES, _REJECTION}, _REJECTION: {_REJ
 
 def solve(task: Task, names: Collection[str] = METHODS) -> Attempt[Engine]:
     """The race among the methods named, on a model that is presolved."""
-    return race({name: _entrant(name, task, names) for name in METHODS if name in names}, task.settings.budget)
+    widest = max((variable.domain.size for variable in task.model.variables), default=0)
+    suited = [name for name in METHODS if name in names and (widest >= METHODS[name].width or len(names) == 1)]
+    return race({name: _entrant(name, task, names) for name in suited}, task.settings.budget)
 
 
 def _entrant(name: str, task: Task, names: Collection[str]) -> Attempt[Engine]:

@@ -27,6 +27,12 @@ def effective_size(weights: NDArray[np.float64]) -> float:
     return float(weights.sum() ** 2 / (weights**2).sum())
 
 
+def bins(lo: int, hi: int) -> list[tuple[int, int]]:
+    """The inclusive ranges in which a distribution over very many integers from `lo` to `hi` is reported."""
+    step = (hi - lo) // _BINS + 1
+    return [(start, min(start + step - 1, hi)) for start in range(lo, hi + 1, step)]
+
+
 def distribution(values: Column, weights: NDArray[np.float64]) -> Distribution:
     """The total weight of each distinct value, in bins if there are very many."""
     distinct, which = np.unique(values, return_inverse=True)
@@ -41,11 +47,10 @@ def distribution(values: Column, weights: NDArray[np.float64]) -> Distribution:
     elif len(pairs) <= MOST_VALUES:
         result.update(pairs)
     else:
-        lo, hi = pairs[0][0], pairs[-1][0]
-        step = (hi - lo) // _BINS + 1
+        spans = bins(pairs[0][0], pairs[-1][0])
+        lo, step = spans[0][0], spans[1][0] - spans[0][0]
         for value, share in pairs:
-            start = value - (value - lo) % step
-            span = (start, min(start + step - 1, hi))
+            span = spans[(value - lo) // step]
             result[span] = result.get(span, 0.0) + share
     return result
 

@@ -1,0 +1,1 @@
+"""Binary decision diagrams on the bits of wide integers."""

@@ -1,0 +1,1 @@
+"""Boxes of values, split and judged by interval arithmetic."""
