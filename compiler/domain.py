@@ -5,17 +5,22 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+Intervals = tuple[tuple[int, int], ...]
+
+_FEW_INTERVALS = 16
 
 
 @dataclass(frozen=True, slots=True)
 class Domain:
     """`intervals` are inclusive, ascending, and neither overlap nor touch."""
 
-    intervals: tuple[tuple[int, int], ...]
+    intervals: Intervals
 
     @staticmethod
     def between(lo: int, hi: int) -> Domain:
@@ -45,7 +50,10 @@ class Domain:
 
     @property
     def size(self) -> int:
-        return sum(hi - lo + 1 for lo, hi in self.intervals)
+        size = 0
+        for lo, hi in self.intervals:
+            size += hi - lo + 1
+        return size
 
     def __bool__(self) -> bool:
         return bool(self.intervals)
@@ -59,27 +67,15 @@ class Domain:
         return after > 0 and value <= self.intervals[after - 1][1]
 
     def __and__(self, other: Domain) -> Domain:
-        mine, theirs, shared = self.intervals, other.intervals, []
-        i = j = 0
-        while i < len(mine) and j < len(theirs):
-            lo, hi = max(mine[i][0], theirs[j][0]), min(mine[i][1], theirs[j][1])
-            if lo <= hi:
-                shared.append((lo, hi))
-            if mine[i][1] < theirs[j][1]:
-                i += 1
-            else:
-                j += 1
-        return Domain(tuple(shared))
+        few = len(self.intervals) + len(other.intervals) <= _FEW_INTERVALS
+        return (_known_intersection if few else _intersection)(self.intervals, other.intervals)
 
     def __or__(self, other: Domain) -> Domain:
         return Domain.union(self.intervals + other.intervals)
 
     def __sub__(self, other: Domain) -> Domain:
-        if not self:
-            return self
-        starts = [self.lo, *(hi + 1 for _, hi in other.intervals)]
-        ends = [*(lo - 1 for lo, _ in other.intervals), self.hi]
-        return self & Domain.union(zip(starts, ends, strict=True))
+        few = len(self.intervals) + len(other.intervals) <= _FEW_INTERVALS
+        return (_known_difference if few else _difference)(self.intervals, other.intervals)
 
     def preimage(self, scale: int, shift: int) -> Domain:
         """The integers x for which `scale * x + shift` is in this set."""
@@ -99,6 +95,32 @@ class Domain:
         dtype = integer_dtype(edges[0], edges[-1]) if edges else np.int64
         return np.asarray(np.searchsorted(np.array(edges, dtype=dtype), values, side="right") % 2 == 1)
 
+
+def _intersection(first: Intervals, second: Intervals) -> Domain:
+    shared = []
+    i = j = 0
+    while i < len(first) and j < len(second):
+        lo, hi = max(first[i][0], second[j][0]), min(first[i][1], second[j][1])
+        if lo <= hi:
+            shared.append((lo, hi))
+        if first[i][1] < second[j][1]:
+            i += 1
+        else:
+            j += 1
+    return Domain(tuple(shared))
+
+
+def _difference(first: Intervals, second: Intervals) -> Domain:
+    if not first:
+        return Domain(())
+    starts = [first[0][0], *(hi + 1 for _, hi in second)]
+    ends = [*(lo - 1 for lo, _ in second), first[-1][1]]
+    return _intersection(first, Domain.union(zip(starts, ends, strict=True)).intervals)
+
+
+# A model's loops ask the same few questions of the same few sets, again and again.
+_known_intersection = lru_cache(maxsize=4096)(_intersection)
+_known_difference = lru_cache(maxsize=4096)(_difference)
 
 BOOLEAN = Domain.between(0, 1)
 

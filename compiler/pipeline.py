@@ -62,14 +62,12 @@ def presolve(
     def apply(rewrite: Callable[[GroundModel], Recoding | None]) -> None:
         nonlocal model, asked
         budget.check_time()
-        if structure_of(model).impossible:
-            raise NoSolution("no assignment satisfies the constraints")
         if step := rewrite(model):
             steps.append(step)
-            model, asked = step.model, step.image(asked)
+            model, asked = _checked(step.model), step.image(asked)
 
     with collector_paused():
-        model = normalised(model)
+        model = _checked(model)
         # A projection names columns, so under one they stay as they are.
         if model.projected:
             apply(lambda model: None if _is_clausal(model) else tighten(model))
@@ -78,16 +76,26 @@ def presolve(
         apply(join_choices)
         for _ in range(0 if _is_clausal(model) else _MOST_ROUNDS):
             before = len(steps)
-            model = gather_all_different(model)
+            model = _checked(gather_all_different(model))
             for rewrite in apply_strides, define_variables, tighten:
                 apply(rewrite)
             if len(steps) == before:
                 break
         if merge and (merging := merge_values(model, weighted, asked)):
             steps.append(merging)
-            model, asked = merging.recoding.model, []
-        apply(drop_idle_columns)
-        return Presolved(flattened(model), steps)
+            model = merging.recoding.model
+        if renumbering := drop_idle_columns(model):
+            steps.append(renumbering)
+            model = renumbering.model
+        return Presolved(flattened(_checked(model)), steps)
+
+
+def _checked(model: GroundModel) -> GroundModel:
+    """The model in normal form, unless that shows it to have no solution."""
+    model = normalised(model)
+    if structure_of(model).impossible:
+        raise NoSolution("no assignment satisfies the constraints")
+    return model
 
 
 def _is_clausal(model: GroundModel) -> bool:

@@ -150,7 +150,8 @@ class Narrowing:
         if 2 * domain.size > cells:
             return node
         self._budget.check_time()
-        self._helper_cells += max(0, cells * domain.size - _FREE_CELLS_A_HELPER)
+        if not node.boolean:
+            self._helper_cells += max(0, cells * domain.size - _FREE_CELLS_A_HELPER)
         if self._helper_cells > _MOST_HELPER_CELLS:
             raise Unsupported("its sums take too many values for tables")
         helper = self._helpers[node] = n.variable(len(self.domains), domain)

@@ -14,7 +14,6 @@ from xcd.compiler.evaluate import Assignments, Evaluator
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, Var, variable
 from xcd.compiler.rewrite import over_variables, substitute
-from xcd.compiler.structure.recognise import normalised
 
 _NOTHING = Domain.between(0, 0)
 # Renumbering rebuilds every node, so it waits until this share of the columns is idle.
@@ -66,7 +65,7 @@ class Recoding:
 def recoded(builder: Builder, model: GroundModel, variables: Sequence[Var], meanings: Mapping[Node, Node]) -> Recoding:
     """A projection is kept, so under one each variable must stay in its column."""
     new = replace(over_variables(builder, model, variables, meanings), projection=model.projection)
-    return Recoding(normalised(new), model.variables, model.dtype, meanings, builder)
+    return Recoding(new, model.variables, model.dtype, meanings, builder)
 
 
 def retired(old: Var) -> Var:

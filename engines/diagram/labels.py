@@ -22,21 +22,25 @@ class Labels:
     """Each label's place among the step's values, its score, and the values of the nodes that are watched.
 
     The score is `fixed`, plus `amount * theta[slot]` for each entry of the three arrays in `features`.
+    A label stands for so many `counts` of solutions, or with none for one.
     """
 
     places: Column
     fixed: Reals
     features: tuple[Column, Column, Reals] | None
     watched: dict[Node, Column]
+    counts: Column | None
 
     @staticmethod
     def of(places: Column, terms: Sequence[Term], watched: Sequence[Node], columns: Mapping[Any, Column]) -> Labels:
         fixed = np.zeros(len(places))
-        entries = []
+        entries, counts = [], None
         for term in terms:
             at = positions(term.keys, [columns[key] for key in term.keys])
             multiply = guarded_product if term.value.real else np.multiply
             amounts = multiply(term.coefficient[at], columns[term.value].astype(np.float64))
+            if term.counts is not None:
+                counts = (np.ones(len(places), dtype=object) if counts is None else counts) * term.counts[at]
             if term.slot is None:
                 fixed += amounts
             else:
@@ -44,7 +48,7 @@ class Labels:
                 entries.append((used, term.slot[at][used] if at else np.full(len(used), term.slot), amounts[used]))
         label, slot, amount = map(np.concatenate, zip(*entries, strict=True)) if entries else (None, None, None)
         features = None if label is None or slot is None or amount is None else (label, slot, amount)
-        return Labels(places, fixed, features, {node: columns[node] for node in watched})
+        return Labels(places, fixed, features, {node: columns[node] for node in watched}, counts)
 
     @property
     def nbytes(self) -> int:

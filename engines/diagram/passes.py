@@ -132,17 +132,22 @@ def _choose(sizes: Reals, edge: Indices, last: Indices, left: Reals) -> Indices:
     return edge
 
 
-def count_paths(layers: Sequence[Layer], budget: Budget) -> int:
+def count_paths(layers: Sequence[Layer], budget: Budget, merged: bool = False) -> int:
+    """With `merged`, a path counts for all the solutions that its labels stand for."""
     counts: Column = np.ones(1)
     for layer in layers:
         budget.check_time()
+        factors = layer.labels.counts if merged else None
         if counts.dtype != object:
             totals = np.bincount(layer.target, counts.take(layer.source), layer.size)
-            if totals.max() < 2**53:
+            if factors is None and totals.max() < 2**53:
                 counts = totals
                 continue
             counts = counts.astype(np.int64).astype(object)
-        counts = np.add.reduceat(counts.take(layer.source), layer.target.searchsorted(np.arange(layer.size)))
+        through = counts.take(layer.source)
+        if factors is not None:
+            through *= factors.take(layer.label)
+        counts = np.add.reduceat(through, layer.target.searchsorted(np.arange(layer.size)))
     return int(counts[0])
 
 

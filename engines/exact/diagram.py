@@ -70,8 +70,9 @@ class DiagramEngine(Engine):
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
         if not self._layers:
             return Count(-math.inf, 0, None, self._report)
-        if self.model.unweighted(theta):
-            return Count(math.log(self._solutions), self._solutions, None, self._report)
+        if self.model.countable(theta):
+            count = count_paths(self._layers, self.settings.budget, merged=True)
+            return Count(math.log(count), count, None, self._report)
         log_z = self._weighted(theta).log_z
         return Count(log_z, None if log_z > -math.inf else 0, None, self._report)
 
@@ -114,7 +115,7 @@ class DiagramEngine(Engine):
         return Marginals([found[node] for node in nodes], report)
 
     @cached_property
-    def _solutions(self) -> int:
+    def _paths(self) -> int:
         return count_paths(self._layers, self.settings.budget)
 
     def _weighted(self, theta: Theta) -> Weighted:
@@ -134,7 +135,7 @@ class DiagramEngine(Engine):
             yield self._problem.rows(self._order, weighted.walks(min(self._rows_at_once, count - start), rng))
 
     def _by_listing(self, weighted: Weighted, nodes: Sequence[Node], most: float) -> dict[Node, Distribution]:
-        if not nodes or self._solutions * (len(walk(nodes)) + 10 * len(self._layers)) > most:
+        if not nodes or self._paths * (len(walk(nodes)) + 10 * len(self._layers)) > most:
             return {}
         paths = weighted.paths(min(self._rows_at_once, 1 << 15))
         return marginals.of_rows(nodes, ((self._problem.rows(self._order, places), mass) for places, mass in paths))

@@ -103,7 +103,7 @@ class EliminationEngine(Engine):
         log_z = self.log_z(theta)
         if log_z == -math.inf:
             return Count(log_z, 0, None, self.report)
-        if not self.model.unweighted(theta):
+        if not self.model.countable(theta):
             return Count(log_z, None, None, self.report)
         count = self._solutions(log_z / math.log(2) + 1)
         return Count(math.log(count), count, None, self.report)
@@ -177,17 +177,18 @@ class EliminationEngine(Engine):
 
     def _solutions(self, bits: float) -> int:
         """The count, known to be under `2**bits`: from its residues where that is faster than big integers."""
-        allowed, budget = self._graph.allowed.astype(np.uint64), self.settings.budget
+        counts, budget = self._graph.counts(), self.settings.budget
         if self._cells < _FEW_CELLS_A_BATCH * len(self._plan.batches) or bits >= math.log2(math.prod(_MODULI)):
             if (5 + bits / 60) * (self._plan.most_alive + 2 * self._plan.largest) * 8 > budget.memory:
                 raise OutOfBudget("the exact number of solutions would need more than the memory limit")
-            return _product(Sweep(self._plan, Integers(), allowed.astype(object), False, budget).roots)
+            return _product(Sweep(self._plan, Integers(), counts.astype(object, copy=False), False, budget).roots)
         count, known = 0, 1
         for modulus in _MODULI:
             if math.log2(known) > bits:
                 break
             semiring = Integers() if modulus == 2**64 else Residues(modulus)
-            residue = _product(Sweep(self._plan, semiring, allowed, False, budget).roots)
+            tables = (counts % modulus).astype(np.uint64) if counts.dtype == object else counts
+            residue = _product(Sweep(self._plan, semiring, tables, False, budget).roots)
             count += known * ((residue - count) * pow(known, -1, modulus) % modulus)
             known *= modulus
         return count

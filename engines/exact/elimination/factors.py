@@ -110,6 +110,17 @@ class FactorGraph:
             allowed[self._starts(uses) + np.flatnonzero(self.table(uses[0])[0] == 0)] = False
         return allowed
 
+    def counts(self) -> NDArray[Any]:
+        """How many solutions each cell stands for: `uint64`, or Python's integers if some term holds `counts`."""
+        counted = [(term, use) for term, use in zip(self._model.terms, self._terms, strict=True) if term.counts is not None]
+        counts = self.allowed.astype(np.uint64).astype(object if counted else np.uint64, copy=False)
+        for term, use in counted if self.feasible else ():
+            assert term.counts is not None
+            *keys, value = self.table(use)
+            start = self.offsets[self.scope(use)]
+            counts[start : start + len(value)] *= term.counts[_places(term.keys, keys)]
+        return counts
+
     @cached_property
     def _linear(self) -> tuple[NDArray[np.float64], NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]]:
         """The fixed log weights, and triples by which `amount * theta[slot]` is added to a cell."""
@@ -126,9 +137,7 @@ class FactorGraph:
             for row, term in enumerate(terms):
                 origins = tuple([end for key in term.keys for end in (key.lo, key.hi)])
                 if origins not in places:
-                    # Helpers that disagree with each other can put a key out of bounds, in cells that are forbidden.
-                    inside = [np.clip(at[used], key.lo, key.hi) for key, at in zip(term.keys, keys, strict=True)]
-                    places[origins] = positions(term.keys, inside)
+                    places[origins] = _places(term.keys, [column[used] for column in keys])
                 amounts[row] = term.coefficient[places[origins]]
                 if term.slot is not None:
                     slots[row] = term.slot[places[origins]]
@@ -220,3 +229,8 @@ class FactorGraph:
                             queued[reader] = True
                             queue.append(reader)
         return True
+
+
+def _places(keys: Sequence[Node], columns: Sequence[Column]) -> tuple[Column, ...]:
+    # Helpers that disagree with each other can put a key out of bounds, in cells that are forbidden.
+    return positions(keys, [np.clip(column, key.lo, key.hi) for key, column in zip(keys, columns, strict=True)])
