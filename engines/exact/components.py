@@ -25,9 +25,7 @@ from xcd.engines.shared.race import Attempt, Cost, Ledger
 # takes those in batches.
 _TINY = 1024
 _SHORT, _NARROW = 3, 256
-# Up to this many parts may each have a count that is only bounded; their errors add up.
-_MOST_BOUNDED = 4
-_SECONDS_TO_SPLIT_AN_ENTRY, _SECONDS_TO_COPY_AN_ENTRY, _SECONDS_A_PART = 3e-6, 2e-5, 1e-3
+_SECONDS_TO_COPY_AN_ENTRY, _SECONDS_A_PART = 2e-5, 1e-3
 
 
 @dataclass(frozen=True)
@@ -41,23 +39,20 @@ class Part:
     asked: dict[Node, Node] = field(default_factory=dict)
 
 
-def attempt(task: Task, solve: Solve) -> Attempt[Engine]:
+def solve_in_parts(task: Task, solve: Solve) -> Attempt[Engine]:
     model, budget = task.model, task.settings.budget
-    entries = structure_of(model).size + len(model.terms) + len(model.variables)
-    yield Cost(entries * _SECONDS_TO_SPLIT_AN_ENTRY)
     groups = _groups(model)
     if len(groups) < 2:
-        raise Unsupported("the model does not fall into independent parts")
+        return (yield from solve(task))
+    entries = structure_of(model).size + len(model.terms) + len(model.variables)
     ledger = Ledger(entries * _SECONDS_TO_COPY_AN_ENTRY + len(groups) * _SECONDS_A_PART)
-    # The parts are easier than the whole, so their work is hardly a risk.
-    yield Cost(ledger.spent, risk=1.0)
+    yield Cost(ledger.spent, risk=1.0, method="solving its independent parts apart")
     parts, engines = _parts(model, groups), []
     for part, asked in zip(parts, _shared_out(parts, task.asked), strict=True):
         # The parts are all held at once, so each gets half of an even share, and its part by size of the other half.
         memory = int(budget.memory * (1 / len(parts) + len(part.columns) / len(model.variables)) / 2)
         settings = replace(task.settings, budget=replace(budget, memory=memory), delta=task.settings.delta / len(parts))
         own = replace(task, model=part.model, settings=settings, asked=list(asked.values()))
-        own = replace(own, only_exact=task.only_exact or (task.question == "count" and len(parts) > _MOST_BOUNDED))
         part.asked.update(asked)
         engines.append((yield from ledger.part(solve(own))))
     return ProductEngine(model, task.settings, parts, engines)
@@ -65,7 +60,30 @@ def attempt(task: Task, solve: Solve) -> Attempt[Engine]:
 
 def _groups(model: GroundModel) -> list[list[int]]:
     """The variables of each part."""
-    scopes = [*structure_of(model).scopes.values(), *map(term_scope, model.terms)]
+    sizes = [variable.domain.size for variable in model.variables]
+    hard = _in_long_rules(model) | {index for index, size in enumerate(sizes) if size > _NARROW}
+    if not hard:
+        return [list(range(len(sizes)))]
+    groups, easy = [], []
+    for members in _components(model):
+        tiny = len(members) < _TINY.bit_length() and math.prod(sizes[index] for index in members) <= _TINY
+        if tiny or hard.isdisjoint(members):
+            easy += members
+        else:
+            groups.append(members)
+    return sorted([*groups, sorted(easy)] if easy else groups)
+
+
+def _in_long_rules(model: GroundModel) -> set[int]:
+    """The variables of the rules and terms that are no clause, no table, and not short."""
+    structure = structure_of(model)
+    scopes = [scope for rows in (structure.xors, structure.cardinalities, structure.linear) for scope in rows.scopes()]
+    scopes += [structure.scopes[rule] for rule in (*structure.globals, *structure.others)]
+    scopes += [term_scope(term) for term in model.terms if term.value.args]
+    return {index for scope in scopes if len(scope) >= _SHORT for index in scope}
+
+
+def _components(model: GroundModel) -> list[list[int]]:
     parent = list(range(len(model.variables)))
 
     def root(index: int) -> int:
@@ -74,24 +92,13 @@ def _groups(model: GroundModel) -> list[list[int]]:
             index = parent[index]
         return index
 
-    for scope in scopes:
+    for scope in *structure_of(model).scopes.values(), *map(term_scope, model.terms):
         for index in scope[1:]:
             parent[root(index)] = root(scope[0])
     components: dict[int, list[int]] = {}
     for index in range(len(parent)):
         components.setdefault(root(index), []).append(index)
-    sizes = [variable.domain.size for variable in model.variables]
-    structure = structure_of(model)
-    plain = {*structure.clauses.constraints, *structure.tables}
-    long = [scope for rule, scope in structure.scopes.items() if rule not in plain]
-    long += [term_scope(term) for term in model.terms if term.value.args]
-    awkward = {root(scope[0]) for scope in long if len(scope) >= _SHORT}
-    awkward.update(root(index) for index, size in enumerate(sizes) if size > _NARROW)
-    groups: dict[int, list[int]] = {}
-    for key, members in components.items():
-        tiny = len(members) < _TINY.bit_length() and math.prod(sizes[index] for index in members) <= _TINY
-        groups.setdefault(key if key in awkward and not tiny else -1, []).extend(members)
-    return [sorted(members) for members in groups.values()]
+    return list(components.values())
 
 
 def _parts(model: GroundModel, groups: Sequence[list[int]]) -> list[Part]:

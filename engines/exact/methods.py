@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from xcd.compiler.pipeline import presolve
 from xcd.engines.base import Engine, Task
+from xcd.engines.exact.components import solve_in_parts
 from xcd.engines.shared.decoded import Decoded, inner_task
 from xcd.engines.shared.race import Attempt, Cost, race
 
@@ -27,13 +28,12 @@ class Method(NamedTuple):
 
 
 LISTING, ELIMINATION, DIAGRAM = "listing its solutions", "variable elimination", "a layered diagram"
-_PARTS, _CASES, _REJECTION = "solving its independent parts apart", "solving a few cases apart", "rejection"
+_CASES, _REJECTION = "solving a few cases apart", "rejection"
 METHODS = {
     LISTING: Method("listing", 0.0),
     "the eigenvalues of its kernel": Method("spectral", 0.001),
     "passes over its network of paths": Method("paths.engine", 0.002),
     ELIMINATION: Method("elimination.attempt", 0.002),
-    _PARTS: Method("components", 0.002, compound=True),
     DIAGRAM: Method("diagram", 0.004),
     "compiling its clauses": Method("clauses.attempt", 0.004),
     "a decision diagram on its bits": Method("bdd.attempt", 0.01, width=33),
@@ -42,11 +42,15 @@ METHODS = {
     _REJECTION: Method("rejection.attempt", 0.03, compound=True),
 }
 # What each compound method leaves out when it solves the models that it makes. Cases are mixed by their exact Z.
-_NOT_WITHIN = {_PARTS: {_PARTS}, _CASES: {_CASES, _REJECTION}, _REJECTION: {_REJECTION}}
+_NOT_WITHIN = {_CASES: {_CASES, _REJECTION}, _REJECTION: {_REJECTION}}
 
 
 def solve(task: Task, names: Collection[str] = METHODS) -> Attempt[Engine]:
-    """The race among the methods named, on a model that is presolved."""
+    """A race among the methods named for each independent part of a model that is presolved."""
+    return solve_in_parts(task, partial(_race, names=names))
+
+
+def _race(task: Task, names: Collection[str]) -> Attempt[Engine]:
     widest = max((variable.domain.size for variable in task.model.variables), default=0)
     suited = [name for name in METHODS if name in names and (widest >= METHODS[name].width or len(names) == 1)]
     return race({name: _entrant(name, task, names) for name in suited}, task.settings.budget)
@@ -58,7 +62,7 @@ def _entrant(name: str, task: Task, names: Collection[str]) -> Attempt[Engine]:
     attempt = importlib.import_module(f"xcd.engines.exact.{method.module}").attempt
     if method.compound:
         inner = [other for other in names if other not in _NOT_WITHIN[name]]
-        attempt = partial(attempt, solve=partial(solve if name == _PARTS else _presolve_and_solve, names=inner))
+        attempt = partial(attempt, solve=partial(_presolve_and_solve, names=inner))
     engine: Engine = yield from attempt(task)
     return engine
 
