@@ -19,6 +19,8 @@ from xcd.engines.shared.race import Attempt, Cost, race, restarts
 _SECONDS_AN_ENTRY = 2e-5
 _STEPS_A_SECOND = 1e6
 _FIRST_SECONDS = 0.15
+# A wider variable is better as one axis of a table than as many Booleans.
+_MOST_VALUES = 16
 # Below this cost a tree decomposition is a better guide to the search than counts of occurrences.
 _NARROW_CELLS = 3e7
 _HOPELESS_CELLS = 1e12
@@ -30,7 +32,11 @@ def attempt(task: Task) -> Attempt[Engine]:
     # Arithmetic becomes clauses that a search without learning gets lost in.
     logic = len(structure.clauses.literals) + len(structure.xors.literals) + 2 * len(structure.tables)
     has_sums = len(structure.cardinalities.literals) > 2 * len(structure.cardinalities) or len(structure.linear)
-    risk = 3.0 if model.projected or 2 * logic > structure.size else 100.0 if has_sums or structure.globals else 12.0
+    narrow = all(domain.size <= _MOST_VALUES for domain in structure.domains)
+    if model.projected or (narrow and 2 * logic > structure.size):
+        risk = 3.0
+    else:
+        risk = 100.0 if has_sums or structure.globals else 12.0
     values = sum(min(domain.size, 40 * domain.size.bit_length()) for domain in structure.domains)
     spent = _SECONDS_AN_ENTRY * (structure.size + values + sum(term.coefficient.size for term in model.terms))
     yield Cost(spent, risk=risk)

@@ -112,7 +112,9 @@ class FactorGraph:
 
     def counts(self) -> NDArray[Any]:
         """How many solutions each cell stands for: `uint64`, or Python's integers if some term holds `counts`."""
-        counted = [(term, use) for term, use in zip(self._model.terms, self._terms, strict=True) if term.counts is not None]
+        counted = [
+            (term, use) for term, use in zip(self._model.terms, self._terms, strict=True) if term.counts is not None
+        ]
         counts = self.allowed.astype(np.uint64).astype(object if counted else np.uint64, copy=False)
         for term, use in counted if self.feasible else ():
             assert term.counts is not None
