@@ -27,10 +27,14 @@ class Parities:
 
 @dataclass(frozen=True)
 class Answer:
-    """`row` is a valid assignment. From `optimise`, "yes" means proven best; "unknown" may carry the best seen."""
+    """`row` is a valid assignment. From `optimise`, "yes" means proven best; "unknown" may carry the best seen.
+
+    It may also carry a `bound`, above which it is proven that no solution scores.
+    """
 
     verdict: Verdict
     row: Assignments | None = None
+    bound: float | None = None
 
 
 @dataclass(frozen=True)

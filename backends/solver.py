@@ -37,12 +37,14 @@ class MilpProblem:
 class Outcome:
     """When "solved", the last point is optimal; when "exhausted", there are no others; "stopped" proves nothing.
 
-    `exact` says that the solver works in integers, so that its proofs hold at any width.
+    `exact` says that the solver works in integers, so that its proofs hold at any width. When "stopped", a
+    `bound` is a value that the objective is proven not to exceed.
     """
 
     status: Literal["solved", "exhausted", "stopped"]
     points: Sequence[NDArray[np.float64]] = ()
     exact: bool = False
+    bound: float | None = None
 
 
 Solver = Callable[[MilpProblem], Outcome]

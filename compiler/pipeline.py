@@ -48,6 +48,12 @@ class Presolved:
                 rows = step.spread(rows, random) if random else step.recoding.decode(rows)
         return rows
 
+    def encode(self, rows: Assignments) -> Assignments:
+        """The presolved model's assignments that stand for these solutions of the original."""
+        for step in self.steps:
+            rows = step.encode(rows)
+        return rows
+
 
 def presolve(
     model: GroundModel, budget: Budget, merge: bool = True, weighted: bool = True, asked: Sequence[Node] = ()

@@ -25,12 +25,15 @@ Distribution = dict[int | float | tuple[int, int], float]
 
 @dataclass(frozen=True)
 class Settings:
+    """`starts` are solutions that are known beforehand; an engine reads them by `known_solutions`."""
+
     backend: str = "auto"
     reuse_cells: bool = False
     epsilon: float = 0.8
     delta: float = 0.05
     budget: Budget = field(default_factory=Budget)
     executor: Executor = field(default_factory=InProcess)
+    starts: Assignments | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -88,15 +91,21 @@ class Count:
 
 @dataclass(frozen=True)
 class Marginals:
+    """`errors` has the standard error of each probability, from an engine that estimates them by drawing."""
+
     distributions: Sequence[Distribution]
     report: Report
+    errors: Sequence[Distribution] | None = None
 
 
 @dataclass(frozen=True)
 class Best:
+    """Unless the row is proven `optimal`, there may be a `bound`: it is proven that no solution scores higher."""
+
     row: Assignments
     optimal: bool
     report: Report
+    bound: float | None = None
 
 
 @dataclass(frozen=True)

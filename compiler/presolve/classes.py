@@ -53,6 +53,14 @@ class Merging:
             result[:, columns] = values
         return result
 
+    def encode(self, rows: Assignments) -> Assignments:
+        """The new model's assignments, with each value's class in its place."""
+        result = rows.copy()
+        for index, classes in self.classes.items():
+            for number, members in enumerate(classes):
+                result[members.mask(rows[:, index]), index] = number
+        return result.astype(self.recoding.model.dtype)
+
 
 def merge_values(model: GroundModel, weighted: bool, kept: Sequence[Node] = ()) -> Merging | None:
     """The nodes in `kept` may tell values apart too. Unless `weighted`, a class counts as one value."""

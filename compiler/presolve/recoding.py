@@ -10,9 +10,9 @@ import numpy as np
 
 from xcd.compiler.build import Builder
 from xcd.compiler.domain import Domain
-from xcd.compiler.evaluate import Assignments, Evaluator
+from xcd.compiler.evaluate import Assignments, Column, Evaluator, tabulate
 from xcd.compiler.model import GroundModel
-from xcd.compiler.nodes import Node, Var, variable
+from xcd.compiler.nodes import Node, Sum, Var, support, variable
 from xcd.compiler.rewrite import over_variables, substitute
 
 _NOTHING = Domain.between(0, 0)
@@ -51,6 +51,19 @@ class Recoding:
             result[:, index] = column
         return result
 
+    def encode(self, rows: Assignments) -> Assignments:
+        """The new model's assignments from solutions of the old one."""
+        readers: dict[Var, dict[Node, Column]] = {}
+        for old in self.old:
+            meaning = self.meanings.get(old, old)
+            read = [meaning] if isinstance(meaning, Var) else support([meaning])
+            if len(read) == 1:
+                readers.setdefault(read[0], {})[meaning] = rows[:, old.index]
+        result: Assignments = np.zeros((len(rows), len(self.model.variables)), dtype=self.model.dtype)
+        for new in self.model.variables:
+            result[:, new.index] = new.lo if new.lo == new.hi else _solved_for(new, readers[new])
+        return result
+
     @cached_property
     def _plan(self) -> tuple[list[int] | None, list[int], Evaluator]:
         """The column that each old variable is copied from, unless it is its own; and those that are then computed."""
@@ -60,6 +73,19 @@ class Recoding:
         sources = [node.index if isinstance(node, Var) else at * in_place for at, node in enumerate(meanings)]
         unmoved = in_place and sources == list(range(len(sources)))
         return None if unmoved else sources, computed, Evaluator([meanings[index] for index in computed])
+
+
+def _solved_for(new: Var, known: Mapping[Node, Column]) -> Column:
+    """The values of a variable at which some expressions of it alone take their `known` values."""
+    if new in known:
+        return known[new]
+    for node, column in known.items():
+        if isinstance(node, Sum) and node.args == (new,):
+            return (column.astype(object) - node.constant) // node.coefficients[0]
+    values = new.domain.values()
+    tables = tabulate(list(known), [new], [values])
+    fits = [table == column[:, None] for table, column in zip(tables, known.values(), strict=True)]
+    return np.asarray(values[np.all(fits, axis=0).argmax(axis=1)])
 
 
 def recoded(builder: Builder, model: GroundModel, variables: Sequence[Var], meanings: Mapping[Node, Node]) -> Recoding:

@@ -21,6 +21,7 @@ from xcd.compiler.pipeline import Presolved, Step
 from xcd.compiler.presolve.classes import Merging
 from xcd.dsl.errors import Interrupted, OutOfBudget, Unsupported
 from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Task
+from xcd.engines.shared.starts import known_solutions
 from xcd.engines.shared.tally import MOST_VALUES, distribution, spread_evenly
 
 # From the distributions of some nodes to those of others.
@@ -31,7 +32,9 @@ _OWN_STREAM = 2**32 - 1
 
 
 def inner_task(task: Task, presolved: Presolved) -> Task:
-    return replace(task, model=presolved.model, asked=_translated(presolved, task.asked)[0])
+    known = known_solutions(task.model, task.settings)
+    settings = replace(task.settings, starts=presolved.encode(known) if len(known) else None)
+    return replace(task, model=presolved.model, settings=settings, asked=_translated(presolved, task.asked)[0])
 
 
 class Decoded(Engine):
@@ -77,14 +80,17 @@ class Decoded(Engine):
         asked, translate = _translated(self._presolved, nodes)
 
         def translated(found: Marginals) -> Marginals:
-            return Marginals(translate(found.distributions), self._told(found.report))
+            # Where values are joined their errors add, which is the most that they can come to.
+            errors = None if found.errors is None else translate(found.errors)
+            return Marginals(translate(found.distributions), self._told(found.report), errors)
 
         with _translating(translated):
             return translated(self.inner.marginals(theta, asked, seed))
 
     def best(self, theta: Theta, seed: SeedSequence) -> Best:
         def decoded(found: Best) -> Best:
-            return replace(found, row=self._presolved.decode(found.row[None, :], None)[0])
+            bound = None if found.bound is None else found.bound + self._log_factor
+            return replace(found, row=self._presolved.decode(found.row[None, :], None)[0], bound=bound)
 
         if self._merged and self._task.question != "map":
             raise Unsupported("values were merged, and their number would count as a score")

@@ -19,4 +19,5 @@ def best_by_oracle(model: GroundModel, theta: Theta, settings: Settings) -> Best
     details = {"backend": backend, "oracle_calls": oracle.calls}
     if answer.verdict == "yes":
         return Best(answer.row, True, Report("oracle", "exact", f"proved best by {backend}", details))
-    return Best(answer.row, False, Report("oracle", "estimate", f"the best that {backend} found, not proven", details))
+    report = Report("oracle", "estimate", f"the best that {backend} found, not proven", details)
+    return Best(answer.row, False, report, answer.bound)

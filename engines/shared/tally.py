@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -83,3 +84,49 @@ def tally(nodes: Sequence[Node], rows: Assignments, weights: NDArray[np.float64]
     wanted = set(nodes)
     found = {node: distribution(column, weights) for node, column in Evaluator(nodes).stream(rows) if node in wanted}
     return [found[node] for node in nodes]
+
+
+def tally_with_errors(
+    nodes: Sequence[Node], groups: Sequence[Assignments]
+) -> tuple[list[Distribution], list[Distribution]]:
+    """Each node's distribution over all the rows, and its standard errors by batch means.
+
+    The groups, such as chains or long stretches of them, must be nearly independent of each other.
+    """
+    sizes = np.array([len(group) for group in groups])
+    rows, group = np.asfortranarray(np.concatenate(groups)), np.arange(len(groups)).repeat(sizes)
+    weights = np.full(len(rows), 1 / len(rows))
+    wanted, found = set(nodes), {}
+    for node, column in Evaluator(nodes).stream(rows):
+        if node in wanted:
+            shares = distribution(column, weights)
+            cells = group * len(shares) + _places(shares, column)
+            counts = np.bincount(cells, minlength=len(groups) * len(shares)).reshape(len(groups), -1)
+            spread = spread_of_mean(counts / sizes[:, None], sizes / len(rows))
+            # A few groups may agree by luck, and chains are hardly ever better than independent draws.
+            least = binomial_errors(shares, len(rows))
+            found[node] = shares, {key: max(least[key], own) for key, own in zip(shares, spread.tolist(), strict=True)}
+    return [found[node][0] for node in nodes], [found[node][1] for node in nodes]
+
+
+def spread_of_mean(estimates: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The standard error of a weighted mean of independent rows of estimates. The `weights` sum to 1."""
+    deviations = estimates - weights @ estimates
+    # A heavy row pulls the mean towards itself, which hides that much of its own error.
+    return np.asarray(np.sqrt((weights**2 / np.maximum(1 - weights, 1e-12)) @ deviations**2))
+
+
+def binomial_errors(shares: Distribution, draws: float) -> Distribution:
+    """The standard errors of shares of independent draws. One that was seen every time is still in doubt by a draw."""
+    draws = max(draws, 1.0)
+    return {key: min(math.sqrt(max(share * (1 - share), 1 / draws) / draws), 0.5) for key, share in shares.items()}
+
+
+def _places(shares: Distribution, values: Column) -> NDArray[np.intp]:
+    """Where each of the values that made a distribution stands in it."""
+    if values.dtype.kind == "f":
+        distinct, which = np.unique(values, return_inverse=True)
+        places = {key: place for place, key in enumerate(shares)}
+        return np.asarray(np.array([places[float(f"{value:.12g}")] for value in distinct.tolist()])[which])
+    lows = np.array([key[0] if isinstance(key, tuple) else key for key in shares], dtype=values.dtype)
+    return np.asarray(np.searchsorted(lows, values, side="right") - 1)
