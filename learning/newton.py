@@ -10,7 +10,7 @@ import numpy as np
 from xcd.compiler.model import Theta
 from xcd.learning.expectations import Expectations, substream
 from xcd.learning.objective import Objective
-from xcd.learning.pool import BLOCKS, Pool
+from xcd.learning.pool import BLOCKS, PooledSamples
 from xcd.learning.rule import Ending, Rule
 from xcd.learning.segments import Floats
 from xcd.learning.tracker import Tracker
@@ -53,7 +53,7 @@ class _Newton:
         )
         self._ample = math.inf if objective.options.tolerance else _SAMPLES_PER_EXAMPLE * max(objective.size, 100)
         self._shares = self._cases.part_shares(objective.train)
-        self._pool = Pool(self._cases.parts)
+        self._pool = PooledSamples(self._cases.parts)
         self._damping = float(tracker.memory.get("damping", 1.0))
         self._samples = float(tracker.memory.get("samples_a_round", objective.options.samples or _FIRST_SAMPLES))
         self._stride = float(tracker.memory.get("stride", 2 * _REACH))

@@ -44,7 +44,7 @@ def _blocks(draws: Draws) -> Indices:
     return places * BLOCKS // count
 
 
-class Pool:
+class PooledSamples:
     """Treats the latest rounds as one sample from the mixture of their distributions (Vardi 1985; Geyer 1994)."""
 
     features: Any

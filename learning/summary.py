@@ -55,12 +55,12 @@ def undetermined(objective: Objective, theta: Theta, means: Floats, features: Fe
             some = f"{unseen[cells].sum():,} of the {param.shape.size:,} cells of `{name}`, such as `{first}`"
             which = some if param.shape.size > 1 else f"`{first}`"
             yield f"no example shows {which}; {held} such a weight finite"
-    if tangled := _tangled(objective, theta, means, np.flatnonzero(~unseen & ~inert)):
-        listed = " or ".join(f"`{name}`" for name in tangled)
+    if collinear := _collinear(objective, theta, means, np.flatnonzero(~unseen & ~inert)):
+        listed = " or ".join(f"`{name}`" for name in collinear)
         yield f"the examples cannot determine {listed}: in them, other params' features add up to the same"
 
 
-def _tangled(objective: Objective, theta: Theta, means: Floats, active: np.ndarray) -> list[str]:
+def _collinear(objective: Objective, theta: Theta, means: Floats, active: np.ndarray) -> list[str]:
     """The params whose features are all linear in the other params' features."""
     cases, used = objective.cases, np.flatnonzero(objective.train)
     params = cases.model.params

@@ -46,7 +46,7 @@ def _normalised(logs: Floats, starts: NDArray[np.int64]) -> Floats:
     return np.asarray(weights / np.repeat(np.add.reduceat(weights, starts[:-1]), lengths))
 
 
-def _surprise(shares: Floats) -> Floats:
+def _entropy_terms(shares: Floats) -> Floats:
     return -shares * np.log(np.where(shares > 0, shares, 1.0))
 
 
@@ -64,7 +64,7 @@ class BpEngine(Engine):
         """The Bethe approximation to log Z, and its gradient."""
         found, graph = self._propagate(theta), self._graph
         overcounted = np.repeat(np.diff(graph.factors_at) - 1, np.diff(graph.belief_at))
-        entropy = _surprise(found.factors).sum() - overcounted @ _surprise(found.variables)
+        entropy = _entropy_terms(found.factors).sum() - overcounted @ _entropy_terms(found.variables)
         energy = found.factors @ self._tables(theta).clip(-np.finfo(float).max)
         return Moments(float(energy + entropy), found.factors @ self._network.features, found.report)
 

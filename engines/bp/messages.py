@@ -76,7 +76,7 @@ def _log_sum(joint: Any, weights: Any, size: int, first: int, period: int, strid
 
 
 @helper
-def _wake(graph: Graph, state: State, variable: int, source: int) -> None:
+def _reschedule(graph: Graph, state: State, variable: int, source: int) -> None:
     for at in range(graph.factors_at[variable], graph.factors_at[variable + 1]):
         if graph.factors[at] != source:
             state.stale[graph.factors[at]] = True
@@ -111,7 +111,7 @@ def _update(graph: Graph, state: State, factor: int, damping: float, tolerance: 
             change = max(change, abs(new - old))
         # A variable with one value left passes nothing on.
         if change > tolerance and alive != 1:
-            _wake(graph, state, variable, factor if damping == 0 else -1)
+            _reschedule(graph, state, variable, factor if damping == 0 else -1)
 
 
 @helper
@@ -164,5 +164,5 @@ def decimate(graph: Graph, state: State, first: int, uniforms: Any, picks: Any, 
             if at != pick:
                 state.beliefs[at] -= state.floor
         if np.exp(state.beliefs[pick] - top) < total:
-            _wake(graph, state, variable, -1)
+            _reschedule(graph, state, variable, -1)
             _settle(graph, state, sweeps, 0.0, 0.01, scratch)

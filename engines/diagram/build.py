@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from xcd.compiler.budget import Budget
 from xcd.dsl.errors import OutOfBudget
-from xcd.engines.diagram.problem import Problem
+from xcd.engines.diagram.prepared import PreparedModel
 from xcd.engines.diagram.program import Program
 from xcd.engines.diagram.step import Layer
 from xcd.engines.shared.race import Attempt, Cost, race
@@ -94,8 +94,8 @@ class Diagram:
         return edges * stretch / 4
 
 
-def build(problem: Problem, spent: float, risk: float) -> Attempt[Diagram]:
-    """Race the problem's orders, since no measure tells beforehand how many states will really occur."""
+def build(prepared: PreparedModel, spent: float, risk: float) -> Attempt[Diagram]:
+    """Race the orders of the variables, since no measure tells beforehand how many states will really occur."""
     racing: list[Diagram] = []
 
     def along(order: Sequence[int], first: bool) -> Attempt[Diagram]:
@@ -103,7 +103,7 @@ def build(problem: Problem, spent: float, risk: float) -> Attempt[Diagram]:
         setup = spent + _SECONDS_A_STEP * len(order)
         edges = _HEAD_START * (len(order) + 1)
         yield Cost(setup + (0 if first else edges / EDGES_A_SECOND), risk=own_risk)
-        diagram = Diagram(problem.program(order), problem.budget, edges // 8)
+        diagram = Diagram(prepared.program(order), prepared.budget, edges // 8)
         racing.append(diagram)
         try:
             while not diagram.finished:
@@ -116,5 +116,5 @@ def build(problem: Problem, spent: float, risk: float) -> Attempt[Diagram]:
             racing.remove(diagram)
         return diagram
 
-    entrants = {f"order {at}": along(order, at == 0) for at, order in enumerate(problem.orders)}
-    return race(entrants, problem.budget)
+    entrants = {f"order {at}": along(order, at == 0) for at, order in enumerate(prepared.orders)}
+    return race(entrants, prepared.budget)

@@ -14,7 +14,7 @@ from xcd.engines.base import Distribution
 from xcd.engines.diagram.build import Diagram, TooLarge
 from xcd.engines.diagram.labels import Reals
 from xcd.engines.diagram.passes import Weighted
-from xcd.engines.diagram.problem import Problem
+from xcd.engines.diagram.prepared import PreparedModel
 from xcd.engines.diagram.program import Program
 from xcd.engines.shared.tally import distribution
 
@@ -31,18 +31,18 @@ def place_masses(weighted: Weighted, program: Program) -> list[Reals]:
     return [np.asarray(np.bincount(layer.labels.places, mass, len(step.values)), float) for layer, mass, step in found]
 
 
-def beyond_single_variables(problem: Problem, nodes: Sequence[Node]) -> list[Node]:
-    local, images = problem.rules.local, problem.recoded.image(nodes)
+def beyond_single_variables(prepared: PreparedModel, nodes: Sequence[Node]) -> list[Node]:
+    local, images = prepared.rules.local, prepared.recoded.image(nodes)
     local.add(images)
     pairs = zip(nodes, images, strict=True)
     return [node for node, image in pairs if image not in local.variable and not isinstance(image, n.Const)]
 
 
 def of_single_variables(
-    problem: Problem, order: Sequence[int], masses: Sequence[Reals], nodes: Sequence[Node]
+    prepared: PreparedModel, order: Sequence[int], masses: Sequence[Reals], nodes: Sequence[Node]
 ) -> dict[Node, Distribution]:
     """The distributions of those of the model's `nodes` that a single step settles."""
-    local, images = problem.rules.local, problem.recoded.image(nodes)
+    local, images = prepared.rules.local, prepared.recoded.image(nodes)
     local.add(images)
     by_variable = dict(zip(order, masses[1:], strict=True))
     found = {}
@@ -66,14 +66,16 @@ def of_rows(nodes: Sequence[Node], batches: Iterable[tuple[Assignments, Reals]])
     return {node: distribution(*map(np.concatenate, zip(*found, strict=True))) for node, found in parts.items()}
 
 
-def by_carrying(problem: Problem, diagram: Diagram, theta: Theta, nodes: Sequence[Node]) -> dict[Node, Distribution]:
+def by_carrying(
+    prepared: PreparedModel, diagram: Diagram, theta: Theta, nodes: Sequence[Node]
+) -> dict[Node, Distribution]:
     """The distributions of as many of `nodes` as can be carried in the states of a diagram that is built again."""
-    images = dict(zip(nodes, problem.recoded.image(nodes), strict=True))
+    images = dict(zip(nodes, prepared.recoded.image(nodes), strict=True))
     found: dict[Node, Distribution] = {}
     waiting, failures = [list(nodes)], 0
     while waiting and failures < 3:
         batch = waiting.pop()
-        program = problem.program(diagram.program.order, [images[node] for node in batch])
+        program = prepared.program(diagram.program.order, [images[node] for node in batch])
         extra = max(new - old for new, old in zip(program.bits, diagram.program.bits, strict=True))
         # Many nodes at once are cheap if they are short-lived; else they multiply each other's states.
         limit = 8 * diagram.edges if extra <= _FEW_BITS or len(batch) > 1 else 0
@@ -81,12 +83,12 @@ def by_carrying(problem: Problem, diagram: Diagram, theta: Theta, nodes: Sequenc
         try:
             if len(batch) > 1 and extra > 4 * _FEW_BITS:
                 raise TooLarge("too many nodes at once")
-            wider = Diagram(program, problem.budget, limit).complete(diagram.nbytes)
+            wider = Diagram(program, prepared.budget, limit).complete(diagram.nbytes)
         except TooLarge:
             failures += len(batch) == 1
             waiting += [batch[len(batch) // 2 :], batch[: len(batch) // 2]] if len(batch) > 1 else []
             continue
-        masses = Weighted.of(wider.layers, theta, problem.budget).masses()
+        masses = Weighted.of(wider.layers, theta, prepared.budget).masses()
         seen = {
             image: distribution(column, mass)
             for layer, mass in zip(wider.layers, masses, strict=True)

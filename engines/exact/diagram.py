@@ -20,7 +20,7 @@ from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals
 from xcd.engines.diagram import marginals
 from xcd.engines.diagram.build import Diagram, build
 from xcd.engines.diagram.passes import Weighted, best_path, count_paths
-from xcd.engines.diagram.problem import Problem, require_no_projection
+from xcd.engines.diagram.prepared import PreparedModel, require_no_projection
 from xcd.engines.shared.race import Attempt, Cost
 
 _SECONDS_AN_ENTRY = 4e-5
@@ -44,17 +44,19 @@ def attempt(task: Task) -> Attempt[Engine]:
     bits = sum(min(domain.size, 2 * domain.size.bit_length()) for domain in structure.domains)
     spent = _SECONDS_AN_ENTRY * (structure.size + bits + 3 * len(model.terms))
     yield Cost(spent, risk=risk)
-    problem = Problem(model, task.settings.budget)
-    diagram = None if problem.rules.impossible else (yield from build(problem, spent, risk))
-    return DiagramEngine(model, task.settings, problem, diagram)
+    prepared = PreparedModel(model, task.settings.budget)
+    diagram = None if prepared.rules.impossible else (yield from build(prepared, spent, risk))
+    return DiagramEngine(model, task.settings, prepared, diagram)
 
 
 class DiagramEngine(Engine):
     name = "exact"
 
-    def __init__(self, model: GroundModel, settings: Settings, problem: Problem, diagram: Diagram | None) -> None:
+    def __init__(
+        self, model: GroundModel, settings: Settings, prepared: PreparedModel, diagram: Diagram | None
+    ) -> None:
         super().__init__(model, settings)
-        self._problem, self._diagram = problem, diagram
+        self._prepared, self._diagram = prepared, diagram
         self._layers = self._diagram.layers if self._diagram else []
         self._order = self._diagram.program.order if self._diagram else []
         self._latest: tuple[Theta, Weighted] | None = None
@@ -90,7 +92,7 @@ class DiagramEngine(Engine):
         if self._layers:
             places, score = best_path(self._layers, theta, self.settings.budget)
             if score > -math.inf:
-                return Best(self._problem.rows(self._order, places)[0], True, self._report)
+                return Best(self._prepared.rows(self._order, places)[0], True, self._report)
         raise NoSolution("no assignment satisfies the constraints")
 
     def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
@@ -98,14 +100,14 @@ class DiagramEngine(Engine):
         weighted, report = self._feasible(theta), self._report
         assert self._diagram
         masses = marginals.place_masses(weighted, self._diagram.program)
-        found = marginals.of_single_variables(self._problem, self._order, masses, nodes)
+        found = marginals.of_single_variables(self._prepared, self._order, masses, nodes)
 
         def left() -> list[Node]:
             return [node for node in dict.fromkeys(nodes) if node not in found]
 
         found.update(self._by_listing(weighted, left(), _QUICK_LISTING))
         if left():
-            found.update(marginals.by_carrying(self._problem, self._diagram, theta, left()))
+            found.update(marginals.by_carrying(self._prepared, self._diagram, theta, left()))
         found.update(self._by_listing(weighted, left(), _LONG_LISTING))
         if rest := left():
             draws = self._draws(weighted, _ESTIMATE_SAMPLES, seed)
@@ -132,13 +134,13 @@ class DiagramEngine(Engine):
     def _draws(self, weighted: Weighted, count: int, seed: SeedSequence) -> Iterator[Assignments]:
         rng = np.random.default_rng(seed)
         for start in range(0, count, self._rows_at_once):
-            yield self._problem.rows(self._order, weighted.walks(min(self._rows_at_once, count - start), rng))
+            yield self._prepared.rows(self._order, weighted.walks(min(self._rows_at_once, count - start), rng))
 
     def _by_listing(self, weighted: Weighted, nodes: Sequence[Node], most: float) -> dict[Node, Distribution]:
         if not nodes or self._paths * (len(walk(nodes)) + 10 * len(self._layers)) > most:
             return {}
         paths = weighted.paths(min(self._rows_at_once, 1 << 15))
-        return marginals.of_rows(nodes, ((self._problem.rows(self._order, places), mass) for places, mass in paths))
+        return marginals.of_rows(nodes, ((self._prepared.rows(self._order, places), mass) for places, mass in paths))
 
     def _names(self, nodes: Sequence[Node]) -> str:
         blocks = self.model.blocks

@@ -23,7 +23,7 @@ _TINY = 1e-12
 # A log weight for each combination of the variables' places.
 Table = tuple[tuple[int, ...], Reals]
 # Each variable's part of a sum, and the bounds of the sum.
-Band = tuple[dict[int, Reals], float, float]
+BoundedSum = tuple[dict[int, Reals], float, float]
 
 
 def log_sum(values: Reals, axes: tuple[int, ...]) -> Reals:
@@ -43,11 +43,11 @@ class Beliefs:
         sizes: Sequence[int],
         flags: Sequence[Flag],
         tables: Sequence[Table],
-        bands: Sequence[Band],
+        sums: Sequence[BoundedSum],
         budget: Budget,
     ) -> None:
         self.starts = np.concatenate([[0], np.cumsum(sizes)]).astype(np.intp)
-        self.flags, self.bands = _Flags(flags, self.starts), _Bands(bands, self.starts)
+        self.flags, self.sums = _Flags(flags, self.starts), _Sums(sums, self.starts)
         shapes: dict[tuple[int, ...], list[int]] = {}
         for number, (_, table) in enumerate(tables):
             shapes.setdefault(table.shape, []).append(number)
@@ -57,18 +57,18 @@ class Beliefs:
             for stack, numbers in zip(stacks, shapes.values(), strict=True)
             for at, number in enumerate(numbers)
         }
-        work = 1 + len(self.flags.cells) + len(self.bands.cells) + sum(t.size * t.ndim for _, t in tables)
+        work = 1 + len(self.flags.cells) + len(self.sums.cells) + sum(t.size * t.ndim for _, t in tables)
         self.logs = np.repeat(-np.log(np.asarray(sizes, dtype=float)), sizes)
         for _ in range(int(np.clip(_MOST_WORK / work, 3, _ROUNDS))):
             budget.check_time()
             total = np.zeros(len(self.logs))
             self.flags.update(self.logs, total)
-            self.bands.update(self.logs, total)
+            self.sums.update(self.logs, total)
             for stack in stacks:
                 stack.update(self.logs, total)
             total -= np.repeat(np.logaddexp.reduceat(total, self.starts[:-1]), sizes)
             change, self.logs = np.abs(np.exp(total) - np.exp(self.logs)).max(), total
-            if change < _SETTLED / 100 and self.bands.drift < _SETTLED:
+            if change < _SETTLED / 100 and self.sums.drift < _SETTLED:
                 break
 
     def of(self, variable: int) -> Reals:
@@ -139,21 +139,21 @@ def unset_weight(others: Reals, at_most: Any, at_least: Any) -> Reals:
     return np.asarray(np.log(np.where(at_most, others + np.logical_not(at_least), -np.expm1(-others)) + 1e-300))
 
 
-class _Bands:
+class _Sums:
     """Each sum is tilted exponentially until its mean is within its bounds."""
 
-    def __init__(self, bands: Sequence[Band], starts: Column) -> None:
-        links = [(at, index, part) for at, (parts, _, _) in enumerate(bands) for index, part in parts.items()]
-        self._band = _indices(at for at, _, _ in links)
+    def __init__(self, sums: Sequence[BoundedSum], starts: Column) -> None:
+        links = [(at, index, part) for at, (parts, _, _) in enumerate(sums) for index, part in parts.items()]
+        self._row = _indices(at for at, _, _ in links)
         self._link = np.arange(len(links)).repeat(_indices(len(part) for _, _, part in links))
         self.cells = _indices(starts[index] + place for _, index, part in links for place in range(len(part)))
         self._parts = np.concatenate([np.zeros(0), *(part for _, _, part in links)])
-        self._lo, self._hi = np.array([(lo, hi) for _, lo, hi in bands]).reshape(-1, 2).T
+        self._lo, self._hi = np.array([(lo, hi) for _, lo, hi in sums]).reshape(-1, 2).T
         variables = _indices(index for _, index, _ in links)
-        self._damping, self._reach = np.ones(len(bands)), np.full(len(bands), _TINY)
-        np.maximum.at(self._damping, self._band, np.bincount(variables)[variables])
-        np.maximum.at(self._reach, self._band, np.array([np.ptp(part) for _, _, part in links]))
-        self.tilts = np.zeros(len(bands))
+        self._damping, self._reach = np.ones(len(sums)), np.full(len(sums), _TINY)
+        np.maximum.at(self._damping, self._row, np.bincount(variables)[variables])
+        np.maximum.at(self._reach, self._row, np.array([np.ptp(part) for _, _, part in links]))
+        self.tilts = np.zeros(len(sums))
         self.drift = 0.0
 
     def moments(self, logs: Reals) -> tuple[Reals, Reals]:
@@ -165,11 +165,11 @@ class _Bands:
     def update(self, logs: Reals, total: Reals) -> None:
         if not len(self.tilts):
             return
-        mean, variance = (np.bincount(self._band, moment) for moment in self.moments(logs))
+        mean, variance = (np.bincount(self._row, moment) for moment in self.moments(logs))
         variance = variance + (0.05 * self._reach) ** 2
         untilted = mean - self.tilts * variance
         wanted = (untilted.clip(self._lo, self._hi) - untilted) / variance
         moves = ((wanted - self.tilts) * self._reach / (self._damping + 0.5)).clip(-1, 1)
         self.tilts += moves / self._reach
         self.drift = float(np.abs(moves).max())
-        np.add.at(total, self.cells, self.tilts[self._band][self._link] * self._parts)
+        np.add.at(total, self.cells, self.tilts[self._row][self._link] * self._parts)

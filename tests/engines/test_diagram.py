@@ -17,7 +17,7 @@ from xcd.compiler.budget import Budget
 from xcd.compiler.presolve.choices import one_hot_groups
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings
-from xcd.engines.diagram import problem, recode, states
+from xcd.engines.diagram import prepared, recode, states
 from xcd.engines.exact import diagram as exact
 
 SEED = np.random.SeedSequence(7)
@@ -60,7 +60,7 @@ def test_wide_random_models_in_any_order_and_coding(seed, monkeypatch):
     def shuffled(rules, *_):
         return [random.Random(seed).sample(range(len(rules.local.values)), len(rules.local.values))]
 
-    monkeypatch.setattr(problem, "orders", shuffled)
+    monkeypatch.setattr(prepared, "orders", shuffled)
     if seed % 2:
         monkeypatch.setattr(exact, "_QUICK_LISTING", 0)
     if seed % 3 == 0:

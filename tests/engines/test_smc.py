@@ -14,7 +14,7 @@ from support import MODELS, ground, solutions
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings
 from xcd.engines.smc.engine import SmcEngine
-from xcd.engines.smc.sweep import thin
+from xcd.engines.smc.sweep import resample
 
 SEED = np.random.SeedSequence(11)
 
@@ -28,7 +28,7 @@ def test_thinning_keeps_each_state_with_its_stated_chance():
     rng = np.random.default_rng(0)
     priority, total = np.exp(1.5 * rng.normal(size=30)), np.zeros(30)
     for _ in range(4000):
-        kept, chances = thin(priority, 10, rng)
+        kept, chances = resample(priority, 10, rng)
         assert len(kept) <= 11
         total[kept] += 1 / chances
     assert total / 4000 == pytest.approx(np.ones(30), abs=0.3)

@@ -23,7 +23,9 @@ def require_no_projection(model: GroundModel) -> None:
         raise Unsupported("a layered diagram cannot count the projections of solutions")
 
 
-class Problem:
+class PreparedModel:
+    """The variables, rules and orders that all of a model's diagrams share."""
+
     def __init__(self, model: GroundModel, budget: Budget) -> None:
         require_no_projection(model)
         self.budget = budget

@@ -9,20 +9,22 @@ from functools import cached_property
 import numpy as np
 
 from xcd.engines.diagram.labels import Reals
-from xcd.engines.shared.tally import effective_size, normalised
-from xcd.engines.smc.sweep import Findings
+from xcd.engines.shared.tally import effective_size, normalised, spread_of_mean
+from xcd.engines.smc.sweep import Sweep
 
 _TAIL = 0.005
 _FEW_SWEEPS = 3.0
 
 
-class Pool:
+class Replicates:
     """Sweeps of one width. `sizes` are the numbers of values of the steps."""
 
-    def __init__(self, sweeps: Sequence[Findings], sizes: Sequence[int]) -> None:
-        whole = [sweep for sweep in sweeps if sweep.whole]
-        self.sweeps, self.exact = whole[:1] or sweeps, bool(whole)
-        self.width = sweeps[0].errand.width
+    def __init__(self, sweeps: Sequence[Sweep], sizes: Sequence[int]) -> None:
+        exact = [sweep for sweep in sweeps if sweep.exact]
+        self.exact = bool(exact)
+        self.sweeps = exact[:1] if exact else sweeps
+        self.work = sum(sweep.work for sweep in self.sweeps)
+        self.width = sweeps[0].request.width
         self._logs = np.array([sweep.log_z for sweep in self.sweeps])
         self.log_z = float(np.logaddexp.reduce(self._logs)) - math.log(len(self._logs))
         self.alive = self.log_z > -math.inf
@@ -35,8 +37,10 @@ class Pool:
     @cached_property
     def error(self) -> float:
         """The standard error of Z, over Z."""
-        if self.exact or not self.alive or len(self.sweeps) < 2:
-            return 0.0 if self.exact else math.inf
+        if self.exact:
+            return 0.0
+        if not self.alive or len(self.sweeps) < 2:
+            return math.inf
         return float(self.weights.std(ddof=1)) * math.sqrt(len(self.sweeps))
 
     def interval(self) -> tuple[float, float]:
@@ -65,6 +69,11 @@ class Pool:
         """For each step, the probability of each of its values."""
         return np.split(self.weights[self._logs > -np.inf] @ self._table, self._starts[1:])
 
+    def masses_by_sweep(self) -> list[tuple[float, list[Reals]]]:
+        """Each living sweep's share of Z, and its own `masses`."""
+        shares = self.weights[self._logs > -np.inf].tolist()
+        return [(share, np.split(row, self._starts[1:])) for share, row in zip(shares, self._table, strict=True)]
+
     @cached_property
     def effective_size(self) -> float:
         """How many independent samples would give the worst-known variable's marginal as precisely."""
@@ -74,8 +83,7 @@ class Pool:
         if effective_size(weights) < _FEW_SWEEPS:
             return effective_size(weights)
         mean = weights @ self._table
-        # A heavy sweep pulls the mean towards itself, which hides that much of its own error.
-        variance = (weights**2 / (1 - weights)) @ (self._table - mean) ** 2
+        variance = spread_of_mean(self._table, weights) ** 2
         pearson = np.add.reduceat(variance / np.maximum(mean, 1e-300), self._starts)
         freedom = np.maximum(np.add.reduceat((mean > 1e-3).astype(int), self._starts) - 1, 1)
         return 1 / max(float((pearson / freedom).max()), 1e-12)
