@@ -22,6 +22,8 @@ Question = Literal["sample", "count", "marginals", "map", "learn"]
 # A node's values, or for a very wide one inclusive bins of them, with their probabilities.
 Distribution = dict[int | float | tuple[int, int], float]
 
+_SECONDS_TO_DRAW_A_VALUE = 2e-8
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -133,6 +135,10 @@ class Engine:
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
         """`count` unweighted rows, in batches as they are finished. Each report covers all the batches so far."""
         raise self._cannot("draw samples")
+
+    def seconds_a_sample(self) -> float:
+        """What each of very many samples costs, in the race's nominal seconds."""
+        return _SECONDS_TO_DRAW_A_VALUE * (len(self.model.variables) + 4) * (20 if self.model.dtype is object else 1)
 
     def weighted_sample(self, theta: Theta, count: int, seed: SeedSequence) -> Draws:
         """Rows worth about `count` samples for estimating means, by the cheapest way that the engine has."""

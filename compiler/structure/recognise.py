@@ -78,7 +78,7 @@ class _Reader:
 
     def read(self, constraint: Constraint) -> None:
         root = constraint.node
-        if clause := _plain_clause(root):
+        if clause := self._plain_clause(root):
             self._add_clause(clause, constraint, plain=True)
             return
         for options in demands(root, self._builder, self._literals):
@@ -87,6 +87,27 @@ class _Reader:
                 self._add_condition(node, holds, constraint, node is (root if holds else _negated(root)))
             else:
                 self._add_disjunction(options, constraint)
+
+    def _plain_clause(self, root: Node) -> list[int]:
+        """The literals of a clause that tests distinct variables. A model may have millions, so they skip all else."""
+        if type(root) is n.Or:
+            args, sign = root.args, 1
+        elif type(root) is n.Not and type(root.args[0]) is n.And:
+            args, sign = root.args[0].args, -1
+        else:
+            return []
+        clause, tested = [], set()
+        for arg in args:
+            test = arg.args[0] if type(arg) is n.Not else arg
+            if type(test) is Var and test.lo < test.hi:
+                index, literal = test.index, test.index + 1
+            elif type(test) is n.Within and type(subject := test.args[0]) is Var:
+                index, literal = subject.index, self._literals.read(test)
+            else:
+                return []
+            clause.append(literal * (sign if test is arg else -sign))
+            tested.add(index)
+        return clause if len(tested) == len(clause) else []
 
     def _add_disjunction(self, options: Sequence[Option], source: Constraint) -> None:
         literals, builder = self._literals, self._builder
@@ -297,23 +318,6 @@ class _Batch:
         starts, literals = np.array(self._starts, dtype=np.intp), np.array(self._literals, dtype=np.intp)
         variables = table.variables_of(literals) if len(literals) else literals
         return Rows(starts, literals, variables, self._coefficients, self._allowed, self._constraints)
-
-
-def _plain_clause(root: Node) -> list[int]:
-    """The literals of a clause on distinct Boolean variables. DIMACS files have millions, so they skip all else."""
-    if type(root) is n.Or:
-        args, sign = root.args, 1
-    elif type(root) is n.Not and type(root.args[0]) is n.And:
-        args, sign = root.args[0].args, -1
-    else:
-        return []
-    clause = []
-    for arg in args:
-        variable = arg.args[0] if type(arg) is n.Not else arg
-        if type(variable) is not Var or variable.lo == variable.hi:
-            return []
-        clause.append((variable.index + 1) * (sign if variable is arg else -sign))
-    return clause if len(set(map(abs, clause))) == len(clause) else []
 
 
 @functools.lru_cache(maxsize=4096)

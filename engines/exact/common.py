@@ -20,7 +20,8 @@ Solve = Callable[[Task], Attempt[Engine]]
 
 NO_SOLUTION = "no assignment satisfies the constraints"
 _CELLS_A_BATCH = 1 << 22
-_MOST_ROWS_A_BATCH = 1 << 16
+# More rows than this would not stay in the processor's cache.
+_MOST_ROWS_A_BATCH = 1 << 14
 _LEAST_ROWS_A_BATCH = 256
 
 

@@ -161,6 +161,9 @@ class ProductEngine(Engine):
                 for batch, stream in zip(batches, streams, strict=True)
             ]
 
+    def seconds_a_sample(self) -> float:
+        return sum(engine.seconds_a_sample() for engine in self._engines)
+
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
         counts = [
             engine.count(theta, own) for engine, own in zip(self._engines, seed.spawn(len(self._engines)), strict=True)

@@ -54,6 +54,9 @@ class Mixture(Engine):
             ]
             yield Draws(np.concatenate(parts)[random.permutation(size)], self.report)
 
+    def seconds_a_sample(self) -> float:
+        return max((case.seconds_a_sample() for case in self._cases), default=0.0)
+
     def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
         cases, shares = self._shares(theta)
         mixed: list[Distribution] = [{} for _ in nodes]

@@ -52,6 +52,9 @@ class Decoded(Engine):
         with _translating(decode):
             yield from map(decode, self.inner.sample(theta, count, seed))
 
+    def seconds_a_sample(self) -> float:
+        return max(self.inner.seconds_a_sample(), super().seconds_a_sample())
+
     def weighted_sample(self, theta: Theta, count: int, seed: SeedSequence) -> Draws:
         decode = self._decoder(seed)
         with _translating(decode):

@@ -6,6 +6,7 @@ same answer under any load.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
@@ -16,6 +17,7 @@ from xcd.dsl.errors import OutOfBudget, Unsupported
 Result = TypeVar("Result")
 
 _GROWTH = 3.0
+_USUAL_RISK = 3.0
 
 
 class Cost(NamedTuple):
@@ -25,11 +27,17 @@ class Cost(NamedTuple):
     sure: bool = False
     method: str = ""
     # Unless it is sure, the work may come to nothing, and is taken to cost this many times as much.
-    risk: float = 3.0
+    risk: float = _USUAL_RISK
 
     @property
     def expected(self) -> float:
         return self.seconds if self.sure else self.risk * self.seconds
+
+    def after(self, spent: float, times: float = 1.0) -> Cost:
+        """The cost of so many `times` this work, after other work. A high risk of its own does not fall on that."""
+        seconds = spent + times * self.seconds
+        at_risk = min(self.risk, _USUAL_RISK) * spent + self.risk * times * self.seconds
+        return self._replace(seconds=seconds, risk=at_risk / seconds if 0 < seconds < math.inf else self.risk)
 
     def __str__(self) -> str:
         seconds = f"{self.seconds:.2g}" if not 10 <= self.seconds < 1e6 else f"{self.seconds:,.0f}"
@@ -97,7 +105,7 @@ def after(spent: float, attempt: Attempt[Result], times: float = 1.0) -> Attempt
         except StopIteration as finished:
             result: Result = finished.value
             return result
-        yield cost._replace(seconds=spent + times * cost.seconds)
+        yield cost.after(spent, times)
 
 
 @dataclass
@@ -113,7 +121,7 @@ class Ledger:
             while True:
                 cost = next(attempt)
                 seconds = cost.seconds
-                yield cost._replace(seconds=self.spent + like_it * seconds)
+                yield cost.after(self.spent, like_it)
         except StopIteration as finished:
             result: Result = finished.value
             return result

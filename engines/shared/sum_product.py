@@ -22,6 +22,7 @@ Flags = NDArray[np.bool_]
 
 # The interpreter takes about as long for these as Numba takes to load.
 _INTERPRETED_STEPS = 100_000
+_SECONDS_TO_LOAD_NUMBA = 0.5
 _NODES_AT_ONCE = 1 << 16
 _SECONDS_INTERPRETED, _SECONDS_COMPILED = 4e-6, 6e-8
 
@@ -155,6 +156,11 @@ class SumProduct:
                 below = [ways[tail] for tail in part[lo:hi]]
                 ways[node] = math.prod(below) if is_product else sum(below)
         return ways[-2]
+
+
+def seconds_to_walk(steps: int) -> float:
+    """What loops of so many steps cost to start, in the race's nominal seconds."""
+    return _SECONDS_TO_LOAD_NUMBA * min(steps / _INTERPRETED_STEPS, 1.0)
 
 
 class _Loops:

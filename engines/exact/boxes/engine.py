@@ -44,7 +44,7 @@ class BoxEngine(Engine):
         self.optima: dict[bytes, Assignments | None] = {}
 
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
-        cover, rate = self._proposal(theta, count)
+        cover, rate, _ = self._proposal(theta, count)
         if not cover.size:
             raise NoSolution(NO_SOLUTION)
         random, report = np.random.default_rng(seed), _report(f"rejection within {cover.size:,} boxes", cover.size)
@@ -54,6 +54,10 @@ class BoxEngine(Engine):
                 rows = rows[kept][:count]
                 count -= len(rows)
                 yield Draws(rows, report)
+
+    def seconds_a_sample(self) -> float:
+        by_rejection = [known.seconds_a_draw / known.rate for known in self.proposals.values() if known.rate]
+        return max([super().seconds_a_sample(), *by_rejection])
 
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
         wanted, random = kept_for(COUNT_ERROR, self.settings.delta), np.random.default_rng(seed)

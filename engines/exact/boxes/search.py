@@ -27,6 +27,7 @@ class Proposal(NamedTuple):
 
     cover: Cover
     rate: float
+    seconds_a_draw: float
 
 
 def proposal(judge: Judge, theta: Theta, wanted: int) -> Attempt[Proposal]:
@@ -46,13 +47,13 @@ def proposal(judge: Judge, theta: Theta, wanted: int) -> Attempt[Proposal]:
             seconds = wanted * draws / kept * a_draw
             if seconds <= judge.spent or 2 * kept >= draws or not tightened:
                 yield Cost(judge.spent + seconds, sure=True)
-                return Proposal(cover, kept / draws)
+                return Proposal(cover, kept / draws, a_draw)
         elif not tightened:
             raise Unsupported("rounding leaves the bounds on its factors too loose")
         for _ in range(_ROUNDS_A_PILOT):
             yield Cost(judge.spent)
             tightened = cover.tighten()
-    return Proposal(cover, 0.0)
+    return Proposal(cover, 0.0, a_draw)
 
 
 def optimum(judge: Judge, theta: Theta) -> Attempt[Assignments | None]:

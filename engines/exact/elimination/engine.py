@@ -93,7 +93,7 @@ class EliminationEngine(Engine):
         sweep, random = self._live(theta)[0], np.random.default_rng(seed)
         for size in batch_sizes(count, self.model):
             picks = self._blank(size)
-            sweep.draw(picks, random)
+            sweep.draw(picks, random, count)
             yield Draws(self._rows(picks), self.report)
 
     def log_z(self, theta: Theta) -> float:
@@ -202,9 +202,10 @@ class EliminationEngine(Engine):
         return np.zeros((len(sizes), count), dtype=np.min_scalar_type(max(sizes, default=1)))
 
     def _rows(self, picks: Table) -> Assignments:
-        columns: Assignments = np.empty((len(self.model.variables), picks.shape[1]), dtype=self.model.dtype)
+        columns: Assignments = picks[: len(self.model.variables)].astype(self.model.dtype)
         for values, variables in self._graph.by_domain(len(columns)):
-            columns[variables] = values[picks[variables]]
+            if values[0] != 0 or values[-1] != len(values) - 1:
+                columns[variables] = values.take(picks[variables])
         return columns.T
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from xcd.compiler.budget import Budget
 from xcd.engines.exact.elimination.axes import Shape, Table, collapse, combine
+from xcd.engines.exact.elimination.choices import SLOTS, Choices
 from xcd.engines.exact.elimination.plan import Batch, Operand, Plan, Store
 from xcd.engines.exact.elimination.semirings import Integers
 
@@ -21,6 +22,7 @@ class Sweep:
     def __init__(self, plan: Plan, semiring: Integers, tables: Table, keep: bool, budget: Budget) -> None:
         self._plan, self._semiring, self._budget = plan, semiring, budget
         self._store = Store(plan, tables)
+        self._guided: dict[int, Choices] = {}
         scales = []
         for batch in plan.batches:
             product = self._product(batch)[0].reshape(len(batch.outputs), batch.clique[0], -1)
@@ -60,30 +62,36 @@ class Sweep:
                     beliefs.write(batch.inputs[:, column], share)
         return beliefs.pool
 
-    def draw(self, picks: Table, random: np.random.Generator) -> None:
-        """Fill each column of `picks`, which has a row for each variable, with the places of a sample's values."""
+    def draw(self, picks: Table, random: np.random.Generator, in_all: int) -> None:
+        """Fill each column of `picks`, which has a row for each variable, with the places of a sample's values.
+
+        `in_all` is the number of samples that this call and the later ones will draw.
+        """
         count = picks.shape[1]
-        for batch in reversed(self._plan.batches):
+        for at, batch in reversed(list(enumerate(self._plan.batches))):
             rows, length, contexts = len(batch.outputs), batch.clique[0], math.prod(batch.clique[1:])
-            if contexts <= count:
-                table = self._product(batch)[0].reshape(rows, length, -1)
-                context = _place(batch, range(1, len(batch.clique)), picks)
+            if contexts > count:
+                choices = self._choices(self._given(batch, picks), guided=False)
+                context = np.arange(rows * count).reshape(rows, count)
             else:
-                table, context = self._given(batch, picks), np.arange(count)
-            cumulative = np.cumsum(self._semiring.weights(table), axis=1).transpose(0, 2, 1).ravel()
-            first = (np.arange(rows)[:, None] * table.shape[2] + context) * length
-            # The target lies in (0, total], so the first cell to reach it never has weight zero.
-            target = (1 - random.random((rows, count))) * cumulative[first + (length - 1)]
-            place = np.zeros((rows, count), dtype=np.intp)
-            for power in reversed(range((length - 1).bit_length())):
-                probe = np.minimum(place + ((1 << power) - 1), length - 1)
-                place += (cumulative[first + probe] < target) << power
-            picks[batch.variables[:, 0]] = place
+                choices = self._guided.get(at)
+                if choices is None:
+                    guided = contexts * (SLOTS + 8 * length) <= 4 * min(in_all, 4 * count)
+                    choices = self._choices(self._product(batch)[0].reshape(rows, length, -1), guided)
+                    if guided:
+                        self._guided[at] = choices
+                context = _place(batch, range(1, len(batch.clique)), picks)
+                context += contexts * np.arange(rows)[:, None]
+            picks[batch.variables[:, 0]] = choices.draw(context.ravel(), random).reshape(rows, count)
 
     def trace(self, picks: Table) -> None:
         """Fill the one column of `picks` with a best assignment, after a pass of maxima."""
         for batch in reversed(self._plan.batches):
             picks[batch.variables[:, 0]] = self._given(batch, picks).argmax(axis=1)
+
+    def _choices(self, table: Table, guided: bool) -> Choices:
+        """A distribution along axis 1 for each row and each cell of axis 2."""
+        return Choices(self._semiring.weights(table).transpose(0, 2, 1).reshape(-1, table.shape[1]), guided)
 
     def _product(self, batch: Batch) -> tuple[Table, list[Shape]]:
         """The cliques' tables, and the shape of the running product after each operand."""

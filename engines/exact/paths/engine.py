@@ -20,7 +20,7 @@ from xcd.engines.exact.paths.chains import Chain, find_chain
 from xcd.engines.exact.paths.flows import Flow, find_flow
 from xcd.engines.exact.paths.scores import Cancellation
 from xcd.engines.shared.race import Attempt, Cost
-from xcd.engines.shared.sum_product import Reals, Weighed, Weights
+from xcd.engines.shared.sum_product import Reals, Weighed, Weights, seconds_to_walk
 from xcd.engines.shared.tally import distribution
 
 # What is left of 1 after rounding, when every path sets a variable.
@@ -35,8 +35,9 @@ def attempt(task: Task) -> Attempt[Engine]:
     reading = (len(model.constraints) + len(model.terms)) * _SECONDS_TO_READ
     yield Cost(reading)
     paths = find_paths(model, task.theta, budget)
+    drawing = seconds_to_walk(task.samples * len(model.variables)) if isinstance(paths, Chain) else 0.0
     for cost in paths.costs(budget):
-        yield cost._replace(seconds=reading + cost.seconds)
+        yield cost.after(reading + drawing)
     return PathEngine(model, task.settings, paths)
 
 

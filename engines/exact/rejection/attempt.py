@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.random import SeedSequence
 
-from xcd.compiler.model import Constraint, Term
+from xcd.compiler.model import Constraint, GroundModel, Term
 from xcd.compiler.structure.recognise import structure_of
 from xcd.compiler.structure.score import term_scope
 from xcd.dsl.errors import OutOfBudget, Unsupported
@@ -18,7 +18,7 @@ from xcd.engines.base import Engine, Question, Task
 from xcd.engines.exact.common import Solve
 from xcd.engines.exact.rejection.engine import RejectionEngine
 from xcd.engines.exact.rejection.sieve import Group, Pilot, Sieve, pilot, top_score
-from xcd.engines.shared.race import Attempt, Cost, Ledger, after, race
+from xcd.engines.shared.race import Attempt, Cost, Ledger, race
 
 _MOST_GROUPS = 24
 _MOST_BRANCHES = 3
@@ -28,7 +28,7 @@ _FATAL_LOSS, _SLIGHT_LOSS = 14.0, 0.3
 _FEWEST_KEPT = 5
 _PILOT_CELLS, _MOST_PILOT_CELLS = 250_000, 20_000_000
 _SECONDS_AN_ENTRY = 2e-5
-_SECONDS_TO_DRAW_A_VALUE, _SECONDS_TO_TEST_AN_ENTRY = 2e-8, 3e-9
+_SECONDS_TO_TEST_AN_ENTRY = 3e-9
 # A count or marginals rest on this many kept draws, or on more while they take only the seconds given.
 _ENOUGH, _AMPLE, _AMPLE_SECONDS = 4000, 100_000, 0.5
 # What it is worth to have a count or marginals exactly, as a rival might.
@@ -91,11 +91,10 @@ class _Search:
         ledger = Ledger(spent + self.reading)
         yield Cost(ledger.spent)
         question: Question = "learn" if task.question == "learn" else "sample"
-        inner = replace(
-            task, model=relaxed, question=question, samples=0, asked=(), only_exact=task.question == "count"
-        )
+        inner = replace(task, model=relaxed, question=question, samples=_pilot_size(model, _PILOT_CELLS), asked=())
+        inner = replace(inner, only_exact=task.question == "count")
         # Other relaxations are tried beside this one, so its work weighs more than a lone method's.
-        engine = yield from after(0.0, ledger.part(self.solve(inner)), _MOST_BRANCHES)
+        engine = yield from ledger.part(self.solve(inner), like_it=1 + len(settled))
         trial = self._pilot(engine, dropped, _PILOT_CELLS)
         losses = trial.group_losses
         fatal = [group for group in dropped if losses[group] > _FATAL_LOSS]
@@ -113,13 +112,13 @@ class _Search:
 
     def _pilot(self, engine: Engine, dropped: Sequence[Group], cells: float) -> Pilot:
         model, theta = self.task.model, self.task.theta
-        count = int(np.clip(cells / (len(model.variables) + 1), 256, max(4096, cells / 64)))
+        count = _pilot_size(model, cells)
         rows = np.concatenate([batch.rows for batch in engine.sample(theta, count, SeedSequence(count))])
         return pilot(model, theta, dropped, rows)
 
     def _finish(self, engine: Engine, dropped: Sequence[Group], trial: Pilot, spent: float) -> Attempt[Engine]:
         task, cells = self.task, float(_PILOT_CELLS)
-        a_draw = self._seconds_a_draw(dropped, trial)
+        a_draw = engine.seconds_a_sample() + self._seconds_a_test(dropped, trial)
         wanted = {"sample": task.samples, "map": 1, "learn": _DRAWS_TO_LEARN}.get(task.question, _ENOUGH)
         spent += _EXACTNESS_SECONDS if task.question in ("count", "marginals", "learn") else 0.0
         while trial.kept < _FEWEST_KEPT:
@@ -134,12 +133,15 @@ class _Search:
         enough = int(np.clip(_AMPLE_SECONDS * rate / a_draw, _ENOUGH, _AMPLE))
         return RejectionEngine(task, engine, Sieve(task.model, dropped, trial.rule_losses), rate, enough)
 
-    def _seconds_a_draw(self, dropped: Sequence[Group], trial: Pilot) -> float:
+    def _seconds_a_test(self, dropped: Sequence[Group], trial: Pilot) -> float:
         model, scopes = self.task.model, structure_of(self.task.model).scopes
         entries, alive = 0.0, 1.0
         for rule, loss in sorted(trial.rule_losses.items(), key=lambda pair: -pair[1]):
             entries += alive * (4 + len(scopes[rule]))
             alive *= math.exp(-loss)
         entries += alive * 8 * sum(len(group.terms) for group in dropped)
-        seconds = _SECONDS_TO_DRAW_A_VALUE * (len(model.variables) + 4) + _SECONDS_TO_TEST_AN_ENTRY * entries
-        return seconds * (20 if model.dtype is object else 1)
+        return _SECONDS_TO_TEST_AN_ENTRY * entries * (20 if model.dtype is object else 1)
+
+
+def _pilot_size(model: GroundModel, cells: float) -> int:
+    return int(np.clip(cells / (len(model.variables) + 1), 256, max(4096, cells / 64)))
