@@ -76,6 +76,14 @@ def _from(origin: int, value: Integer) -> Binary:
     return _adder(value.formula, weighted, value.lo, origin, value.hi)
 
 
+def known_within(value: Integer, lo: int, hi: int) -> Integer:
+    """The same integer with fewer digits, where it is known to lie in `lo..hi`, as `min(x, 2)` does for a wide `x`."""
+    lo, hi = max(lo, value.lo), min(hi, value.hi)
+    if not isinstance(value, Binary) or (hi - lo).bit_length() + 1 >= len(value.bits):
+        return value
+    return _adder(value.formula, [(1 << place, bit) for place, bit in enumerate(value.bits)], value.lo, lo, hi)
+
+
 def product(a: Integer, b: Integer) -> Integer:
     formula = a.formula
     weighted = [(1 << i + j, formula.all_of([x, y])) for i, x in enumerate(a.bits) for j, y in enumerate(b.bits)]

@@ -87,7 +87,7 @@ class Cnf:
         if root not in self._integers:
             for node in walk([root], self._integers.__contains__):
                 if not node.real and node not in self._integers:
-                    self._integers[node] = self._encode(node)
+                    self._integers[node] = arithmetic.known_within(self._encode(node), node.lo, node.hi)
         return self._integers[root]
 
     def _declare(self, variable: Var) -> None:
