@@ -107,7 +107,8 @@ def _period(rule: Node) -> int | None:
             slopes[node] = Fraction(args[0], divisor) if isinstance(node, n.FloorDiv) else 0
         else:
             return None
-    return period
+    # A quotient that is 0 or 1 is a truth value too, but it never comes round again.
+    return None if slopes[rule] else period
 
 
 def _low_bits(rules: Sequence[Constraint], subject: Var) -> Stride:
