@@ -79,9 +79,10 @@ class Builder:
                     scale = Fraction(scale)
                 constant = bounds.plus(constant, scale * node.constant)
                 for coefficient, arg in zip(node.coefficients, node.args, strict=True):
-                    merged[arg] = merged.get(arg, 0) + scale * coefficient
+                    part = scale * coefficient
+                    merged[arg] = bounds.plus(merged[arg], part) if arg in merged else part
             else:
-                merged[node] = merged[node] + scale if node in merged else scale
+                merged[node] = bounds.plus(merged[node], scale) if node in merged else scale
         args = tuple([node for node, scale in merged.items() if scale])
         if not args:
             return self.const(constant)

@@ -115,11 +115,12 @@ class Factor:
             if not scale or gate is FALSE or node is FALSE:
                 continue
             if isinstance(node, n.Const):
-                yield scale * to_float(node.value), gate, TRUE
+                yield from ((scale * part, gate, TRUE) for part in _as_doubles(node.value))
             elif isinstance(node, n.Sum):
                 whole, addends = self._uncancelling(node, scale)
-                yield from ((scale * to_float(c), builder.product(gate, arg), TRUE) for c, arg in whole)
-                parts = [(scale * to_float(c), gate, arg) for c, arg in addends]
+                for c, arg in whole:
+                    yield from ((scale * part, builder.product(gate, arg), TRUE) for part in _as_doubles(c))
+                parts = [(scale * part, gate, arg) for c, arg in addends for part in _as_doubles(c)]
             elif not self._rounded(node) and not isinstance(node, n.Lookup):
                 yield scale, builder.product(gate, node), TRUE
             elif isinstance(node, n.Product) and not all(map(self._rounded, node.args)):
@@ -196,6 +197,15 @@ class Factor:
             zero = self.context.builder.at_most(rest.args[0], 0)
             if zero is not FALSE and not table.ndim:
                 self._without_infinities((), table * -np.inf, self.context.builder.product(gate, zero), False)
+
+
+def _as_doubles(weight: Number) -> tuple[float, ...]:
+    """One double, or two for a huge round weight and a small one that it would swallow, as in `0.7 * a - 1e20 * a`."""
+    nearest = to_float(weight)
+    if type(weight) is float or not LARGE < abs(nearest) < math.inf or nearest == weight:
+        return (nearest,)
+    huge = Fraction(f"{nearest:.6e}")
+    return (float(huge), float(weight - huge)) if 0 < abs(weight - huge) < _FAR else (nearest,)
 
 
 def _both_large(scale: float, coefficient: Number, constant: Number) -> bool:
