@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from numpy.random import SeedSequence
 
+from xcd.compiler.determinants import AboveRank
 from xcd.compiler.evaluate import evaluate
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node
@@ -109,11 +110,13 @@ class _Chosen(Engine):
         if penalties := huge_penalties(task.model, task.theta):
             try:
                 return ask_at(penalties, penalties.total.hi)
-            except (NoSolution, OutOfBudget) as failure:
+            except (NoSolution, AboveRank, OutOfBudget) as failure:
                 if getattr(failure, "partial", None) is not None or task.settings.budget.seconds_left <= 0:
                     raise
             if (total := _greatest_total(penalties, task)) is not None:
-                return ask_at(penalties, total)
+                # A determinant may be zero at every solution with that total.
+                with suppress(NoSolution, AboveRank):
+                    return ask_at(penalties, total)
         return ask(_open(self.name, task))
 
 

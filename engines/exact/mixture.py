@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.random import SeedSequence
 from numpy.typing import NDArray
 
+from xcd.compiler.determinants import AboveRank
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node
@@ -18,6 +19,8 @@ from xcd.dsl.errors import NoSolution, Unsupported
 from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings
 from xcd.engines.exact.common import NO_SOLUTION, batch_sizes
 from xcd.engines.shared.tally import normalised, rebinned
+
+Answer = TypeVar("Answer")
 
 
 class _Shares(NamedTuple):
@@ -35,13 +38,13 @@ class Mixture(Engine):
         self._cases, self.report = cases, report
 
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
-        counts = [case.count(theta, seed) for case in self._cases]
+        counts = self._ask_each(lambda case: case.count(theta, seed))
         numbers = [one.count for one in counts if one.count is not None]
         log_z = float(np.logaddexp.reduce([one.log_z for one in counts], initial=-np.inf))
         return Count(log_z, sum(numbers) if len(numbers) == len(counts) else None, None, self.report)
 
     def log_z(self, theta: Theta) -> float:
-        return float(np.logaddexp.reduce([case.log_z(theta) for case in self._cases], initial=-np.inf))
+        return float(np.logaddexp.reduce(self._ask_each(lambda case: case.log_z(theta)), initial=-np.inf))
 
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
         (cases, shares), random = self._shares(theta), np.random.default_rng(seed)
@@ -69,22 +72,17 @@ class Mixture(Engine):
         return Marginals([rebinned(total) for total in mixed], self.report)
 
     def best(self, theta: Theta, seed: SeedSequence) -> Best:
-        found = []
-        for case in self._cases:
-            with suppress(NoSolution):
-                found.append(case.best(theta, seed))
+        found = self._ask_each(lambda case: case.best(theta, seed))
         if not found:
             raise NoSolution(NO_SOLUTION)
         rows: Assignments = np.stack([best.row.astype(self.model.dtype) for best in found])
         return Best(rows[self.model.score(rows, theta).argmax()], all(best.optimal for best in found), self.report)
 
     def moments(self, theta: Theta) -> Moments | None:
-        found = []
-        for case in self._cases:
-            with suppress(NoSolution):
-                if (moments := case.moments(theta)) is None:
-                    return None
-                found.append(moments)
+        answers = self._ask_each(lambda case: case.moments(theta))
+        found = [one for one in answers if one is not None]
+        if len(found) < len(answers):
+            return None
         if not found:
             raise NoSolution(NO_SOLUTION)
         logs = np.array([one.log_z for one in found])
@@ -92,8 +90,16 @@ class Mixture(Engine):
         return Moments(float(np.logaddexp.reduce(logs)), features, self.report)
 
     def _shares(self, theta: Theta) -> _Shares:
-        logs = np.array([case.log_z(theta) for case in self._cases])
-        alive = np.flatnonzero(logs > -math.inf)
-        if not len(alive):
+        logs = self._ask_each(lambda case: (case, case.log_z(theta)))
+        alive = {case: log_z for case, log_z in logs if log_z > -math.inf}
+        if not alive:
             raise NoSolution(NO_SOLUTION)
-        return _Shares([self._cases[at] for at in alive.tolist()], normalised(logs[alive]))
+        return _Shares(list(alive), normalised(np.array(list(alive.values()))))
+
+    def _ask_each(self, ask: Callable[[Engine], Answer]) -> list[Answer]:
+        """The answers of the cases, but for those that turn out to have no weight."""
+        answers = []
+        for case in self._cases:
+            with suppress(NoSolution, AboveRank):
+                answers.append(ask(case))
+        return answers

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.random import SeedSequence
 
 from xcd.compiler import nodes as n
-from xcd.compiler.determinants import above_rank, log_determinants, unit_diagonal
+from xcd.compiler.determinants import AboveRank, above_rank, log_determinants, unit_diagonal
 from xcd.compiler.domain import Domain
 from xcd.compiler.evaluate import tabulate
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.structure.recognise import structure_of
 from xcd.compiler.structure.rows import Structure
 from xcd.compiler.structure.score import term_scope
-from xcd.dsl.errors import DataError, NoSolution, Unsupported
+from xcd.dsl.errors import NoSolution, Unsupported
 from xcd.engines.base import Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings, Task
 from xcd.engines.exact.spectrum import Reals, Spectrum, eigenpairs
 from xcd.engines.shared.race import Attempt, Cost
@@ -100,7 +100,7 @@ class SpectralEngine(Engine):
             scores = self._single.score(self._one_at_a_time(), theta)
             offset = scores[0] + log_determinants(self._node.kernel, forced[None, :])[0]
             if offset == -np.inf:
-                raise DataError(f"{self._term.origin}: the kernel is singular on the items that must be picked")
+                raise AboveRank(f"{self._term.origin}: the kernel is singular on the items that must be picked")
             # Given some items, the rest follow the Schur complement.
             across = np.linalg.solve(np.linalg.cholesky(unit[np.ix_(forced, forced)]), unit[np.ix_(forced, free)])
             unit = unit[np.ix_(free, free)] - across.T @ across
