@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # An editable install leaves these uncompiled, which costs each command a second where Python may not write bytecode.
 SOURCE := backends compiler dsl engines formats learning src/xcd
 
-.PHONY: demo test lint
+.PHONY: demo test explore lint
 
 demo: $(VENV)/.installed
 	$(BIN)/xcd learn examples/ranking/ranking.xcd examples/ranking/ballots.jsonl -o $(VENV)/demo-weights.json
@@ -13,6 +13,10 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-test
 	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+# The property tests on fresh models, twenty times as many. Failures are kept in .hypothesis/ and tried first next time.
+explore: $(VENV)/.installed-test
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --hypothesis-profile explore tests/properties
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

@@ -2,9 +2,26 @@ import os
 from dataclasses import dataclass
 
 import pytest
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis.internal.conjecture.providers import AVAILABLE_PROVIDERS
 
 # Tests run side by side, so more threads would only contend.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# Under its own name, Hypothesis's backend follows each model with some five near copies. Under another it does not.
+AVAILABLE_PROVIDERS["fresh"] = AVAILABLE_PROVIDERS["hypothesis"]
+# A property's own number of examples is a share of `max_examples`. `make explore` takes the second profile.
+settings.register_profile(
+    "explore",
+    backend="fresh",
+    max_examples=2000,
+    derandomize=False,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+    phases=[Phase.explicit, Phase.reuse, Phase.generate, Phase.shrink],
+)
+settings.register_profile("seeded", settings.get_profile("explore"), max_examples=100, derandomize=True, database=None)
+settings.load_profile("seeded")
 
 
 @dataclass

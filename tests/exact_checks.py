@@ -89,3 +89,9 @@ def assert_exact(engine, theta, nodes=None, samples=2000):
 
 def shown_nodes(model):
     return [node for block in model.blocks for node in block.nodes]
+
+
+def assert_marginals(found, nodes, rows, chances, tolerance):
+    for got, want in zip(found.distributions, tally(nodes, rows, chances), strict=True):
+        values = [*got, *want]
+        assert [got.get(v, 0) for v in values] == pytest.approx([want.get(v, 0) for v in values], abs=tolerance)

@@ -8,7 +8,7 @@ from scipy.stats import chisquare
 SIGNIFICANCE = 1e-4
 
 
-def assert_follows(rows, solutions, probabilities):
+def assert_follows(rows, solutions, probabilities, significance=SIGNIFICANCE):
     """Pearson's test of `rows` against a probability for each of `solutions`, with rare ones pooled."""
     counts = Counter(map(tuple, np.asarray(rows).tolist()))
     seen = np.array([counts.pop(tuple(solution), 0) for solution in np.asarray(solutions).tolist()])
@@ -23,4 +23,4 @@ def assert_follows(rows, solutions, probabilities):
         bins[-1][1] += due[at]
     if len(bins) > 1:
         p_value = chisquare(*np.array(bins).T).pvalue
-        assert p_value > SIGNIFICANCE, f"counts this far off have a chance of {p_value:.2g}"
+        assert p_value > significance, f"counts this far off have a chance of {p_value:.2g}"

@@ -3,8 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
-from random_models import random_models
-from support import assignments
+from properties.models import models
 
 import xcd
 from xcd.formats.samples import as_records
@@ -67,11 +66,11 @@ def test_evidence_and_a_factor_that_forbids_are_rules_too():
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
-@given(random_models())
+@given(models(wide=False))
 def test_verdicts_and_scores_equal_the_evaluators(case):
     model = xcd.parse(case.text)
     ground, theta = model._problem.ground, model._problem.theta
-    rows = assignments(ground)[::5][:20]
+    rows = case.rows[:: len(case.rows) // 20 + 1]
     found = model.explain(as_records(ground, rows))
     assert [one.valid for one in found] == ground.valid(rows).tolist()
     assert [sum(share.score for share in one.factors) for one in found] == pytest.approx(ground.score(rows, theta))

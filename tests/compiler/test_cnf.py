@@ -4,21 +4,16 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from random_models import random_model, random_models
 from support import assignments, ground, solutions
 
-from xcd.backends.cms import CmsOracle
 from xcd.backends.cms_session import open_session
 from xcd.compiler.budget import Budget
 from xcd.compiler.build import Builder
-from xcd.compiler.cnf import arithmetic, lower
-from xcd.compiler.cnf.codes import code_bits
+from xcd.compiler.cnf import lower
 from xcd.compiler.evaluate import evaluate
 from xcd.compiler.passes.rounding import addends, rounded_up
 
 pytest.importorskip("pycryptosat")
-property_test = settings(max_examples=80, derandomize=True, deadline=None)
 
 
 def multiset(rows):
@@ -34,22 +29,6 @@ def formula_models(model):
             session.solver.add_clause([-at if truth else at for at, truth in enumerate(outcome[1]) if at])
             assert len(found) < 2000
     return multiset(cnf.decode(np.array(found, dtype=bool).reshape(len(found), cnf.spelled)))
-
-
-@property_test
-@given(random_models())
-def test_unary_encodings_keep_the_solutions(case):
-    assert formula_models(case.model) == multiset(solutions(case.model))
-
-
-@pytest.mark.parametrize("seed", range(0, 80, 10))
-def test_binary_encodings_keep_the_solutions(seed, monkeypatch):
-    monkeypatch.setattr(lower, "_MOST_ONE_HOT", 2)
-    monkeypatch.setattr(lower, "_SMALL_TABLE", 1)
-    monkeypatch.setattr(arithmetic, "_MOST_UNARY_VALUES", 0)
-    monkeypatch.setattr(arithmetic, "_MOST_ONE_HOT_RESULTS", 1)
-    for model in (random_model(seed + step).model for step in range(10)):
-        assert formula_models(model) == multiset(solutions(model))
 
 
 @pytest.mark.parametrize(
@@ -72,22 +51,9 @@ def test_integers_of_64_bits_are_exact():
     assert formula_models(model) == Counter((5 + k * 2**62,) for k in (1, 2, 3))
 
 
-@property_test
-@given(random_models())
-def test_the_optimum_is_the_best_listed_score(case):
-    rows, answer = solutions(case.model), CmsOracle(case.model).optimise(case.theta, Budget())
-    assert answer.verdict == ("yes" if len(rows) else "no")
-    if len(rows):
-        best = case.model.score(rows, case.theta).max()
-        assert case.model.score(answer.row[None], case.theta)[0] == pytest.approx(best, abs=1e-8)
-
-
-@property_test
-@given(random_models())
-def test_codes_tell_solutions_apart(case):
-    tight, rows = case.model, solutions(case.model)
-    bits = [bit for variable in tight.variables for bit in code_bits(Builder(), variable)]
-    assert not bits or len(set(zip(*evaluate(bits, rows), strict=True))) == len(rows)
+def test_a_clamped_wide_integer_indexes_a_table():
+    model = ground("var x: 0..2**64 - 1 constraint [5, 9, 7][min(x, 2) + 1] == 9 or x == 2**63")
+    assert formula_models(model) == Counter([(1,), (2**63,)])
 
 
 @pytest.mark.parametrize("factor", ["0.37 * x", "-0.011 * x * (y - 1)", "0.3 * y - 0.2 * (y == 2)"])

@@ -4,14 +4,8 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from random_models import random_models
-from support import assignments, ground
+from support import ground
 
-from xcd.compiler.build import Builder
-from xcd.compiler.evaluate import evaluate
-from xcd.compiler.ground.feasibility import decide
-from xcd.compiler.nodes import walk
 from xcd.dsl.errors import ModelError
 
 WIDE = """var x: 0..2**32 - 1  var y: 0..2**32 - 1  var z: 0..2**32 - 1  var s: -10**9..10**9
@@ -85,22 +79,3 @@ def test_a_guarded_huge_term_keeps_its_values():
     assert model.score(np.array([[0], [1], [2], [3], [600]]), model.start) == pytest.approx(
         [1, math.e + 1, math.e**2 + 2**40, 0, 0], rel=1e-14
     )
-
-
-@settings(max_examples=40, derandomize=True, deadline=None)
-@given(random_models())
-def test_no_proof_denies_what_happens(case):
-    model = ground(case.text)
-    roots = [c.node for c in model.constraints] + [node for term in model.terms for node in term.nodes]
-    roots += [node for block in model.outputs.values() for node in block.nodes]
-    builder = Builder()
-    truths = [node for node in walk(roots) if node.boolean and node.args][-4:]
-    truths += [builder.less(node, builder.const(0.7)) for node in walk(roots) if node.real and node.args][-2:]
-    truths += [builder.negation(node) for node in truths]
-    columns = evaluate(truths, assignments(model))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(decide, "_MOST_ASSIGNMENTS", 0)
-        patch.setattr(decide, "_MOST_ASSIGNMENTS_IN_A_BOX", 1)
-        for at, (event, holds) in enumerate(zip(truths, columns, strict=True)):
-            if (holds & columns[at - 1]).any():
-                assert decide.can_hold(event, [truths[at - 1]])

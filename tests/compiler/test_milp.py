@@ -5,13 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from random_models import random_models
 from support import MODELS, ground, solutions
 
 from xcd.backends.isolated import Isolated
 from xcd.backends.solver import MilpProblem
-from xcd.compiler.milp import gates, program
+from xcd.compiler.milp import program
 from xcd.compiler.milp.lower import lower
 from xcd.dsl.errors import Unsupported
 
@@ -29,23 +27,6 @@ def assert_same(model, theta, expected=None):
     assert Counter(tuple(milp.decode(point).tolist()) for point in found) == Counter(map(tuple, expected))
     for point in found[::7]:
         assert milp.objective(theta) @ point == pytest.approx(model.score(milp.decode(point)[None], theta)[0])
-
-
-@settings(max_examples=80, derandomize=True, deadline=None)
-@given(random_models())
-def test_solutions_and_scores_equal_the_evaluators(case):
-    if "connected" not in case.text:
-        assert_same(case.model, case.theta)
-
-
-@settings(max_examples=30, derandomize=True, deadline=None)
-@given(random_models())
-def test_rows_written_digit_by_digit_keep_the_solutions(case):
-    with pytest.MonkeyPatch.context() as patch:
-        for module, name in (program, "WIDEST"), (program, "_RADIX"), (gates, "WIDEST"):
-            patch.setattr(module, name, 4)
-        if "connected" not in case.text:
-            assert_same(case.model, case.theta)
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,7 @@ import highspy
 import numpy as np
 import pulp
 import pytest
-from hypothesis import given, settings
-from random_models import random_models
-from support import MODELS, ground, solutions
+from support import MODELS, ground
 
 from xcd.compiler.milp.export import to_cvxpy, to_pulp
 from xcd.dsl.errors import UsageError
@@ -28,20 +26,6 @@ def read_by_highs(path):
     assert highs.readModel(str(path)) == highspy.HighsStatus.kOk
     highs.run()
     return highs
-
-
-@settings(max_examples=15, derandomize=True, deadline=None)
-@given(random_models())
-def test_highs_finds_the_best_score_in_a_file(tmp_path_factory, case):
-    scores = case.model.score(solutions(case.model), case.theta)
-    for name in "model.lp", "model.mps":
-        path = tmp_path_factory.mktemp("export") / name
-        write_milp(path, case.model, case.theta)
-        highs = read_by_highs(path)
-        if len(scores):
-            assert highs.getObjectiveValue() == pytest.approx(scores.max(), abs=1e-5)
-        else:
-            assert highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible
 
 
 @pytest.mark.parametrize("suffix", ["lp", "mps"])

@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from random_models import random_models
 from support import assignments, ground
 
 from xcd.compiler.ground import stencil
@@ -20,7 +18,7 @@ data partner[1..6]: int = [2, 2, 1, 6, 5, 4]
 """
 
 
-def both_ways(text, theta=None):
+def both_ways(text):
     found = []
     for plain_steps in (0, 10**9):
         with pytest.MonkeyPatch.context() as patch:
@@ -28,7 +26,7 @@ def both_ways(text, theta=None):
             model = ground(text)
         rows = assignments(model)
         valid = model.valid(rows)
-        weights = np.sin(np.arange(len(model.start))) if theta is None else theta
+        weights = np.sin(np.arange(len(model.start)))
         origins = {str(part.origin) for part in (*model.constraints, *model.terms)}
         found.append((valid.tolist(), model.score(rows[valid], weights), origins))
     assert found[0][0] == found[1][0]
@@ -59,18 +57,6 @@ def both_ways(text, theta=None):
 def test_copied_steps(rule):
     copied, plain = both_ways(HEAD + rule)
     assert copied == plain
-
-
-@settings(max_examples=30, derandomize=True, deadline=None)
-@given(random_models())
-def test_random_rules_with_a_variable_for_a_hole(case):
-    lines = case.text.splitlines()
-    if "var a: bool" in lines or "var b: bool" in lines:
-        name = "a" if "var a: bool" in lines else "b"
-        loop = f" for {name} in [spare[1], spare[2], {name}]"
-        rules = [line + loop for line in lines if line.startswith(("constraint", "factor"))]
-        kept = [line for line in lines if not line.startswith(("constraint", "factor", "output"))]
-        both_ways("\n".join([*kept, "var spare[1..2]: bool", *rules]), case.theta)
 
 
 def test_a_fault_late_in_a_loop_names_its_step():

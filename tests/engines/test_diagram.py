@@ -1,15 +1,11 @@
 import itertools
 import math
-import random
 import time
 
 import numpy as np
 import pytest
-from diagram_models import assert_marginals, shown_nodes, wide_model
-from exact_checks import diagram_of
+from exact_checks import assert_marginals, diagram_of, shown_nodes
 from goodness import assert_follows
-from hypothesis import given, settings
-from random_models import random_models
 from scipy.special import logsumexp, softmax
 from support import MODELS, ground, solutions
 
@@ -17,7 +13,7 @@ from xcd.compiler.budget import Budget
 from xcd.compiler.presolve.choices import one_hot_groups
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings
-from xcd.engines.diagram import prepared, recode, states
+from xcd.engines.diagram import states
 from xcd.engines.exact import diagram as exact
 
 SEED = np.random.SeedSequence(7)
@@ -47,25 +43,6 @@ def hold_against_evaluator(model, theta):
     assert found.report.guarantee == "exact"
     assert_marginals(found, shown_nodes(model), rows, softmax(scores), 1e-9)
     assert model.valid(next(engine.sample(theta, 50, SEED)).rows).all()
-
-
-@settings(max_examples=50, derandomize=True, deadline=None)
-@given(random_models())
-def test_small_random_models(case):
-    hold_against_evaluator(case.model, case.theta)
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_wide_random_models_in_any_order_and_coding(seed, monkeypatch):
-    def shuffled(rules, *_):
-        return [random.Random(seed).sample(range(len(rules.local.values)), len(rules.local.values))]
-
-    monkeypatch.setattr(prepared, "orders", shuffled)
-    if seed % 2:
-        monkeypatch.setattr(exact, "_QUICK_LISTING", 0)
-    if seed % 3 == 0:
-        monkeypatch.setattr(recode, "_MOST_VALUES", 2)
-    hold_against_evaluator(*wide_model(seed))
 
 
 def test_samples_follow_the_model():

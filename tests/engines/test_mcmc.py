@@ -4,10 +4,8 @@ import numpy as np
 import pytest
 from exact_checks import listing_of
 from goodness import assert_follows
-from hypothesis import HealthCheck, given, settings
 from numpy.random import SeedSequence
-from random_models import random_models
-from support import MODELS, assignments, ground, solutions
+from support import MODELS, ground, solutions
 
 from xcd.compiler.budget import Budget
 from xcd.dsl.errors import DataError, NoSolution, OutOfBudget, Unsupported
@@ -15,7 +13,6 @@ from xcd.engines.base import Settings
 from xcd.engines.mcmc import ensemble
 from xcd.engines.mcmc.diagnostics import diagnose
 from xcd.engines.mcmc.engine import McmcEngine
-from xcd.engines.mcmc.walker import Leg, Walker, measured
 from xcd.engines.shared.executor import open_executor
 from xcd.engines.shared.tally import normalised
 
@@ -83,25 +80,6 @@ def test_samples_count_and_best(name, monkeypatch):
     assert low <= np.logaddexp.reduce(scores) <= high < low + 2
     best = engine.best(theta, SeedSequence(1))
     assert not best.optimal and engine.model.score(best.row[None], theta)[0] == pytest.approx(scores.max())
-
-
-@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
-@given(random_models())
-def test_the_circuit_agrees_with_the_evaluator_and_moves_stay_valid(case):
-    rows = assignments(case.model)[:2000]
-    valid = case.model.valid(rows)
-    try:
-        plan = McmcEngine(case.model, Settings()).plan
-    except NoSolution:
-        assert not valid.any()
-        return
-    weights = plan.problem.tables.weights(case.theta)
-    scores, distances = measured(plan.whole, weights, rows, Budget())
-    assert ((distances == 0) == valid).all()
-    np.testing.assert_allclose(scores[valid], case.model.score(rows[valid], case.theta), atol=1e-9)
-    leg = Leg(rows[valid][:3].astype(float), 1, [5] * len(plan.moves), 20)
-    for path in Walker(plan.moves, weights, Budget())(leg).draws:
-        assert case.model.valid(path.astype(int)).all()
 
 
 def test_marginals_of_an_output():

@@ -4,14 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from diagram_models import assert_marginals, shown_nodes, wide_model
+from exact_checks import assert_marginals, shown_nodes
 from goodness import assert_follows
-from hypothesis import given, settings
-from random_models import random_models
 from scipy.special import logsumexp, softmax
 from support import MODELS, ground, solutions
 
-from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
+from xcd.dsl.errors import OutOfBudget, Unsupported
 from xcd.engines.base import Settings
 from xcd.engines.smc.engine import SmcEngine
 from xcd.engines.smc.sweep import resample
@@ -33,30 +31,6 @@ def test_thinning_keeps_each_state_with_its_stated_chance():
         total[kept] += 1 / chances
     assert total / 4000 == pytest.approx(np.ones(30), abs=0.3)
     assert total.mean() / 4000 == pytest.approx(1, abs=0.02)
-
-
-@settings(max_examples=25, derandomize=True, deadline=None)
-@given(random_models(logdet=True))
-def test_an_uncapped_sweep_is_exact(case):
-    model, engine = case.model, SmcEngine(case.model, Settings())
-    scores = model.score(solutions(model), case.theta)
-    counted = engine.count(case.theta, SEED)
-    assert counted.report.guarantee == "exact"
-    assert counted.log_z == pytest.approx(np.logaddexp.reduce(scores), abs=1e-9)
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_capped_sweeps_of_random_models(seed):
-    model, theta = wide_model(seed)
-    rows, engine = solutions(model), SmcEngine(model, Settings(), width=12)
-    if not len(rows):
-        with pytest.raises((NoSolution, OutOfBudget)):
-            next(engine.sample(theta, 1, SEED))
-        return
-    counted, truth = engine.count(theta, SEED), logsumexp(model.score(rows, theta))
-    low, high = counted.interval or (counted.log_z - 1e-9, counted.log_z + 1e-9)
-    assert low - (high - low) / 4 <= truth <= high + (high - low) / 4
-    assert model.valid(next(engine.sample(theta, 20, SEED)).rows).all()
 
 
 def test_the_interval_covers_and_z_is_unbiased():

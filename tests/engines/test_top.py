@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from random_models import random_models
 from support import ground, solutions
 
 import xcd
@@ -27,16 +25,6 @@ def test_no_best_of_nothing():
     model = ground("var x[1..3]: 1..2\nconstraint alldifferent(x)")
     with pytest.raises(NoSolution):
         next(k_best(model, model.start, 2, best_by_cbc(model.start)))
-
-
-@settings(max_examples=40, derandomize=True, deadline=None)
-@given(random_models(logdet=True))
-def test_a_gap_keeps_the_solutions_near_the_best(case):
-    rows = solutions(case.model)
-    scores = case.model.score(rows, case.theta)
-    for gap in (0, 0.5) if len(rows) else ():
-        kept = within_gap(case.model, case.theta, rows[scores.argmax()], gap).valid(rows)
-        assert kept.tolist() == (scores >= scores.max() - gap - 1e-9).tolist()
 
 
 def test_ties_survive_rounding_and_near_ties_do_not():

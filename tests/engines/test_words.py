@@ -10,7 +10,6 @@ from exact_checks import SEED, assert_exact, shown_nodes
 from goodness import assert_follows
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from random_models import random_models
 from support import MODELS, ground, solutions
 
 from xcd.compiler.budget import Budget
@@ -70,13 +69,6 @@ def theta_for(model):
 
 def seeded(examples):
     return settings(max_examples=examples, derandomize=True, deadline=None, database=None)
-
-
-@BOTH
-@seeded(40)
-@given(case=random_models())
-def test_any_small_model(method, case):
-    assert_exact(solved(method, case.model, theta=case.theta), case.theta, shown_nodes(case.model), samples=500)
 
 
 @BOTH

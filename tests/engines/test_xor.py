@@ -12,9 +12,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from goodness import assert_follows
-from hypothesis import given, settings
 from numpy.random import SeedSequence
-from random_models import random_models
 from support import ground, solutions
 
 from xcd.backends.cms import CmsOracle
@@ -113,25 +111,6 @@ def test_the_interval_holds_z_and_is_as_narrow_as_asked(text, epsilon, delta):
     count = engine(model, epsilon=epsilon, delta=delta).count(model.start, SeedSequence(1))
     low, high = count.interval
     assert low <= math.log(truth(model)[1].sum()) <= high <= low + 2 * math.log1p(epsilon) + 1e-9
-
-
-@settings(max_examples=50, derandomize=True, deadline=None)
-@given(random_models())
-def test_the_copies_of_each_solution_add_up_to_its_weight(case):
-    model, rows = case.model, solutions(case.model)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(space, "PIVOT", 1)
-        found = space.Spaces(model, Settings("cms")).under(case.theta, np.random.default_rng(0), space.Progress())
-    if isinstance(found, space.Hashed):
-        copies = solutions(found.hasher.model)
-        assert len(set(zip(*evaluate(found.hasher.bits, copies), strict=True))) == len(copies)
-        weights = dict.fromkeys(map(tuple, rows.tolist()), 0.0)
-        for row, chance in zip(
-            found.embedding.solutions(copies).tolist(), found.embedding.acceptance(copies), strict=True
-        ):
-            weights[tuple(row)] += chance
-        due = np.exp(model.score(rows, case.theta) - found.embedding.log_scale)
-        assert list(weights.values()) == pytest.approx(due, rel=1e-9, abs=found.tail * due.sum())
 
 
 def test_a_sharp_peak_is_listed_without_its_tail():

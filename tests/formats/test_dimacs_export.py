@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from random_models import random_models
 from support import ground, solutions
 
 from xcd.backends.cms import CmsOracle
@@ -20,13 +18,6 @@ def scores_read_back(path, model, theta, **options):
     bits = back.declared["x"].nodes
     none = Parities(np.zeros((0, len(bits)), dtype=bool), np.zeros(0, dtype=bool))
     return sorted(back.score(CmsOracle(back, bits).list_cell(none, 10_000, Budget()).rows, back.start))
-
-
-@settings(max_examples=50, derandomize=True, deadline=None)
-@given(random_models())
-def test_a_round_trip_keeps_every_score(tmp_path_factory, case):
-    found = scores_read_back(tmp_path_factory.getbasetemp() / "model.cnf", case.model, case.theta)
-    assert found == pytest.approx(sorted(case.model.score(solutions(case.model), case.theta)), abs=1e-9)
 
 
 def test_a_wide_integer_is_weighted_by_its_digits(tmp_path):

@@ -4,11 +4,8 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from random_models import random_models
 from support import ground, solutions
 
-from xcd.compiler import factor_graph
 from xcd.compiler.evaluate import evaluate
 from xcd.compiler.nodes import support
 from xcd.dsl.errors import DataError, Source, Unsupported
@@ -83,15 +80,6 @@ def test_no_evidence(evidence):
 def test_faults(text, evidence, message):
     with pytest.raises(DataError, match=message):
         weights(text, evidence)
-
-
-@pytest.mark.parametrize("small_table", [4, 256], ids=["with helpers", "whole"])
-@settings(max_examples=25, derandomize=True, deadline=None)
-@given(case=random_models(logdet=True))
-def test_a_written_model_keeps_each_solution_and_score(tmp_path_factory, small_table, case):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(factor_graph, "_SMALL_TABLE", small_table)
-        assert_round_trip(tmp_path_factory.getbasetemp(), case.model, case.theta)
 
 
 def test_weights_beyond_a_double_are_split(tmp_path):
