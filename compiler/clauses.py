@@ -16,7 +16,7 @@ Clause = dict[Var, bool]
 _BYTES_AT_ONCE = 1 << 22
 
 
-def as_clause(node: Node) -> Clause:
+def _as_clause(node: Node) -> Clause:
     """Empty unless the node is a disjunction of variables and their negations."""
     if type(node) is not Or:
         return {}
@@ -38,7 +38,7 @@ class ClauseCheck:
         indices: list[int] = []
         truths: list[bool] = []
         for node in required:
-            if clause := as_clause(node):
+            if clause := _as_clause(node):
                 self._starts.append(len(indices))
                 indices += [variable.index for variable in clause]
                 truths += clause.values()

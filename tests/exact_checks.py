@@ -27,7 +27,7 @@ def task_of(model, settings=None, patience=40.0):
 
 def by_method(name, model, settings=None, seconds=40.0):
     """The engine of one exact method, on the model as it stands."""
-    return within(methods.solve(task_of(model, settings), [name]), lambda cost: cost.seconds <= seconds)
+    return within(methods.solve_whole(task_of(model, settings), [name]), lambda cost: cost.seconds <= seconds)
 
 
 def listing_of(model, settings=None):

@@ -15,6 +15,7 @@ from xcd.compiler.domain import Domain
 from xcd.compiler.globals.base import Global
 from xcd.compiler.nodes import Node, Var, conjuncts, walk
 from xcd.compiler.rewrite import rebuild
+from xcd.compiler.structure.rows import Structure
 from xcd.dsl.errors import Unsupported
 
 # An expression whose table has no more cells than this is left whole.
@@ -24,40 +25,29 @@ _LARGEST_TABLE = 1 << 22
 _MOST_HELPER_CELLS = 1 << 22
 _FREE_CELLS_A_HELPER = 256
 _LONGEST_GLOBAL = 32
-_TRUTH = Domain.between(1, 1)
-
-
-def unary_domains(variables: Sequence[Var], required: Iterable[Node]) -> tuple[list[Domain], list[Node]]:
-    """The domains cut down by the truth values that compare one variable with constants, and the other ones."""
-    domains, others = [variable.domain for variable in variables], []
-    for node in required:
-        negated = isinstance(node, n.Not)
-        test = node.args[0] if negated else node
-        subject, allowed = (test.args[0], test.allowed) if isinstance(test, n.Within) else (test, _TRUTH)
-        if isinstance(subject, Var):
-            domain = domains[subject.index]
-            domains[subject.index] = domain - allowed if negated else domain & allowed
-        else:
-            others.append(node)
-    return domains, others
 
 
 class Narrowing:
     """`domains` holds the model's variables and then the helpers; `required` are the constraints, all narrow."""
 
-    def __init__(self, variables: Sequence[Var], constraints: Iterable[Node], budget: Budget) -> None:
+    def __init__(self, structure: Structure, budget: Budget) -> None:
         self._builder, self._budget = Builder(), budget
         self._image: dict[Node, Node] = {}
         self._scopes: dict[Node, frozenset[int]] = {}
         self._helpers: dict[Node, Node] = {}
         self._helper_cells = 0.0
-        self.domains, others = unary_domains(variables, conjuncts(constraints))
+        self.domains = list(structure.domains)
         self._sizes = [domain.size for domain in self.domains]
         self.required: list[Node] = []
         if max(self._sizes, default=0) > _LARGEST_TABLE:
             raise Unsupported("a variable has too many values for a table")
-        for node in others if all(self._sizes) else [FALSE]:
-            self._require(node)
+        if structure.impossible:
+            self.required.append(FALSE)
+            return
+        unary = set(structure.unary)
+        for rule in structure.constraints:
+            if rule not in unary:
+                self._require(rule.node)
 
     def narrowed(self, roots: Sequence[Node]) -> list[Node]:
         """Equal expressions that have one small table between them."""

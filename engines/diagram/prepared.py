@@ -30,7 +30,7 @@ class PreparedModel:
         require_no_projection(model)
         self.budget = budget
         self.recoded = Recoded(model)
-        self.rules = Rules(self.recoded.variables, self.recoded.constraints, budget)
+        self.rules = Rules(self.recoded.structure, budget)
 
     @cached_property
     def orders(self) -> list[list[int]]:

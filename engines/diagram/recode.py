@@ -11,10 +11,11 @@ from xcd.compiler.build import FALSE, Builder
 from xcd.compiler.domain import BOOLEAN, Domain
 from xcd.compiler.evaluate import Assignments, Evaluator
 from xcd.compiler.globals.base import Global
-from xcd.compiler.model import GroundModel
+from xcd.compiler.model import Constraint, GroundModel
 from xcd.compiler.nodes import Node, Var, walk
 from xcd.compiler.presolve.choices import gather_terms, one_hot_groups
 from xcd.compiler.rewrite import substitute, substitute_term
+from xcd.compiler.structure.recognise import structure_of
 from xcd.compiler.structure.score import addends
 
 _MOST_VALUES = 128
@@ -25,23 +26,19 @@ _MOST_CANCELLED = 1 << 32
 
 
 class Recoded:
-    """`variables`, `constraints` and `terms` have the same solutions and scores as the model, one for one."""
+    """`structure` and `terms` have the same solutions and scores as the model, one for one."""
 
     def __init__(self, model: GroundModel) -> None:
-        self.variables: list[Var] = []
+        self._variables: list[Var] = []
         # Which power of two a variable stands for, if it is a bit of a wide integer.
         self.significance: dict[int, int] = {}
-        self.constraints = [constraint.node for constraint in model.constraints]
         self.terms = list(model.terms)
         self._dtype = model.dtype
         self._builder = Builder()
         self._replacements: dict[Node, Node] = {}
         self._decoder: Evaluator | None = None
         groups, wide = one_hot_groups(model), _wide_variables(model)
-        if groups or wide:
-            self._recode(model, groups, wide)
-        else:
-            self.variables = list(model.variables)
+        self.structure = structure_of(self._recode(model, groups, wide) if groups or wide else model)
         self.terms = [part for term in self.terms for part in addends(self._builder, term, _MOST_CANCELLED)]
 
     def image(self, nodes: Sequence[Node]) -> list[Node]:
@@ -57,7 +54,7 @@ class Recoded:
             rows = np.stack(self._decoder(rows)).T
         return rows.astype(self._dtype, copy=False)
 
-    def _recode(self, model: GroundModel, groups: Sequence[tuple[Var, ...]], wide: set[Var]) -> None:
+    def _recode(self, model: GroundModel, groups: Sequence[tuple[Var, ...]], wide: set[Var]) -> GroundModel:
         builder, replacements = self._builder, self._replacements
         led_by = {group[0]: group for group in groups}
         places: dict[Node, tuple[Var, int]] = {}
@@ -72,15 +69,17 @@ class Recoded:
             elif old not in places:
                 replacements[old] = self._new(old.domain)
         tables, rest = gather_terms(model.terms, places)
-        image = substitute(builder, [*self.constraints, *(node for term in rest for node in term.nodes)], replacements)
-        self.constraints = [builder.clamped(image[node], 0, 1) for node in self.constraints]
-        self.constraints += [builder.within(replacements[old], old.domain) for old in model.variables if old in wide]
+        rules = [constraint.node for constraint in model.constraints]
+        image = substitute(builder, [*rules, *(node for term in rest for node in term.nodes)], replacements)
+        rules = [builder.clamped(image[node], 0, 1) for node in rules]
+        rules += [builder.within(replacements[old], old.domain) for old in model.variables if old in wide]
         self.terms = tables + [substitute_term(builder, term, image) for term in rest if image[term.value] is not FALSE]
         self._decoder = Evaluator([replacements[old] for old in model.variables])
+        return GroundModel(tuple(self._variables), tuple(map(Constraint, rules)))
 
     def _new(self, domain: Domain) -> Var:
-        self.variables.append(n.variable(len(self.variables), domain))
-        return self.variables[-1]
+        self._variables.append(n.variable(len(self._variables), domain))
+        return self._variables[-1]
 
     def _bits(self, old: Var) -> Node:
         # Counting from zero keeps the model's own `Bit`, `//` and `%` in step with these bits.

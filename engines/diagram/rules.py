@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,8 @@ from xcd.compiler.build import Builder
 from xcd.compiler.domain import Domain, integer_dtype
 from xcd.compiler.evaluate import Column, compute
 from xcd.compiler.globals.alldifferent import AllDifferent
-from xcd.compiler.nodes import Node, Var, domain_of, walk
+from xcd.compiler.nodes import Node, Var, conjuncts, domain_of, walk
+from xcd.compiler.structure.rows import Structure
 
 Addends = Sequence[tuple[int, Node]]
 
@@ -39,8 +41,8 @@ class Row:
 class Local:
     """The nodes that read a single variable, each as a column over that variable's remaining `values`."""
 
-    def __init__(self, variables: Sequence[Var], budget: Budget) -> None:
-        self.values = [variable.domain.values() for variable in variables]
+    def __init__(self, domains: Sequence[Domain], budget: Budget) -> None:
+        self.values = [domain.values() for domain in domains]
         self.variable: dict[Node, int] = {}
         self.columns: dict[Node, Column] = {}
         self._budget = budget
@@ -60,13 +62,6 @@ class Local:
                 count = len(self.values[index])
                 args = [self.columns[arg] if arg in self.columns else compute(arg, (), count) for arg in node.args]
                 self.variable[node], self.columns[node] = index, compute(node, args, count)
-
-    def restrict(self, kept: dict[int, Column]) -> None:
-        for index, mask in kept.items():
-            self.values[index] = self.values[index][mask]
-        for node, index in self.variable.items():
-            if index in kept:
-                self.columns[node] = self.columns[node][kept[index]]
 
     def split(self, addends: Addends) -> tuple[dict[int, Column], list[tuple[int, Node]]]:
         """Each variable's part of a sum as a column, and the addends that read several variables."""
@@ -89,126 +84,90 @@ def sum_dtype(addends: Addends) -> type:
 
 
 class Rules:
-    """If `impossible`, it is proven that there is no solution, and the rest means nothing."""
+    """The structure of a model, as flags and rows. If `impossible`, there is no solution and the rest means nothing."""
 
-    def __init__(self, variables: Sequence[Var], constraints: Sequence[Node], budget: Budget) -> None:
-        self.local = Local(variables, budget)
+    def __init__(self, structure: Structure, budget: Budget) -> None:
+        self.local = Local(structure.domains, budget)
         self.flags: list[Flag] = []
         self.rows: list[Row] = []
         # The flags of each alldifferent, which stand or fall together.
         self.families: list[list[Flag]] = []
-        self.impossible = False
-        self._builder = Builder()
-        self._required: dict[Node, Domain] = {}
-        self._distinct: list[list[Node]] = []
-        self.local.add(constraints)
-        self._require(constraints)
-        rows = self._restrict([self._row(node, allowed) for node, allowed in self._required.items()])
-        self.impossible |= not all(len(values) for values in self.local.values)
+        self.impossible = structure.impossible
+        self._literals, self._budget = structure.literals, budget
         if self.impossible:
             return
-        for args in self._distinct:
-            budget.check_time()
-            self._add_distinct(args)
-        for row in rows:
-            budget.check_time()
-            if not self._add_as_flag(row):
-                self.rows.append(row)
+        for rule in structure.globals:
+            if isinstance(rule.node, AllDifferent):
+                self._add_all_different(rule.node)
+        for row in itertools.chain(structure.clauses, structure.cardinalities):
+            self._add_count([self._literals.node(literal) for literal in row.literals], row.allowed)
+        for row in structure.linear:
+            self._add_row(list(zip(row.coefficients, map(self._literals.node, row.literals), strict=True)), row.allowed)
+        for rule in *structure.xors.constraints, *structure.unbatched:
+            if not isinstance(rule.node, AllDifferent):
+                self._add_condition(rule.node)
 
-    def _require(self, constraints: Sequence[Node]) -> None:
-        waiting = [(node, 1) for node in reversed(constraints)]
-        while waiting:
-            node, truth = waiting.pop()
-            if isinstance(node, n.Not):
-                waiting.append((node.args[0], 1 - truth))
-            elif isinstance(node, n.And if truth else n.Or):
-                waiting.extend((arg, truth) for arg in reversed(node.args))
-            elif isinstance(node, n.Within):
-                self._narrow(node.args[0], node.allowed if truth else domain_of(node.args[0]) - node.allowed)
-            elif isinstance(node, AllDifferent) and truth:
-                self._require_distinct(node)
-            else:
-                self._narrow(node, Domain.between(truth, truth))
+    def _add_row(self, addends: Addends, allowed: Domain) -> None:
+        self._budget.check_time()
+        self.local.add(node for _, node in addends)
+        self.rows.append(Row(addends, allowed))
 
-    def _narrow(self, node: Node, allowed: Domain) -> None:
-        self._required[node] = self._required.get(node, domain_of(node)) & allowed
-
-    def _require_distinct(self, node: Node) -> None:
-        builder = self._builder
-        fixed = [arg.lo for arg in node.args if arg.lo == arg.hi]
-        args = [arg for arg in node.args if arg.lo != arg.hi]
-        self.impossible |= len(set(fixed)) < len(fixed)
-        for arg in args if fixed else ():
-            self._narrow(arg, domain_of(arg) - Domain.of(fixed))
-        read = {self.local.variable.get(arg) for arg in args}
-        span = Domain.union((arg.lo, arg.hi) for arg in args)
-        if None not in read and len(read) == len(args):
-            self._distinct.append(args)
-        elif span.size <= len(args) ** 2 and span.size * len(args) <= _MOST_INDICATORS:
-            counts = Domain.between(int(span.size <= len(args)), 1)
-            for value in span:
-                self._narrow(builder.total(builder.equals(arg, value) for arg in args), counts)
-        elif len(args) ** 2 <= _MOST_INDICATORS:
-            for at, arg in enumerate(args):
-                self._require([builder.negation(builder.equals(builder.difference(arg, b), 0)) for b in args[:at]])
-        else:
-            self._narrow(node, Domain.between(1, 1))
-
-    def _row(self, node: Node, allowed: Domain) -> Row:
-        self.local.add([node])
-        self.impossible |= not allowed
+    def _add_condition(self, node: Node) -> None:
         if isinstance(node, n.Const):
-            return Row((), Domain.between(0, 0))
-        if isinstance(node, n.And | n.Or) and allowed.size == 1:
-            return Row(*as_sum(node, allowed))
-        if isinstance(node, n.Sum):
-            return Row(*as_sum(node, allowed))
-        return Row([(1, node)], allowed)
+            self.impossible |= not node.value
+            return
+        holds = not isinstance(node, n.Not)
+        node, allowed = node if holds else node.args[0], Domain.between(int(holds), int(holds))
+        if isinstance(node, n.Within):
+            node, allowed = node.args[0], node.allowed if holds else domain_of(node.args[0]) - node.allowed
+        if isinstance(node, n.Sum | n.And | n.Or):
+            self._add_row(*as_sum(node, allowed))
+        else:
+            self._add_row([(1, node)], allowed)
 
-    def _restrict(self, rows: Sequence[Row]) -> list[Row]:
-        """Spend the rows that read a single variable on its values, and give back the others."""
-        kept: dict[int, Column] = {}
-        others = []
-        for row in rows:
-            read = {self.local.variable.get(node) for _, node in row.addends}
-            if len(read) > 1 or None in read:
-                others.append(row)
-                continue
-            for index, table in self.local.split(row.addends)[0].items():
-                kept[index] = row.allowed.mask(table) & kept.get(index, True)
-        self.local.restrict(kept)
-        return others
+    def _add_count(self, literals: Sequence[Node], allowed: Domain) -> None:
+        """Each literal reads a variable of its own."""
+        if allowed.intervals not in (((0, 1),), ((1, 1),), ((1, len(literals)),)):
+            self._add_row([(1, literal) for literal in literals], allowed)
+            return
+        self._budget.check_time()
+        self.local.add(literals)
+        hits = {self.local.variable[node]: self.local.columns[node].nonzero()[0].tolist() for node in literals}
+        hits = {index: places for index, places in hits.items() if places}
+        if hits:
+            self.flags.append(Flag(allowed.hi == 1, allowed.lo == 1, hits))
+        else:
+            self.impossible |= allowed.lo == 1
 
-    def _add_distinct(self, args: Sequence[Node]) -> None:
+    def _add_all_different(self, node: AllDifferent) -> None:
+        self.local.add(node.args)
+        args = [arg for arg in node.args if not isinstance(arg, n.Const)]
+        read = {self.local.variable.get(arg) for arg in args}
+        if None not in read and len(read) == len(args):
+            self._add_family(args, {arg.lo for arg in node.args if isinstance(arg, n.Const)})
+        elif len(args) * min(len(args), max(arg.width for arg in args)) > _MOST_INDICATORS:
+            self._add_condition(node)
+        else:
+            by_values = Domain.union((arg.lo, arg.hi) for arg in args).size <= len(args) ** 2
+            for part in conjuncts([node.linearised(Builder()) if by_values else node.decomposed(Builder())]):
+                self._add_condition(part)
+
+    def _add_family(self, args: Sequence[Node], taken: set[int]) -> None:
+        """A flag for each value of arguments that each read a variable of their own. Constants have `taken` some."""
+        self._budget.check_time()
         takers: dict[int, dict[int, list[int]]] = {}
         for arg in args:
             index = self.local.variable[arg]
             for place, value in enumerate(self.local.columns[arg].tolist()):
-                takers.setdefault(value, {}).setdefault(index, []).append(place)
+                if value not in taken:
+                    takers.setdefault(value, {}).setdefault(index, []).append(place)
+            if taken:
+                self._add_row([(1, arg)], domain_of(arg) - Domain.of(taken))
         self.impossible |= len(takers) < len(args)
         all_taken = len(takers) == len(args)
         family = [Flag(True, all_taken, hits) for hits in takers.values() if all_taken or len(hits) > 1]
         self.families.append(family)
         self.flags += family
-
-    def _add_as_flag(self, row: Row) -> bool:
-        if not all(node in self.local.variable for _, node in row.addends):
-            return False
-        tables = {index: table.tolist() for index, table in self.local.split(row.addends)[0].items()}
-        if any(max(table) - min(table) > 1 for table in tables.values()):
-            return False
-        for sign, rest_of in (1, min), (-1, max):
-            rests = {index: rest_of(table) for index, table in tables.items()}
-            hits = {i: [at for at, part in enumerate(table) if part != rests[i]] for i, table in tables.items()}
-            hits = {index: places for index, places in hits.items() if places}
-            counts = row.allowed.preimage(sign, sum(rests.values())) & Domain.between(0, len(hits))
-            if not counts or counts.size > len(hits):
-                self.impossible |= not counts
-                return True
-            if counts.intervals in (((0, 1),), ((1, 1),), ((1, len(hits)),)):
-                self.flags.append(Flag(counts.hi == 1, counts.lo == 1, hits))
-                return True
-        return False
 
 
 def as_sum(node: Node, allowed: Domain) -> tuple[Addends, Domain]:

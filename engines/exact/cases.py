@@ -45,7 +45,8 @@ def attempt(task: Task, solve: Solve) -> Attempt[Engine]:
         pins = [Constraint(builder.equals(switch, value)) for switch, value in zip(switches, values, strict=True)]
         case = replace(task, model=replace(model, constraints=(*model.constraints, *pins)))
         try:
-            cases.append((yield from ledger.part(solve(case), like_it=len(combinations) - done)))
+            left = len(combinations) - done
+            cases.append((yield from ledger.part(solve(case), like_it=left, last=left == 1)))
         except NoSolution:
             continue
     report = Report("exact", "exact", f"{len(cases):,} cases, solved apart", {"method": "cases", "cases": len(cases)})

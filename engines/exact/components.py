@@ -54,7 +54,7 @@ def solve_in_parts(task: Task, solve: Solve) -> Attempt[Engine]:
         settings = replace(task.settings, budget=replace(budget, memory=memory), delta=task.settings.delta / len(parts))
         own = replace(task, model=part.model, settings=settings, asked=list(asked.values()))
         part.asked.update(asked)
-        engines.append((yield from ledger.part(solve(own))))
+        engines.append((yield from ledger.part(solve(own), last=part is parts[-1])))
     return ProductEngine(model, task.settings, parts, engines)
 
 

@@ -98,7 +98,7 @@ class ExactEngine(Engine):
         return Marginals([found[node] for node in nodes], doubted(report, lost_nats(self._method, theta)))
 
     def _other(self, name: str) -> Engine:
-        return within(methods.solve(self._task, [name]), lambda cost: cost.expected <= self._task.patience / 4)
+        return within(methods.solve_whole(self._task, [name]), lambda cost: cost.expected <= self._task.patience / 4)
 
     def _estimated(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
         count = min(max(_SAMPLED_CELLS // (len(self.model.variables) + 1), _LEAST_SAMPLES), _MOST_SAMPLES)

@@ -47,10 +47,10 @@ _NOT_WITHIN = {_CASES: {_CASES, _REJECTION}, _REJECTION: {_REJECTION}}
 
 def solve(task: Task, names: Collection[str] = METHODS) -> Attempt[Engine]:
     """A race among the methods named for each independent part of a model that is presolved."""
-    return solve_in_parts(task, partial(_race, names=names))
+    return solve_in_parts(task, partial(solve_whole, names=names))
 
 
-def _race(task: Task, names: Collection[str]) -> Attempt[Engine]:
+def solve_whole(task: Task, names: Collection[str]) -> Attempt[Engine]:
     widest = max((variable.domain.size for variable in task.model.variables), default=0)
     suited = [name for name in METHODS if name in names and (widest >= METHODS[name].width or len(names) == 1)]
     return race({name: _entrant(name, task, names) for name in suited}, task.settings.budget)

@@ -114,13 +114,15 @@ class Ledger:
 
     spent: float = 0.0
 
-    def part(self, attempt: Attempt[Result], like_it: int = 1) -> Attempt[Result]:
-        """The next attempt, which with those still to come makes `like_it`."""
+    def part(self, attempt: Attempt[Result], like_it: int = 1, last: bool = False) -> Attempt[Result]:
+        """The next attempt, which with those still to come makes `like_it`. Only the `last` can be sure of the end."""
         seconds = 0.0
         try:
             while True:
                 cost = next(attempt)
                 seconds = cost.seconds
+                if cost.sure and not last:
+                    cost = cost._replace(sure=False, risk=1.0)
                 yield cost.after(self.spent, like_it)
         except StopIteration as finished:
             result: Result = finished.value

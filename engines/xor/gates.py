@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Sequence
 
-from xcd.compiler.clauses import Clause, as_clause
-from xcd.compiler.nodes import Node, Var
+from xcd.compiler.nodes import Var
+from xcd.compiler.structure.rows import Structure
+
+# Each variable of a clause, and the truth by which it satisfies the clause.
+Clause = dict[Var, bool]
 
 _MOST_INPUTS = 10
 
 
-def gate_inputs(required: Iterable[Node], usable: Container[Var]) -> dict[Var, Sequence[Var]]:
+def gate_inputs(structure: Structure, usable: Container[Var]) -> dict[Var, Sequence[Var]]:
     """Variables that the clauses make functions of others. Inputs all lie on one side, so there is no circle."""
-    clauses = [clause for node in required if (clause := as_clause(node)) and all(var in usable for var in clause)]
+    variables = structure.literals.variables
+    on_booleans = (row.literals for row in structure.clauses if max(map(abs, row.literals)) <= len(variables))
+    clauses = [{variables[abs(literal) - 1]: literal > 0 for literal in literals} for literals in on_booleans]
+    clauses = [clause for clause in clauses if all(var in usable for var in clause)]
     return max(_gates(clauses, max), _gates(clauses, min), key=len)
 
 

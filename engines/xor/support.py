@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 
 from xcd.backends.cms_session import open_session
-from xcd.compiler import nodes as n
 from xcd.compiler.budget import Budget
 from xcd.compiler.build import Builder
 from xcd.compiler.cnf.codes import code_bits
@@ -14,6 +14,7 @@ from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, Var, domain_of
 from xcd.compiler.presolve.choices import one_hot_groups
 from xcd.compiler.structure.recognise import structure_of
+from xcd.compiler.structure.rows import Structure
 from xcd.engines.xor.gates import gate_inputs
 
 _CONFLICTS = 300
@@ -28,12 +29,12 @@ def identifying_bits(model: GroundModel, compact: bool) -> list[Node]:
     """
     shown = range(len(model.variables)) if model.projection is None else model.projection
     coded = {model.variables[index]: None for index in shown}
-    required, builder = model.required, Builder()
+    structure, builder = structure_of(model), Builder()
     choices = [group for group in one_hot_groups(model) if compact and all(member in coded for member in group)]
     # Members of a choice count as defined, from nothing.
-    sources = gate_inputs(required, coded) | {member: () for group in choices for member in group}
-    for group in map(_determining_group, required):
-        if group and all(member in coded for member in group):
+    sources = gate_inputs(structure, coded) | {member: () for group in choices for member in group}
+    for group in _determining_groups(structure):
+        if all(member in coded for member in group):
             _define_one(group, sources)
     bits = [
         builder.disjunction(member for at, member in enumerate(group) if at >> place & 1)
@@ -41,7 +42,7 @@ def identifying_bits(model: GroundModel, compact: bool) -> list[Node]:
         for place in range((len(group) - 1).bit_length())
     ]
     rivalries: dict[Node, list[Sequence[Node]]] = {}
-    for rule in structure_of(model).all_different:
+    for rule in structure.all_different:
         for arg in rule.node.args:
             rivalries.setdefault(arg, []).append(rule.node.args)
     earlier: set[Node] = set()
@@ -74,15 +75,12 @@ def _code(builder: Builder, variable: Var, rivals: Sequence[Sequence[Node]], com
     return [builder.bit(rank, place) for place in range(length)]
 
 
-def _determining_group(node: Node) -> list[Var]:
-    """The variables of an equation or a parity, each of which is a function of the rest; none for other nodes."""
-    equation = isinstance(node, n.Within) and node.allowed.size == 1 and isinstance(node.args[0], n.Sum)
-    if equation or (isinstance(node, n.Not) and isinstance(node.args[0], n.Xor)):
-        node = node.args[0]
-    elif not isinstance(node, n.Xor):
-        return []
-    group = [member for member in node.args if isinstance(member, Var)]
-    return group if len(group) == len(node.args) else []
+def _determining_groups(structure: Structure) -> Iterator[list[Var]]:
+    """The variables of each equation and parity on whole variables. Each is a function of the rest."""
+    variables = structure.literals.variables
+    for row in itertools.chain(structure.cardinalities, structure.xors, structure.linear):
+        if row.allowed.size == 1 and max(map(abs, row.literals)) <= len(variables):
+            yield [variables[abs(literal) - 1] for literal in row.literals]
 
 
 def _define_one(group: Sequence[Var], sources: dict[Var, Sequence[Var]]) -> None:

@@ -18,6 +18,7 @@ from xcd.compiler.evaluate import Column, Evaluator, positions
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node, Var, walk
 from xcd.compiler.passes.narrow import Narrowing
+from xcd.compiler.structure.recognise import structure_of
 from xcd.dsl.errors import Unsupported
 
 Scope = tuple[int, ...]
@@ -46,7 +47,7 @@ class FactorGraph:
         self._supports: dict[tuple[int, ...], list[int] | None] = {}
         self._domain_codes: dict[Domain, int] = {}
         self._domain_values: list[Column] = []
-        narrowing = Narrowing(model.variables, (constraint.node for constraint in model.constraints), budget)
+        narrowing = Narrowing(structure_of(model), budget)
         self._terms = [self._use(narrowing.narrowed(term.nodes)) for term in model.terms]
         self.queries = [self._use(narrowing.narrowed([node])) for node in queries]
         self._required = [self._use([node]) for node in narrowing.required]
