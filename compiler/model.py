@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from fractions import Fraction
 from functools import cached_property
@@ -26,13 +26,42 @@ Theta = NDArray[np.float64]
 _ROWS_AT_ONCE = 1 << 14
 
 
-@dataclass(frozen=True, slots=True)
-class Origin:
-    """The statement, and the values of its loop, that a constraint or a term came from."""
+# The names that a loop binds, with their values at one step.
+LoopValues = tuple[tuple[str, object], ...]
 
-    name: str | None = None
-    span: Span | None = None
-    loop: tuple[tuple[str, object], ...] = ()
+
+class Origin:
+    """The statement, and the values of its loop, that a constraint or a term came from.
+
+    Few origins are ever shown, so the steps of a long loop share one function that gives the values at a `step`.
+    """
+
+    __slots__ = ("_loop", "_step", "name", "span")
+
+    def __init__(
+        self,
+        name: str | None = None,
+        span: Span | None = None,
+        loop: LoopValues | Callable[[int], LoopValues] = (),
+        step: int = 0,
+    ) -> None:
+        self.name, self.span, self._loop, self._step = name, span, loop, step
+
+    @property
+    def loop(self) -> LoopValues:
+        return self._loop(self._step) if callable(self._loop) else self._loop
+
+    def __reduce__(self) -> tuple[type[Origin], tuple[str | None, Span | None, LoopValues]]:
+        return Origin, (self.name, self.span, self.loop)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Origin) and (self.name, self.span, self.loop) == (other.name, other.span, other.loop)
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.span, self.loop))
+
+    def __repr__(self) -> str:
+        return f"<Origin {self}>"
 
     def __str__(self) -> str:
         text = " ".join(self.span.text.split()) if self.span else "?"
@@ -42,12 +71,15 @@ class Origin:
         return f"{title}{place} for {values}" if values else f"{title}{place}"
 
 
+_NOWHERE = Origin()
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Constraint:
     """A truth value that must hold."""
 
     node: Node
-    origin: Origin = Origin()
+    origin: Origin = _NOWHERE
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -66,7 +98,7 @@ class Term:
     coefficient: NDArray[np.float64]
     slot: NDArray[np.intp] | None
     value: Node
-    origin: Origin = Origin()
+    origin: Origin = _NOWHERE
     counts: NDArray[np.object_] | None = None
 
     @property

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
 from fractions import Fraction
+from functools import cached_property
+from typing import Any
 
 from xcd.dsl.errors import Span
 
@@ -11,6 +14,13 @@ from xcd.dsl.errors import Span
 @dataclass(frozen=True, eq=False, repr=False)
 class Expr:
     span: Span
+
+    @cached_property
+    def names_read(self) -> frozenset[str]:
+        """Every name in the expression, those of functions and of its own loops too."""
+        if isinstance(self, Name):
+            return frozenset([self.name])
+        return frozenset().union(*(part.names_read for part in children(self)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,6 +114,18 @@ class Loop:
 
     binders: tuple[Binder, ...]
     where: Expr | None
+
+    @cached_property
+    def expressions(self) -> tuple[Expr, ...]:
+        return (*(binder.over for binder in self.binders), *([self.where] if self.where else []))
+
+    @cached_property
+    def names_read(self) -> frozenset[str]:
+        return frozenset().union(*(part.names_read for part in self.expressions))
+
+    @cached_property
+    def names_bound(self) -> frozenset[str]:
+        return frozenset(name.name for binder in self.binders for name in binder.names)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -199,3 +221,28 @@ class OutputDeclaration(Statement):
 @dataclass(frozen=True, eq=False, repr=False)
 class Import(Statement):
     path: str
+
+
+def children(expr: Expr) -> Iterator[Expr]:
+    """The expressions directly within one, those of its loop too."""
+    for field in fields(expr):
+        value = getattr(expr, field.name)
+        if isinstance(value, Loop):
+            value = value.expressions
+        yield from (part for part in (value if isinstance(value, tuple) else [value]) if isinstance(part, Expr))
+
+
+def with_children(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    """An expression with `change` applied to each one directly within it. A loop stays as it is."""
+    return type(expr)(*(_changed(getattr(expr, field.name), change) for field in fields(expr)))
+
+
+def _changed(value: Any, change: Callable[[Expr], Expr]) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_changed(item, change) for item in value)
+    return change(value) if isinstance(value, Expr) else value
+
+
+def tuple_items(expr: Expr) -> tuple[Expr, ...]:
+    """The items of a tuple, or any other expression alone."""
+    return expr.items if isinstance(expr, TupleOf) else (expr,)

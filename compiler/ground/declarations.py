@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from xcd.compiler.ground import limits
+from xcd.compiler.ground.bulk.interpreter import BulkInterpreter
 from xcd.compiler.ground.data import Data
-from xcd.compiler.ground.expressions import Interpreter, Scope
 from xcd.compiler.ground.faults import Fault, located
-from xcd.compiler.ground.library import subtrees
 from xcd.compiler.ground.values import (
     Array,
     FiniteSet,
+    Scope,
     TypeName,
     Value,
     items_of,
@@ -33,21 +34,19 @@ _TYPE_NOUNS = {"bool": "true or false", "int": "an integer", "real": "a number",
 
 
 def reads_names(expr: tree.Expr, binders: Sequence[tree.Binder]) -> bool:
-    names = {name.name for binder in binders for name in binder.names}
-    return bool(names) and any(isinstance(part, tree.Name) and part.name in names for part in subtrees(expr))
+    return any(name.name in expr.names_read for binder in binders for name in binder.names)
 
 
-def keyed_set(interpreter: Interpreter, expr: tree.Expr, scope: Scope, relations: bool = False) -> FiniteSet:
+def keyed_set(interpreter: BulkInterpreter, expr: tree.Expr, scope: Scope, relations: bool = False) -> FiniteSet:
     """A set whose members can be indices."""
     found = interpreter.finite_set(expr, scope)
-    parts = [part for member in found.listed for part in (member if relations and type(member) is tuple else [member])]
-    for part in parts:
+    for part in chain.from_iterable(found.written) if relations and found.kind == "tuple" else found.written:
         if type(part) not in (int, str):
             raise ModelError(expr.span, f"this set must hold integers or labels, but it holds {spelt(part)}")
     return found
 
 
-def shape_of(interpreter: Interpreter, loop: tree.Loop | None, scope: Scope, limit: int, what: str) -> Shape:
+def shape_of(interpreter: BulkInterpreter, loop: tree.Loop | None, scope: Scope, limit: int, what: str) -> Shape:
     if loop is None:
         return Shape()
     limits.check(len(loop.binders), limits.INDICES, "indices")
@@ -59,22 +58,19 @@ def shape_of(interpreter: Interpreter, loop: tree.Loop | None, scope: Scope, lim
     if loop.where is None and len(plain) == len(sets):
         limits.check(int(np.prod([found.size for found in plain], dtype=object)), limit, what)
         return Shape(tuple(found.members for found in plain))
-    steps: list[tuple[Value, ...]] = []
-
-    def record(_: Scope, items: list[Value]) -> None:
-        steps.append(tuple(item if type(item) is tuple else (item,) for item in items))
-        limits.check(len(steps), limit, what)
-
-    interpreter.each(loop, scope, record)
+    walked = [
+        [item if type(item) is tuple else (item,) for item in items]
+        for items in interpreter.items_walked(loop, scope, limit, what)
+    ]
     axes: list[Sequence[Key]] = []
-    for at, (binder, found) in enumerate(zip(loop.binders, sets, strict=True)):
+    for binder, found, items in zip(loop.binders, sets, walked, strict=True):
         if found and (found.columns or found in plain):
             axes += found.columns or [found.members]
         else:
-            columns = list(zip(*(step[at] for step in steps), strict=True)) or [()] * max(1, len(binder.names))
+            columns = list(zip(*items, strict=True)) or [()] * max(1, len(binder.names))
             axes += [_axis(column, binder) for column in columns]
     limits.check(len(axes), limits.INDICES, "indices")
-    cells = tuple(sum(step, ()) for step in steps)
+    cells = tuple(sum(step, ()) for step in zip(*walked, strict=True))
     if len(set(cells)) < len(cells):
         raise Fault("these indices name a cell twice")
     return Shape(tuple(axes), cells)
@@ -88,7 +84,7 @@ def _axis(keys: Sequence[Value], binder: tree.Binder) -> Sequence[Key]:
 
 
 def per_cell(
-    interpreter: Interpreter, loop: tree.Loop | None, scope: Scope, compute: Callable[[Scope], Value]
+    interpreter: BulkInterpreter, loop: tree.Loop | None, scope: Scope, compute: Callable[[Scope], Value]
 ) -> list[Value]:
     values: list[Value] = []
     interpreter.each(loop, scope, lambda inner, _: values.append(compute(inner)))
@@ -96,7 +92,7 @@ def per_cell(
 
 
 def known_cells(
-    interpreter: Interpreter, loop: tree.Loop | None, shape: Shape, expr: tree.Expr, scope: Scope, kind: Kind
+    interpreter: BulkInterpreter, loop: tree.Loop | None, shape: Shape, expr: tree.Expr, scope: Scope, kind: Kind
 ) -> list[Value]:
     """A default or start value for each cell: from an expression of the indices, a scalar, or nested lists."""
 
@@ -110,7 +106,10 @@ def known_cells(
         return int(value) if kind == "int" else value
 
     if loop and reads_names(expr, loop.binders):
-        return per_cell(interpreter, loop, scope, lambda inner: checked(interpreter.evaluate(expr, inner)))
+        try:
+            return [checked(value) for value in interpreter.values(expr, loop, scope)]
+        except ModelError:  # Step by step, the first fault is met with the values of its indices.
+            return per_cell(interpreter, loop, scope, lambda inner: checked(interpreter.evaluate(expr, inner)))
     value = interpreter.evaluate(expr, scope)
     if not shape.axes or not isinstance(value, list | Array):
         return [checked(value)] * shape.size
@@ -148,7 +147,7 @@ def _missing(name: tree.Name, what: str, example: str) -> ModelError:
     return ModelError(name.span, f"no value was given for {what}", f"give it with {example}, or add `= ...`")
 
 
-def set_value(interpreter: Interpreter, statement: tree.SetDeclaration, scope: Scope, data: Data) -> FiniteSet:
+def set_value(interpreter: BulkInterpreter, statement: tree.SetDeclaration, scope: Scope, data: Data) -> FiniteSet:
     name = statement.name.name
     columns = tuple(keyed_set(interpreter, column, scope).members for column in statement.columns or ()) or None
     if statement.value is None:
@@ -166,7 +165,7 @@ def set_value(interpreter: Interpreter, statement: tree.SetDeclaration, scope: S
     return FiniteSet(found.runs, columns)
 
 
-def data_value(interpreter: Interpreter, statement: tree.DataDeclaration, scope: Scope, data: Data) -> Value:
+def data_value(interpreter: BulkInterpreter, statement: tree.DataDeclaration, scope: Scope, data: Data) -> Value:
     name, loop = statement.name.name, statement.indices
     shape = shape_of(interpreter, loop, scope, limits.CELLS, "cells of data")
     if loop and reads_names(statement.type, loop.binders):

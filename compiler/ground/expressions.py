@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from xcd.compiler.budget import Budget
@@ -18,6 +19,7 @@ from xcd.compiler.ground.values import (
     Builtin,
     FiniteSet,
     Function,
+    Scope,
     Sym,
     Value,
     bounded,
@@ -27,9 +29,10 @@ from xcd.compiler.ground.values import (
     spelt,
 )
 from xcd.dsl import tree
-from xcd.dsl.errors import ModelError, Span, did_you_mean
+from xcd.dsl.errors import ModelError, OutOfBudget, Span, did_you_mean
 
-Scope = dict[str, Value]
+# What a loop runs at each step, given the scope and the item of each binder.
+Body = Callable[[Scope, list[Value]], None]
 
 _PRODUCTS = {
     "*": arithmetic.multiply,
@@ -45,6 +48,8 @@ _FOREIGN_NAMES = {
     "exists": "write `any(... for i in S)`",
 }
 _STEPS_BETWEEN_CHECKS = 1024
+# About what a node, a variable, a constraint with its origin, or a tuple takes.
+_BYTES_AN_OBJECT = 128
 
 
 class Interpreter:
@@ -58,6 +63,7 @@ class Interpreter:
         # How often the present body would run if every enclosing loop went on as it is going now.
         self.repeats = 1
         self._steps = 0
+        self._objects_kept = 0
 
     def evaluate(self, expr: tree.Expr, scope: Scope) -> Value:
         try:
@@ -75,34 +81,59 @@ class Interpreter:
             raise fault.at(expr.span) from None
         return value
 
-    def each(self, loop: tree.Loop | None, scope: Scope, body: Callable[[Scope, list[Value]], None]) -> None:
-        """Run `body` on the scope and the binders' items at each step of a loop; with no loop, once."""
+    def each(self, loop: tree.Loop | None, scope: Scope, body: Body) -> None:
+        """Run `body` at each step of a loop; with no loop, once."""
         if loop is None:
             body(scope, [])
-            return
-        limits.check(len(loop.binders), limits.INDICES, "parts in one loop")
-        inner, repeats = dict(scope), self.repeats
-        items: list[Value] = []
+        else:
+            limits.check(len(loop.binders), limits.INDICES, "parts in one loop")
+            self.walk(loop, scope, body)
+
+    def values(self, expr: tree.Expr, loop: tree.Loop | None, scope: Scope) -> list[Value]:
+        """An expression's value at each step of a loop."""
+        values: list[Value] = []
+        self.each(loop, scope, lambda inner, _: values.append(self.evaluate(expr, inner)))
+        return values
+
+    def walk(
+        self,
+        loop: tree.Loop,
+        scope: Scope,
+        body: Body,
+        bound: Sequence[Value] = (),
+        *,
+        first: Value | None = None,
+        passed: bool = False,
+    ) -> None:
+        """Run `body` at each step whose first binders have the items `bound`.
+
+        The caller may know already what the next binder walks (`first`), or that `where` holds (`passed`).
+        """
+        inner, items, repeats = dict(scope), list(bound), self.repeats
+        for binder, item in zip(loop.binders, bound, strict=False):
+            _bind(binder, item, inner)
         try:
-            for _ in self._steps_of(loop, inner, items):
+            if len(items) < len(loop.binders):
+                for _ in self._steps_of(loop, inner, items, first):
+                    body(inner, items)
+            elif passed or loop.where is None or self._passes(loop.where, inner):
                 body(inner, items)
         except ModelError as error:
-            bound = loop_values(loop, items)
-            if bound:
-                error.notes.append("with " + ", ".join(f"{name} = {value}" for name, value in bound))
+            if values := loop_values(loop, items):
+                error.notes.append("with " + ", ".join(f"{name} = {value}" for name, value in values))
             raise
         finally:
             self.repeats = repeats
 
-    def _steps_of(self, loop: tree.Loop, scope: Scope, items: list[Value]) -> Iterator[None]:
+    def _steps_of(self, loop: tree.Loop, scope: Scope, items: list[Value], over: Value | None = None) -> Iterator[None]:
         binder, repeats = loop.binders[len(items)], self.repeats
         last = len(items) + 1 == len(loop.binders)
         with located(binder.over.span):
-            members = items_of(self.evaluate(binder.over, scope))
+            members = items_of(self.evaluate(binder.over, scope) if over is None else over)
             limits.check(repeats * len(members), limits.LOOP_STEPS, "steps of loops")
         for member in members:
             self.repeats = repeats if last and loop.where else repeats * len(members)
-            self._count_step(binder.span)
+            self.count_steps(binder.span)
             _bind(binder, member, scope)
             items.append(member)
             if not last:
@@ -110,14 +141,36 @@ class Interpreter:
             elif loop.where is None or self._passes(loop.where, scope):
                 yield
             items.pop()
+        self.repeats = repeats
 
-    def _count_step(self, span: Span) -> None:
-        self._steps += 1
-        if self._steps % _STEPS_BETWEEN_CHECKS == 0:
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Steps that may have to be taken again do not count against the limit."""
+        steps = self._steps
+        try:
+            yield
+        finally:
+            self._steps = steps
+
+    def count_steps(self, span: Span, count: int = 1) -> None:
+        self._steps += count
+        if self._steps % _STEPS_BETWEEN_CHECKS < count:
             self.budget.check_time()
             with located(span):
                 limits.check(self._steps, limits.LOOP_STEPS, "steps of loops")
                 limits.check(len(self.context.builder), limits.NODES, "operations on variables")
+            self.check_memory()
+
+    def keep(self, objects: int) -> None:
+        """Count variables, constraints or terms against the memory limit."""
+        self._objects_kept += objects
+        if objects >= _STEPS_BETWEEN_CHECKS:
+            self.check_memory()
+
+    def check_memory(self, objects_at_hand: int = 0) -> None:
+        objects = len(self.context.builder) + self._objects_kept + objects_at_hand
+        if objects * _BYTES_AN_OBJECT > self.budget.memory:
+            raise OutOfBudget("grounding the model would pass the memory limit")
 
     def _passes(self, where: tree.Expr, scope: Scope) -> bool:
         verdict = self.truth(where, scope)
@@ -243,7 +296,7 @@ class Interpreter:
     def _unfold(self, call: tree.Call, function: Function, arguments: Sequence[Value]) -> Value:
         definition = function.definition
         limits.check(self._call_depth + 1, limits.CALL_DEPTH, "nested calls")
-        self._count_step(call.span)
+        self.count_steps(call.span)
         scope = function.scope | {
             p.name: argument for p, argument in zip(definition.parameters, arguments, strict=True)
         }
@@ -260,9 +313,9 @@ class Interpreter:
             self._call_depth -= 1
 
     def _items(self, expr: tree.ListOf | tree.SetOf, scope: Scope) -> list[Value]:
-        items: list[Value] = []
-        self.each(expr.loop, scope, lambda inner, _: items.extend([self.evaluate(item, inner) for item in expr.items]))
-        return items
+        if expr.loop:
+            return self.values(expr.items[0], expr.loop, scope)
+        return [self.evaluate(item, scope) for item in expr.items]
 
     def finite_set(self, expr: tree.Expr, scope: Scope) -> FiniteSet:
         value = self.evaluate(expr, scope)

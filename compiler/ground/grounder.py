@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import count, repeat
 
 import numpy as np
 
@@ -14,19 +14,22 @@ from xcd.compiler import nodes as n
 from xcd.compiler.bounds import to_float
 from xcd.compiler.budget import Budget
 from xcd.compiler.build import TRUE
+from xcd.compiler.collector import collector_paused
 from xcd.compiler.domain import BOOLEAN, Domain
 from xcd.compiler.ground import declarations, limits
+from xcd.compiler.ground.bulk.interpreter import BulkInterpreter
+from xcd.compiler.ground.bulk.records import records
+from xcd.compiler.ground.bulk.rules import Grounded, ground_batch
 from xcd.compiler.ground.context import PARAM_MISPLACED, common_kind
 from xcd.compiler.ground.data import Data
-from xcd.compiler.ground.expressions import Interpreter, Scope, loop_values
+from xcd.compiler.ground.expressions import loop_values
 from xcd.compiler.ground.faults import Fault, located
 from xcd.compiler.ground.indexing import as_array
 from xcd.compiler.ground.library import Importer, define
 from xcd.compiler.ground.rationals import as_ratio
 from xcd.compiler.ground.reasons import LoopValues, Trace, WrittenRule, traces
-from xcd.compiler.ground.stencil import Grounded, Stencil
 from xcd.compiler.ground.terms import Factor
-from xcd.compiler.ground.values import Array, Sym, TypeName, Value, Weighted
+from xcd.compiler.ground.values import Array, Scope, Sym, TypeName, Value, VariableCells, Weighted
 from xcd.compiler.model import Block, Constraint, GroundModel, Origin, Param, Term
 from xcd.compiler.nodes import Node, Var, walk
 from xcd.compiler.shapes import Kind, Shape
@@ -35,6 +38,7 @@ from xcd.dsl.errors import DataError, ModelError, Span, did_you_mean
 
 # Enough for the deepest nesting that the parser and the limit on calls let through together.
 _PYTHON_FRAMES = 100_000
+_MANY_VARIABLES = 1 << 17
 
 
 def data_names(statements: Sequence[tree.Statement]) -> list[str]:
@@ -52,7 +56,7 @@ class Grounder:
 
     def __init__(self, statements: Sequence[tree.Statement], data: Data, budget: Budget | None = None) -> None:
         _check_data_names(statements, data)
-        self._interpreter = Interpreter(budget or Budget())
+        self._interpreter = BulkInterpreter(budget or Budget())
         self._interpreter.declared_later = frozenset(name.name for s in statements if (name := _declared_name(s)))
         self._context = self._interpreter.context
         self._data = data
@@ -152,16 +156,29 @@ class Grounder:
         interpreter, name, loop = self._interpreter, statement.name.name, statement.indices
         shape = declarations.shape_of(interpreter, loop, self._scope, limits.VARIABLES, "variables")
         limits.check(len(self._variables) + shape.size, limits.VARIABLES, "variables")
+        interpreter.keep(shape.size)
         if loop and declarations.reads_names(statement.domain, loop.binders):
             domains = declarations.per_cell(interpreter, loop, self._scope, lambda s: self._domain(statement.domain, s))
+        elif shape.size:
+            domain, kind, labels = self._domain(statement.domain, self._scope)
+            if shape.size > _MANY_VARIABLES and domain.size > 1:
+                return self._many_variables(name, shape, domain, kind, labels)
+            domains = [(domain, kind, labels)] * shape.size
         else:
-            domains = [self._domain(statement.domain, self._scope)] * shape.size if shape.size else []
+            domains = []
         variables = tuple(n.variable(at, domain) for at, (domain, _, _) in enumerate(domains, len(self._variables)))
         self._variables += variables
         cells = [Sym(self._read(v), kind, labels) for v, (_, kind, labels) in zip(variables, domains, strict=True)]
         kind = common_kind(cells, f"the domains of `{name}`")
         self._declared[name] = Block(name, shape, kind, variables)
         return _array(name, shape, cells)
+
+    def _many_variables(self, name: str, shape: Shape, domain: Domain, kind: Kind, labels: frozenset[str]) -> Array:
+        alike = map(repeat, ((), domain.lo, domain.hi, False))
+        variables = tuple(records(Var, shape.size, *alike, count(len(self._variables)), repeat(domain)))
+        self._variables += variables
+        self._declared[name] = Block(name, shape, kind, variables)
+        return Array(f"`{name}`", shape, VariableCells(variables, kind, labels))
 
     def _read(self, variable: Node) -> Node:
         """A variable of one value stands in expressions as that constant."""
@@ -186,7 +203,7 @@ class Grounder:
     def _output(self, statement: tree.OutputDeclaration) -> Value:
         interpreter, name, loop = self._interpreter, statement.name.name, statement.indices
         shape = declarations.shape_of(interpreter, loop, self._scope, limits.VARIABLES, "outputs")
-        cells = declarations.per_cell(interpreter, loop, self._scope, lambda s: interpreter.evaluate(statement.body, s))
+        cells = interpreter.values(statement.body, loop, self._scope)
         with located(statement.body.span):
             if loop is None and isinstance(cells[0], list | Array):
                 shape, cells = as_array(cells[0]).shape, as_array(cells[0]).values()
@@ -209,22 +226,26 @@ class Grounder:
 
     def _rule(self, statement: tree.Rule) -> None:
         name = statement.name.name if statement.name else None
-        plain = self._factor if isinstance(statement, tree.FactorStatement) else self._constraint
-        stencil = Stencil(self._interpreter, statement, plain)
+        ground = self._factor if isinstance(statement, tree.FactorStatement) else self._constraint
         if isinstance(statement, tree.ConstraintStatement):
             self._written[statement.span] = WrittenRule(statement.body, statement.loop, dict(self._scope))
 
         def step(scope: Scope, items: list[Value]) -> None:
-            constraints, terms = stencil.ground(scope, Origin(name, statement.span, loop_values(statement.loop, items)))
-            self._constraints += constraints
-            self._terms += terms
-            made = len(self._constraints) + len(self._terms)
-            limits.check(max(made, self._interpreter.repeats), limits.RULES, "constraints and terms")
+            self._add(ground(statement.body, scope, Origin(name, statement.span, loop_values(statement.loop, items))))
+            _check_rules(self._interpreter.repeats)
 
-        self._interpreter.each(statement.loop, self._scope, step)
+        for steps in self._interpreter.batches(statement.loop, self._scope, step):
+            self._add(ground_batch(self._interpreter, statement, steps, ground))
+            _check_rules(steps.repeats)
+
+    def _add(self, grounded: Grounded) -> None:
+        self._constraints += grounded.constraints
+        self._terms += grounded.terms
+        _check_rules(len(self._constraints) + len(self._terms))
+        self._interpreter.keep(len(grounded.constraints) + len(grounded.terms))
 
     def _constraint(self, body: tree.Expr, scope: Scope, origin: Origin) -> Grounded:
-        return self._required(body, scope, origin), []
+        return Grounded(self._required(body, scope, origin), [])
 
     def _factor(self, body: tree.Expr, scope: Scope, origin: Origin) -> Grounded:
         factor = Factor(self._context, origin)
@@ -234,7 +255,7 @@ class Grounder:
         except Fault as fault:
             raise fault.at(body.span) from None
         allowed = (self._context.builder.negation(event) for event in factor.forbidden)
-        return [Constraint(node, origin) for node in allowed if node is not TRUE], factor.terms
+        return Grounded([Constraint(node, origin) for node in allowed if node is not TRUE], factor.terms)
 
     def _required(self, expr: tree.Expr, scope: Scope, origin: Origin) -> list[Constraint]:
         node = self._context.node(self._interpreter.truth(expr, scope))
@@ -255,6 +276,10 @@ class Grounder:
                 others.append(part)
         merged = [self._context.builder.within(subject, allowed) for subject, allowed in ranges.items()]
         return [Constraint(part, origin) for part in (*merged, *others)]
+
+
+def _check_rules(made: int) -> None:
+    limits.check(made, limits.RULES, "constraints and terms")
 
 
 def _array(name: str, shape: Shape, cells: list[Value]) -> Value:
@@ -278,12 +303,10 @@ def _check_data_names(statements: Sequence[tree.Statement], data: Data) -> None:
 @contextmanager
 def _building() -> Iterator[None]:
     """Room to recurse, and no garbage collection: it would rescan the growing graph again and again."""
-    frames, collecting = sys.getrecursionlimit(), gc.isenabled()
+    frames = sys.getrecursionlimit()
     sys.setrecursionlimit(max(frames, _PYTHON_FRAMES))
-    gc.disable()
     try:
-        yield
+        with collector_paused():
+            yield
     finally:
         sys.setrecursionlimit(frames)
-        if collecting:
-            gc.enable()

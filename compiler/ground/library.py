@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import re
 from collections.abc import Iterator
@@ -18,16 +17,13 @@ from xcd.dsl.errors import DataError, Source, Span
 from xcd.dsl.parser import parse, read_source
 
 
-def subtrees(root: object) -> Iterator[object]:
-    """A piece of syntax and everything in it."""
+def _calls_in(root: tree.Expr) -> Iterator[tree.Call]:
     stack = [root]
     while stack:
-        part = stack.pop()
-        if isinstance(part, tuple):
-            stack.extend(part)
-        elif isinstance(part, tree.Expr | tree.Loop | tree.Binder):
-            yield part
-            stack.extend(getattr(part, field.name) for field in dataclasses.fields(part))
+        expr = stack.pop()
+        stack.extend(tree.children(expr))
+        if isinstance(expr, tree.Call):
+            yield expr
 
 
 def define(definition: tree.Definition, scope: dict[str, Value]) -> Function:
@@ -35,7 +31,7 @@ def define(definition: tree.Definition, scope: dict[str, Value]) -> Function:
     for parameter in definition.parameters:
         if parameters.count(parameter.name) > 1:
             raise Fault(f"`{parameter.name}` names two parameters").at(parameter.span)
-    called = (scope.get(part.function.name) for part in subtrees(definition.body) if isinstance(part, tree.Call))
+    called = (scope.get(call.function.name) for call in _calls_in(definition.body))
     calls = 1 + sum(function.calls for function in called if isinstance(function, Function))
     with located(definition.name.span):
         limits.check(calls, limits.CALLS, "calls to unfold")

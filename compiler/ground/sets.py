@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from operator import itemgetter
 
 from xcd.compiler.ground.context import Context, common_kind
 from xcd.compiler.ground.faults import Fault
@@ -16,6 +17,8 @@ def range_between(context: Context, lo: Value, hi: Value) -> Value:
 
 def set_of(items: Sequence[Value]) -> Value:
     """The set of these members; a set among them is spliced in, once however often it stands there."""
+    if items and _are_plain(items):
+        return FiniteSet((tuple(items),))
     for item in items:
         if not (kind_of(item) or isinstance(item, tuple | FiniteSet | OpenRange | OpenSet)):
             raise Fault(f"a set cannot hold {noun(item)}", "`{v for v in a}` is the set of an array's values")
@@ -33,6 +36,14 @@ def set_of(items: Sequence[Value]) -> Value:
     result = FiniteSet(tuple({id(run): tuple(run) if isinstance(run, list) else run for run in runs}.values()))
     _check_alike([member for run in result.runs for member in (run[:1] if isinstance(run, range) else run)])
     return result
+
+
+def _are_plain(items: Sequence[Value]) -> bool:
+    """A quick test for long sets: all are integers, or all labels, or tuples that are so in each place."""
+    columns: Iterable[Iterable[Value]] = [items]
+    if set(map(type, items)) == {tuple} and len(set(map(len, items))) == 1:
+        columns = (map(itemgetter(place), items) for place in range(len(items[0])))
+    return all(set(map(type, column)) in ({int}, {str}) for column in columns)
 
 
 def _parts(item: Value) -> Sequence[Value]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from xcd.dsl import tree
 # The language is dynamically typed here: bool, int, Fraction or float (a real), str (a label), tuple, list, or one of
 # the classes below.
 Value = Any
+Scope = dict[str, Value]
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,21 @@ class Sym:
     node: Node
     kind: Kind
     labels: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class VariableCells:
+    """The cells of a large array of variables with one domain. Each becomes a `Sym` only when it is read."""
+
+    variables: tuple[Node, ...]
+    kind: Kind
+    labels: frozenset[str]
+
+    def __len__(self) -> int:
+        return len(self.variables)
+
+    def __getitem__(self, position: int) -> Sym:
+        return Sym(self.variables[position], self.kind, self.labels)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -59,20 +76,29 @@ class FiniteSet:
 
     runs: tuple[Sequence[Any], ...]
     columns: tuple[Sequence[Any], ...] | None = None
+    # What has been worked out about this set, such as indexes, for its many uses to share.
+    memo: dict[Any, Any] = field(default_factory=dict)
 
     @cached_property
     def domain(self) -> Domain:
         """The integer members."""
         wide = [(run.start, run.stop - 1) for run in self.runs if isinstance(run, range)]
-        return Domain.union([*wide, *((member, member) for member in self.listed if type(member) is int)])
+        return Domain.union([*wide, *((member, member) for member in self.written if type(member) is int)])
+
+    @property
+    def written(self) -> Iterator[Any]:
+        """The members that are not part of a range, in order and with any repeats."""
+        return chain.from_iterable(run for run in self.runs if not isinstance(run, range))
 
     @cached_property
     def listed(self) -> frozenset[Any]:
         """The members that are not part of a range."""
-        return frozenset(member for run in self.runs if not isinstance(run, range) for member in run)
+        return frozenset(self.written)
 
     @cached_property
     def size(self) -> int:
+        if not any(isinstance(run, range) for run in self.runs):
+            return len(self._in_order)
         return self.domain.size + sum(type(member) is not int for member in self.listed)
 
     @cached_property
@@ -80,12 +106,18 @@ class FiniteSet:
         limits.check(self.size, limits.CELLS, "members of a set to go through")
         if len(self.runs) == 1 and isinstance(self.runs[0], range):
             return self.runs[0]
-        return tuple(dict.fromkeys(member for run in self.runs for member in run))
+        return self._in_order
+
+    @cached_property
+    def _in_order(self) -> tuple[Any, ...]:
+        return tuple(dict.fromkeys(chain.from_iterable(self.runs)))
 
     @cached_property
     def kind(self) -> str | None:
         """What the members are: "real" for any mixture of numbers, and None if there is none."""
-        kinds = {kind_of(member) or "tuple" for member in self.listed} | ({"int"} if self.domain else set())
+        if type(next(self.written, None)) is tuple:
+            return "tuple"
+        kinds = {kind_of(member) for member in self.listed} | ({"int"} if self.domain else set())
         return "real" if len(kinds) > 1 else next(iter(kinds), None)
 
 
