@@ -27,10 +27,10 @@ from xcd.compiler.ground.faults import Fault, located
 from xcd.compiler.ground.indexing import as_array
 from xcd.compiler.ground.library import Importer, define
 from xcd.compiler.ground.rationals import as_ratio
-from xcd.compiler.ground.reasons import LoopValues, Trace, WrittenRule, traces
+from xcd.compiler.ground.reasons import Trace, WrittenRule, traces
 from xcd.compiler.ground.terms import Factor
 from xcd.compiler.ground.values import Array, Scope, Sym, TypeName, Value, VariableCells, Weighted
-from xcd.compiler.model import Block, Constraint, GroundModel, Origin, Param, Term
+from xcd.compiler.model import Block, Constraint, GroundModel, LoopValues, Origin, Param, Term
 from xcd.compiler.nodes import Node, Var, walk
 from xcd.compiler.shapes import Kind, Shape
 from xcd.dsl import tree
@@ -107,7 +107,7 @@ class Grounder:
     def retrace(self, span: Span | None, steps: Collection[LoopValues]) -> list[tuple[LoopValues, Trace]]:
         """The constraint or evidence at `span`, interpreted again at some steps of its loop. Nothing else has any."""
         with _building():
-            return traces(self._context, self._written[span], steps) if span in self._written else []
+            return traces(self._interpreter, self._written[span], steps) if span in self._written else []
 
     def _ground(self, statement: tree.Statement) -> None:
         interpreter, scope = self._interpreter, self._scope

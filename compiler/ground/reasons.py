@@ -13,12 +13,11 @@ from typing import Any, NamedTuple
 from xcd.compiler.budget import Budget
 from xcd.compiler.evaluate import Assignments, evaluate
 from xcd.compiler.ground.context import Context
-from xcd.compiler.ground.expressions import Interpreter, Scope, loop_values
-from xcd.compiler.ground.values import Array, FiniteSet, Sym, Value, flattened, known, spelt, spelt_set
+from xcd.compiler.ground.expressions import Interpreter, loop_values
+from xcd.compiler.ground.values import Array, FiniteSet, Scope, Sym, Value, flattened, known, spelt, spelt_set
+from xcd.compiler.model import LoopValues
 from xcd.compiler.nodes import Node
 from xcd.dsl import tree
-
-LoopValues = tuple[tuple[str, object], ...]
 
 
 class WrittenRule(NamedTuple):
@@ -92,15 +91,16 @@ class _Tracer(Interpreter):
         self._loop = outer
 
 
-def traces(context: Context, rule: WrittenRule, wanted: Collection[LoopValues]) -> list[tuple[LoopValues, Trace]]:
-    """The rule's body at each step of its loop that is `wanted`."""
-    tracer, found = _Tracer(context), []
+def traces(walker: Interpreter, rule: WrittenRule, wanted: Collection[LoopValues]) -> list[tuple[LoopValues, Trace]]:
+    """The rule's body at each step of its loop that is `wanted`. `walker` grounded it, and knows its joins."""
+    tracer, found = _Tracer(walker.context), []
 
     def step(scope: Scope, items: list[Value]) -> None:
         if (values := loop_values(rule.loop, items)) in wanted:
             found.append((values, tracer.trace(rule.body, scope)))
 
-    tracer.each(rule.loop, rule.scope, step)
+    with walker.trial():
+        walker.each(rule.loop, rule.scope, step)
     return found
 
 

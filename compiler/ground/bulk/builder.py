@@ -13,7 +13,7 @@ from xcd.compiler.ground.bulk.records import records
 from xcd.compiler.nodes import LogDet, Lookup, Node
 
 # A table of millions of nodes would be nearly as large as the nodes. Forgetting them loses only some sharing.
-_MOST_REMEMBERED = 1 << 18
+_MOST_REMEMBERED = 100_000
 
 
 class BulkBuilder(Builder):
