@@ -4,11 +4,12 @@ import gc
 import math
 import pickle
 import random
+import re
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from random_models import random_models
+from hypothesis import assume, given, settings
+from properties.models import models
 from support import ground
 
 from xcd.compiler.budget import Budget
@@ -17,6 +18,7 @@ from xcd.compiler.ground import grounder
 from xcd.compiler.ground.bulk import builder, holes, linear, loops, templates
 from xcd.compiler.ground.expressions import Interpreter
 from xcd.compiler.nodes import And, Or, Sum, Xor, walk
+from xcd.compiler.presolve.classes import uniform_members
 from xcd.dsl.errors import ModelError, OutOfBudget, Source
 from xcd.dsl.parser import parse
 from xcd.formats.data import Inputs
@@ -83,7 +85,7 @@ def assert_alike(text, **data):
             assert bulk == plain
             continue
         rng = np.random.default_rng(0)
-        rows = np.array([rng.choice(v.domain.values(), 100) for v in plain.variables], dtype=plain.dtype).T
+        rows = np.array([uniform_members(v.domain, 100, rng) for v in plain.variables], dtype=plain.dtype).T
         assert [block.shape for block in bulk.blocks] == [block.shape for block in plain.blocks]
         assert by_origin(bulk, rows) == by_origin(plain, rows)
         assert steps_of(bulk.constraints) == steps_of(plain.constraints)
@@ -212,17 +214,17 @@ def test_linear_comparisons_are_the_very_nodes_that_single_steps_make(op):
     assert len(set(nodes[: len(nodes) // 2])) == len(set(nodes))
 
 
-@settings(max_examples=30, derandomize=True, deadline=None)
-@given(random_models())
-def test_random_rules_with_a_variable_for_a_hole(case):
+@settings(max_examples=25, deadline=None)
+@given(models())
+def test_random_rules_with_variables_for_holes(case):
     lines = case.text.splitlines()
-    if "var a: bool" in lines or "var b: bool" in lines:
-        name = "a" if "var a: bool" in lines else "b"
-        loop = f" for {name} in [spare[1], spare[2], {name}]"
-        rules = [line + loop for line in lines if line.startswith(("constraint", "factor"))]
-        kept = [line for line in lines if not line.startswith(("constraint", "factor", "output"))]
-        lines = [*kept, "var spare[1..2]: bool", *rules]
-    assert_alike("\n".join(lines))
+    rules = [line for line in lines if line.startswith(("constraint", "factor")) and " for " not in line]
+    kept = [line for line in lines if not line.startswith(("constraint", "factor", "output"))]
+    declared = [found.groups() for line in kept if (found := re.fullmatch(r"var (\w+): (.*)", line))][:2]
+    kept += [f"var spare_{name}[1..2]: {domain}" for name, domain in declared]
+    loop = ", ".join(f"{name} in [spare_{name}[1], spare_{name}[2], {name}]" for name, _ in declared)
+    assume(loop and rules)
+    assert_alike("\n".join([*kept, *(f"{rule} for {loop}" for rule in rules)]))
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from xcd.api import display
 from xcd.api.program import Program
 from xcd.api.questions import Instance
 from xcd.compiler.evaluate import Assignments, Evaluator
-from xcd.compiler.ground.reasons import LoopValues, Reading, Reason
-from xcd.compiler.model import GroundModel, Origin, Term
+from xcd.compiler.ground.reasons import Reading, Reason
+from xcd.compiler.model import GroundModel, LoopValues, Origin, Term
 from xcd.dsl.errors import DataError, printable
 from xcd.formats.solutions import Assigned
 
@@ -141,14 +141,14 @@ def _broken_rules(program: Program, ground: GroundModel, rows: Assignments) -> l
     readings = [Reading(ground.labels, row) for row in rows]
     statements: dict[Origin, dict[LoopValues, set[int]]] = {}
     for origin, breakers in _breakers(ground, rows):
-        statements.setdefault(replace(origin, loop=()), {}).setdefault(origin.loop, set()).update(breakers)
+        statements.setdefault(Origin(origin.name, origin.span), {}).setdefault(origin.loop, set()).update(breakers)
     for statement, steps in statements.items():
         # A factor that forbids, or a rule from a UAI or DIMACS file, has no trace.
         for loop, trace in program.retrace(statement.span, steps) or [(loop, None) for loop in steps]:
             for at in steps[loop]:
                 if trace is None or not readings[at].value(trace.value):
                     reasons = () if trace is None else tuple(dict.fromkeys(readings[at].reasons(trace)))
-                    broken[at].append(BrokenRule(replace(statement, loop=loop), reasons))
+                    broken[at].append(BrokenRule(Origin(statement.name, statement.span, loop), reasons))
     return broken
 
 

@@ -6,13 +6,13 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 from xcd.compiler.budget import Budget
-from xcd.compiler.model import GroundModel
+from xcd.compiler.model import GroundModel, LoopValues
 from xcd.dsl.errors import Source, Span
 from xcd.formats.data import DataSource, Inputs
 
 if TYPE_CHECKING:
     from xcd.compiler.ground.grounder import Grounder
-    from xcd.compiler.ground.reasons import LoopValues, Trace
+    from xcd.compiler.ground.reasons import Trace
     from xcd.dsl.tree import Statement
 
 
