@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from xcd.compiler import nodes as n
-from xcd.compiler.build import Builder
+from xcd.compiler.build import FALSE, Builder
 from xcd.compiler.domain import Domain
 from xcd.compiler.nodes import Node, domain_of
 from xcd.compiler.structure.literals import Literals
@@ -37,6 +37,28 @@ def demands(root: Node, builder: Builder, literals: Literals) -> Iterator[list[O
             pending += reversed(branches)
         else:
             yield options
+
+
+def with_comparisons_joined(options: Sequence[Option], builder: Builder) -> Sequence[Option]:
+    """The options, with those that compare the same sum made one, so that `x < y or x > y` is `x != y`."""
+    groups: dict[Hashable, list[Option]] = {}
+    for option in options:
+        key: Hashable = option
+        if isinstance(option.node, n.Within) and isinstance(total := option.node.args[0], n.Sum):
+            addends = list(zip(total.args, total.coefficients, strict=True))
+            key = frozenset([frozenset(addends), frozenset((arg, -scale) for arg, scale in addends)])
+        groups.setdefault(key, []).append(option)
+    return [_joined(group, builder) if len(set(group)) > 1 else group[0] for group in groups.values()]
+
+
+def _joined(comparisons: Sequence[Option], builder: Builder) -> Option:
+    """A compared sum has no constant, so each of these is the first one or its negative."""
+    total, either = comparisons[0].node.args[0], Domain(())
+    for node, holds in comparisons:
+        assert isinstance(node, n.Within)
+        allowed = node.allowed if holds else domain_of(node.args[0]) - node.allowed
+        either |= allowed if builder.difference(total, node.args[0]) is FALSE else allowed.preimage(-1, 0)
+    return Option(builder.within(total, either), True)
 
 
 def _flattened(options: Sequence[Option]) -> list[Option]:

@@ -17,7 +17,7 @@ from xcd.compiler.domain import Domain
 from xcd.compiler.globals.base import Global
 from xcd.compiler.model import Constraint, GroundModel
 from xcd.compiler.nodes import Node, Var, domain_of
-from xcd.compiler.structure.demands import Option, demands
+from xcd.compiler.structure.demands import Option, demands, with_comparisons_joined
 from xcd.compiler.structure.literals import Literals, is_bit
 from xcd.compiler.structure.rows import Row, Rows, Structure
 
@@ -113,7 +113,7 @@ class _Reader:
         literals, builder = self._literals, self._builder
         by_variable: dict[int, int] = {}
         rest = []
-        for node, holds in options:
+        for node, holds in with_comparisons_joined(options, builder):
             if literal := literals.read(node) * (1 if holds else -1):
                 index = literals.variable(literal)
                 if index in by_variable:

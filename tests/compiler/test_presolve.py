@@ -111,6 +111,7 @@ def test_booleans_of_which_one_holds_are_one_choice(rule):
     "rule",
     [
         "x[i] != x[j] for i in 1..5, j in 1..5 where i < j",
+        "x[i] < x[j] or x[j] < x[i] for i in 1..5, j in 1..5 where i < j",
         "count(x, v) <= 1 for v in 1..5",
         "any(x[i] == v for i in 1..5) for v in 1..5",
         "alldifferent([2 * x[i] + 1 for i in 1..5])",
