@@ -64,6 +64,8 @@ BOUNDS = [
     "($X $O $N) + ($Y $O $N) + (z $O $N) + a $O 2",
     "b or $X % $M == $R",
     "abs($X - $Y) $O $N",
+    "$X $O $Y + $N or $X $O $Y + $N or a and b",
+    "x - y $O $N or $C * (y - x) $O $N",
     "max($X, $Y) $O $N",
     "$X * z $O $Y + $N",
     "$X * $Y $O $N",
