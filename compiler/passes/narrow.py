@@ -19,7 +19,7 @@ from xcd.compiler.structure.rows import Structure
 from xcd.dsl.errors import Unsupported
 
 # An expression whose table has no more cells than this is left whole.
-_WHOLE = 1024
+WHOLE = 1024
 _LINK = 8
 _LARGEST_TABLE = 1 << 22
 _MOST_HELPER_CELLS = 1 << 22
@@ -56,7 +56,7 @@ class Narrowing:
         nodes = walk(roots, image.__contains__)
         sizes = [self._sizes[node.index] for node in nodes if isinstance(node, Var)]
         cut_before = any(node.args and node in image for node in nodes)
-        if not cut_before and len(sizes) < 64 and 1 not in sizes and math.prod(sizes) <= _WHOLE:
+        if not cut_before and len(sizes) < 64 and 1 not in sizes and math.prod(sizes) <= WHOLE:
             return list(roots)
         for node in nodes:
             if node not in image:
@@ -67,7 +67,7 @@ class Narrowing:
         if isinstance(node, Global):
             for part in conjuncts([self._decomposed(node)]):
                 self._require(part)
-        elif isinstance(node, n.Within) and isinstance(row := node.args[0], n.Sum) and self._cells([row]) > _WHOLE:
+        elif isinstance(node, n.Within) and isinstance(row := node.args[0], n.Sum) and self._cells([row]) > WHOLE:
             args = [self.narrowed([arg])[0] for arg in row.args]
             total = self._running_sum(row, args, node.allowed)
             self.required += self._fitted([self._builder.within(total, node.allowed)])
@@ -80,7 +80,7 @@ class Narrowing:
             return builder.const(self.domains[node.index].lo) if self._sizes[node.index] == 1 else node
         self._budget.check_time()
         args: Sequence[Node] = tuple([self._image[arg] for arg in node.args])
-        if self._cells(args) > _WHOLE:
+        if self._cells(args) > WHOLE:
             if isinstance(node, n.Sum) and not node.real:
                 return self._running_sum(node, args, None)
             if isinstance(node, Global):
@@ -117,7 +117,7 @@ class Narrowing:
             rest_lo, rest_hi = rest_lo - addend.lo, rest_hi - addend.hi
         return result
 
-    def _fitted(self, nodes: Sequence[Node], limit: int = _WHOLE) -> list[Node]:
+    def _fitted(self, nodes: Sequence[Node], limit: int = WHOLE) -> list[Node]:
         """The nodes, with helpers in their place where that makes their joint table smaller."""
         if len(nodes) > 1 and self._grows(nodes, limit):
             nodes = [self._helper(node) for node in nodes]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -271,17 +272,18 @@ class _Reader:
         if scales is None:
             node = builder.within(builder.parity(map(literals.node, atoms)), allowed)
             return "xors", Row(atoms, (1,) * len(atoms), allowed, _restated(rule, node))
-        if not self._counts_literals(atoms, scales):
+        is_plain_clause = rule.plain and type(_negated(rule.source.node) or rule.source.node) in (n.Or, n.And)
+        if not is_plain_clause and not self._counts_literals(atoms, scales):
             if rule.plain:
                 return "linear", Row(atoms, scales, allowed, rule.source)
             total = builder.linear(zip(scales, map(literals.node, atoms), strict=True))
             allowed &= domain_of(total)
             return "linear", Row(atoms, scales, allowed, _restated(rule, builder.within(total, allowed)))
         signs, counts = _counted_form(scales, allowed)
-        members = [sign * atom for sign, atom in zip(signs, atoms, strict=True)]
+        members = list(map(operator.mul, signs, atoms))
         is_clause = counts.intervals == ((1, len(members)),)
         # A clause and a choice of two each have several plain spellings, of which one is kept.
-        keeps = rule.plain and (not _is_sum_test(rule.source.node) or (not is_clause and len(members) > 2))
+        keeps = is_plain_clause or (rule.plain and not is_clause and len(members) > 2)
         constraint = rule.source if keeps else _restated(rule, self._counting_node(members, counts))
         return "clauses" if is_clause else "cardinalities", Row(members, (1,) * len(members), counts, constraint)
 
@@ -348,10 +350,6 @@ def _counted_form(scales: tuple[int, ...], allowed: Domain) -> tuple[tuple[int, 
 
 def _negated(node: Node) -> Node | None:
     return node.args[0] if isinstance(node, n.Not) else None
-
-
-def _is_sum_test(node: Node) -> bool:
-    return isinstance(_negated(node) or node, n.Within)
 
 
 def _restated(rule: _Rule, node: Node | None) -> Constraint:

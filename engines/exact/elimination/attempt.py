@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from xcd.compiler.nodes import LogDet, Var
 from xcd.compiler.structure.recognise import structure_of
 from xcd.dsl.errors import OutOfBudget, Unsupported
 from xcd.engines.base import Engine, Task
 from xcd.engines.exact.elimination.conditioning import eliminate
 from xcd.engines.exact.elimination.engine import Layout
+from xcd.engines.exact.elimination.factors import MANY_CONSTRAINTS
 from xcd.engines.shared.race import Attempt, Cost
 
 CELLS_A_SECOND = 2.5e8
-_SECONDS_AN_ENTRY = 3e-5
+# An entry of a short row costs less, because such rows are read in groups.
+_SECONDS_AN_ENTRY, _SECONDS_A_SHORT_ENTRY, _SHORT = 3e-5, 1e-5, 3
 # A search for a better order takes at most this long, and seldom gains more than the factor.
 _SEARCH_SECONDS, _USUAL_GAIN = 1.0, 300
 
@@ -23,7 +27,11 @@ def attempt(task: Task) -> Attempt[Engine]:
     if any(isinstance(term.value, LogDet) for term in model.terms):
         raise Unsupported("a `logdet` has no form as small tables")
     structure = structure_of(model)
-    spent = _SECONDS_AN_ENTRY * (structure.size + len(model.variables) + 3 * len(model.terms))
+    lengths = np.concatenate([np.diff(rows.starts) for rows in structure.batches])
+    short = int(lengths[lengths <= _SHORT].sum()) if len(model.constraints) > MANY_CONSTRAINTS else 0
+    entries = structure.size + len(model.variables) + 3 * len(model.terms)
+    grouped = short + min(short, len(model.variables))
+    spent = _SECONDS_A_SHORT_ENTRY * grouped + _SECONDS_AN_ENTRY * (entries - grouped)
     # The variables of an `alldifferent` all meet in one table.
     cliques = [[arg.domain.size for arg in rule.node.args if isinstance(arg, Var)] for rule in structure.all_different]
     bits = max((sum(map(math.log2, sizes)) for sizes in cliques), default=0.0)

@@ -12,6 +12,7 @@ from numpy.random import SeedSequence
 from numpy.typing import NDArray
 
 from xcd.compiler.budget import Budget
+from xcd.compiler.collector import collector_paused
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node, Var
@@ -60,9 +61,10 @@ class Layout:
     ) -> None:
         if model.projected:
             raise Unsupported("elimination cannot count a projection")
-        self.graph, self.most_cells = FactorGraph(model, settings.budget, queries), most_cells
-        scopes, sizes = (self.graph.offsets, self.graph.sizes) if self.graph.feasible else ({}, [])
-        self.search = OrderSearch(scopes, sizes, most_cells, settings.budget, hint)
+        with collector_paused():
+            self.graph, self.most_cells = FactorGraph(model, settings.budget, queries), most_cells
+            scopes, sizes = (self.graph.offsets, self.graph.sizes) if self.graph.feasible else ({}, [])
+            self.search = OrderSearch(scopes, sizes, most_cells, settings.budget, hint)
 
     @property
     def cells(self) -> float:
@@ -83,7 +85,8 @@ class EliminationEngine(Engine):
             size = f"{order.cells:.1e} cells" if order.cells < math.inf else "too many cells"
             raise OutOfBudget(f"the tables of elimination would have {size}")
         self._graph, self._order, self._cells = graph, order.variables, order.cells
-        self._plan = Plan(graph.offsets, graph.cells, graph.sizes, order.variables, settings.budget)
+        with collector_paused():
+            self._plan = Plan(graph.offsets, graph.cells, graph.sizes, order.variables, settings.budget)
         self._require_memory(keep=not total_only)
         details = {"method": "elimination", "cells": int(order.cells), "largest_table": self._plan.largest}
         method = f"variable elimination, largest table {self._plan.largest:,}"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,23 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xcd.compiler.budget import Budget
-from xcd.compiler.domain import Domain
+from xcd.compiler.domain import Domain, Intervals
 from xcd.compiler.evaluate import Column, Evaluator, positions
 from xcd.compiler.model import GroundModel, Theta
-from xcd.compiler.nodes import Node, Var, walk
+from xcd.compiler.nodes import Node, Var
 from xcd.compiler.passes.narrow import Narrowing
 from xcd.compiler.structure.recognise import structure_of
 from xcd.dsl.errors import Unsupported
+from xcd.engines.exact.elimination.forms import Forms, Scope, Use
 
-Scope = tuple[int, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Use:
-    """Expressions of one `form`, over these variables. A model repeats few forms, and each is tabulated once."""
-
-    form: int
-    variables: Scope
+# With more constraints than this, rows are read from the structure in groups, and not walked one by one.
+MANY_CONSTRAINTS = 5000
 
 
 class FactorGraph:
@@ -41,19 +34,21 @@ class FactorGraph:
 
     def __init__(self, model: GroundModel, budget: Budget, queries: Sequence[Node] = ()) -> None:
         self._model, self._budget = model, budget
-        self._forms: dict[tuple[Any, ...], int] = {}
-        self._examples: list[tuple[Sequence[Node], list[Var]]] = []
+        self._forms = Forms(budget)
         self._tables: dict[tuple[int, ...], list[Column]] = {}
         self._supports: dict[tuple[int, ...], list[int] | None] = {}
-        self._domain_codes: dict[Domain, int] = {}
+        self._domain_codes: dict[Intervals, int] = {}
         self._domain_values: list[Column] = []
-        narrowing = Narrowing(structure_of(model), budget)
-        self._terms = [self._use(narrowing.narrowed(term.nodes)) for term in model.terms]
-        self.queries = [self._use(narrowing.narrowed([node])) for node in queries]
-        self._required = [self._use([node]) for node in narrowing.required]
+        structure = structure_of(model)
+        short, others = self._forms.of_short_rows(structure) if len(model.constraints) > MANY_CONSTRAINTS else ([], None)
+        narrowing = Narrowing(structure, budget, others)
+        self._terms = [self._forms.use(narrowing.narrowed(term.nodes)) for term in model.terms]
+        self.queries = [self._forms.use(narrowing.narrowed([node])) for node in queries]
+        self._required = [self._forms.use([node]) for node in narrowing.required] + short
         self._domains = [self._code(domain) for domain in narrowing.domains]
-        self.feasible = self._propagate()
+        self.feasible = all(narrowing.domains) and self._propagate()
         self.sizes = [len(self._domain_values[code]) for code in self._domains]
+        self._all_vary = min(self.sizes, default=0) > 1
         self._required = [use for use in self._required if self.feasible and self._supported(use) is not None]
         scopes = dict.fromkeys(self.scope(use) for use in (*self._required, *self._terms, *self.queries))
         covered = {variable for scope in scopes for variable in scope}
@@ -62,7 +57,7 @@ class FactorGraph:
         self.cells = 0
         for scope in dict.fromkeys([(), *scopes, *lonely]):
             self.offsets[scope] = self.cells
-            self.cells += math.prod([self.sizes[variable] for variable in scope])
+            self.cells += math.prod(map(self.sizes.__getitem__, scope))
         if any(term.value.real for term in model.terms):
             self._require_finite()
 
@@ -70,6 +65,8 @@ class FactorGraph:
         return self._domain_values[self._domains[variable]]
 
     def scope(self, use: Use) -> Scope:
+        if self._all_vary:
+            return use.variables
         return tuple([variable for variable in use.variables if self.sizes[variable] > 1])
 
     def table(self, use: Use) -> list[Column]:
@@ -77,7 +74,7 @@ class FactorGraph:
         key = self._key(use)
         if key not in self._tables:
             self._budget.check_time()
-            roots, variables = self._examples[use.form]
+            roots, variables = self._forms.examples[use.form]
             axes = [self.values(variable) for variable in use.variables]
             cells = outer = math.prod(map(len, axes))
             columns: dict[Node, Column] = {}
@@ -166,30 +163,13 @@ class FactorGraph:
         return np.array([self.offsets[self.scope(use)] for use in uses])[:, None]
 
     def _key(self, use: Use) -> tuple[int, ...]:
-        return (use.form, *[self._domains[variable] for variable in use.variables])
+        return (use.form, *map(self._domains.__getitem__, use.variables))
 
     def _code(self, domain: Domain) -> int:
-        code = self._domain_codes.setdefault(domain, len(self._domain_values))
+        code = self._domain_codes.setdefault(domain.intervals, len(self._domain_values))
         if code == len(self._domain_values):
             self._domain_values.append(domain.values())
         return code
-
-    def _use(self, roots: Sequence[Node]) -> Use:
-        self._budget.check_time()
-        nodes = walk(roots)
-        variables = sorted([node for node in nodes if isinstance(node, Var)], key=lambda variable: variable.index)
-        place: dict[Node, int] = {variable: at for at, variable in enumerate(variables)}
-        spelling: list[Any] = [(variable.lo, variable.hi) for variable in variables]
-        for node in nodes:
-            if node not in place:
-                place[node] = len(place)
-                fields = [getattr(node, name) for name in type(node).__slots__]
-                fields = [id(field) if isinstance(field, np.ndarray) else field for field in fields]
-                spelling.append((type(node), node.real, tuple([place[arg] for arg in node.args]), *fields))
-        form = self._forms.setdefault((*spelling, tuple([place[root] for root in roots])), len(self._examples))
-        if form == len(self._examples):
-            self._examples.append((roots, variables))
-        return Use(form, tuple([variable.index for variable in variables]))
 
     def _supported(self, use: Use) -> list[int] | None:
         """The domains that a constraint leaves its variables: None if it always holds, and [] if it never does."""
@@ -209,10 +189,7 @@ class FactorGraph:
 
     def _propagate(self) -> bool:
         """Make the constraints arc consistent; False if that proves there is no solution."""
-        readers: list[list[int]] = [[] for _ in self._domains]
-        for number, use in enumerate(self._required):
-            for variable in use.variables:
-                readers[variable].append(number)
+        readers: list[list[int]] = []
         queue, queued = deque(range(len(self._required))), [True] * len(self._required)
         while queue:
             number = queue.popleft()
@@ -227,11 +204,19 @@ class FactorGraph:
                 if code != self._domains[variable]:
                     self._tables.pop(self._key(use), None)
                     self._domains[variable] = code
+                    readers = readers or self._readers()
                     for reader in readers[variable]:
                         if reader != number and not queued[reader]:
                             queued[reader] = True
                             queue.append(reader)
         return True
+
+    def _readers(self) -> list[list[int]]:
+        readers: list[list[int]] = [[] for _ in self._domains]
+        for number, use in enumerate(self._required):
+            for variable in use.variables:
+                readers[variable].append(number)
+        return readers
 
 
 def _places(keys: Sequence[Node], columns: Sequence[Column]) -> tuple[Column, ...]:

@@ -52,6 +52,8 @@ class OrderSearch:
             around.discard(variable)
         self._steps = 0
         self._start = self._peel()
+        # A dict keeps the room of what was taken out of it.
+        self._graph = dict(self._graph.items())
         self._random = random.Random(0)
         self.best = Order([], math.inf)
         self._try(self._greedy(self._copy(), 0.0, False))
@@ -119,7 +121,7 @@ class OrderSearch:
         self.best = Order(variables, cells)
 
     def _clique(self, variable: int, around: set[int]) -> int:
-        return self._sizes[variable] * math.prod([self._sizes[other] for other in around])
+        return self._sizes[variable] * math.prod(map(self._sizes.__getitem__, around))
 
     def _peel(self) -> Order:
         """Take out leaves and the inner links of chains, which never widens the rest.

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+from array import array
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from xcd.compiler.budget import Budget
 from xcd.engines.exact.elimination.axes import Shape, Table
-from xcd.engines.exact.elimination.factors import Scope
+from xcd.engines.exact.elimination.forms import Scope
 
 # Larger messages are arrays of their own, and can be freed; they have negative addresses.
 _LARGEST_POOLED = 2048
@@ -77,20 +79,22 @@ class Plan:
         rank = [0] * len(sizes)
         for at, variable in enumerate(order):
             rank[variable] = at
-        buckets: list[list[tuple[Scope, int]]] = [[] for _ in sizes]
+        rank_of, size_of = rank.__getitem__, sizes.__getitem__
+        buckets: dict[int, list[tuple[Scope, int]]] = defaultdict(list)
         for scope, offset in offsets.items():
             if scope:
-                buckets[min(scope, key=rank.__getitem__)].append((scope, offset))
+                buckets[min(scope, key=rank_of)].append((scope, offset))
         depth, roots = [0] * len(sizes), [offsets[()]]
-        alike: dict[tuple[int, Shape, tuple[Scope, ...]], list[list[int]]] = {}
+        # The steps of each form, end to end: the output, the clique and the inputs.
+        alike: dict[tuple[int, Shape, tuple[Scope, ...]], array[int]] = defaultdict(partial(array, "q"))
         self.pooled, self.unpooled, self.largest, self.most_alive = cells, 0, 1, 0
         alive, large = 0, dict[int, int]()
         for variable in order:
             budget.check_time()
-            clique = sorted({other for scope, _ in buckets[variable] for other in scope}, key=rank.__getitem__)
-            shape, axis = tuple([sizes[other] for other in clique]), {other: at for at, other in enumerate(clique)}
-            inputs = sorted([(tuple([axis[other] for other in scope]), at) for scope, at in buckets[variable]])
-            buckets[variable].clear()
+            bucket = buckets.pop(variable)
+            clique = sorted({other for scope, _ in bucket for other in scope}, key=rank_of)
+            shape = tuple(map(size_of, clique))
+            layouts, inputs = zip(*sorted([(tuple(map(clique.index, scope)), at) for scope, at in bucket]), strict=True)
             size = math.prod(shape[1:])
             self.largest = max(self.largest, size * shape[0])
             if size <= _LARGEST_POOLED:
@@ -103,23 +107,22 @@ class Plan:
                 depth[clique[1]] = max(depth[clique[1]], depth[variable] + 1)
             else:
                 roots.append(output)
-            form = (depth[variable], shape, tuple([axes for axes, _ in inputs]))
-            alike.setdefault(form, []).append([output, *clique, *[at for _, at in inputs]])
+            alike[depth[variable], shape, layouts].extend((output, *clique, *inputs))
         self.roots = np.array(roots)
         self.batches: list[Batch] = []
         recipes: dict[tuple[Shape, tuple[Scope, ...]], tuple[Operand, ...]] = {}
         for (_, shape, layouts), steps in sorted(alike.items(), key=lambda item: item[0][0]):
             if (shape, layouts) not in recipes:
                 recipes[shape, layouts] = _operands(shape, layouts)
-            size, rows = math.prod(shape), np.array(steps)
+            size, rows = math.prod(shape), np.array(steps, dtype=np.intp).reshape(-1, 1 + len(shape) + len(layouts))
             most = _CELLS_A_BATCH // size if size <= _LARGEST_POOLED else 1
             for start in range(0, len(rows), most):
                 part, cut = rows[start : start + most], 1 + len(shape)
                 self.batches.append(Batch(shape, recipes[shape, layouts], part[:, 1:cut], part[:, cut:], part[:, 0]))
                 if size > _LARGEST_POOLED:
-                    alive += large.get(steps[start][0], 0)
+                    alive += large.get(rows[start, 0], 0)
                     self.most_alive = max(self.most_alive, alive)
-                    alive -= sum([large.get(at, 0) for at in steps[start][cut:]])
+                    alive -= sum([large.get(at, 0) for at in rows[start, cut:].tolist()])
 
     def memory(self, keep: bool) -> int:
         """The bytes of one pass that frees its messages, or of passes there and back."""
