@@ -23,6 +23,16 @@ def _plain(value: Number) -> Number:
     return value.numerator if type(value) is Fraction and value.denominator == 1 else value
 
 
+def _never_carries(total: n.Sum) -> bool:
+    """Whether it adds truth values whose coefficients share no bit, as the result of `bitxor` does."""
+    taken = total.constant
+    for coefficient, term in zip(total.coefficients, total.args, strict=True):
+        if not term.boolean or taken & coefficient:
+            return False
+        taken |= coefficient
+    return True
+
+
 def _common_factor(node: Node, number: int) -> int:
     """The greatest divisor of a number that also divides each coefficient of a sum."""
     return math.gcd(number, *node.coefficients) if isinstance(node, n.Sum) else 1
@@ -160,6 +170,11 @@ class Builder:
             if common >> position > 1:
                 return self.const(arg.constant >> position & 1)
             return self.bit(self._divided(arg, common), position - common.bit_length() + 1)
+        if isinstance(arg, n.Sum) and _never_carries(arg):
+            setters = [term for scale, term in zip(arg.coefficients, arg.args, strict=True) if scale >> position & 1]
+            return setters[0] if setters else self.const(arg.constant >> position & 1)
+        if isinstance(arg, n.Mod) and isinstance(arg.args[1], Const) and arg.args[1].lo % (2 << position) == 0:
+            return self.bit(arg.args[0], position)
         if position == 0 and isinstance(arg, n.Sum) and all(term.boolean for term in arg.args):
             odd = [term for coefficient, term in zip(arg.coefficients, arg.args, strict=True) if coefficient & 1]
             return self.parity([*odd, self.const(arg.constant & 1)])

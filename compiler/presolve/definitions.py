@@ -126,7 +126,10 @@ def _chosen(
         else:
             # A long linear equation is a margin, which other methods exploit as it stands.
             worth = equation not in linear or size == 3
-            free = [old for old in free if worth and domains[old.index].size > _NARROW]
+            # Where each step of a chain reads a wide variable, its narrow states are no place to cut it.
+            is_wide = [domains[index].size > _NARROW for index in scopes[equation]]
+            no_cut = equation not in linear and any(is_wide)
+            free = [old for old in free if worth and (no_cut or domains[old.index].size > _NARROW)]
         define(equation, free, unread=False)
     return chosen
 

@@ -65,9 +65,9 @@ class Mixture(Engine):
         mixed: list[Distribution] = [{} for _ in nodes]
         for case, share in zip(cases, shares.tolist(), strict=True):
             answer = case.marginals(theta, nodes, seed)
+            if answer.report.guarantee != "exact":
+                raise Unsupported("one of its cases has no exact marginals")
             for total, part in zip(mixed, answer.distributions, strict=True):
-                if answer.report.guarantee != "exact" or any(isinstance(value, tuple) for value in part):
-                    raise Unsupported("the cases' distributions come in bins that do not line up")
                 total.update({value: total.get(value, 0.0) + share * p for value, p in part.items()})
         return Marginals([rebinned(total) for total in mixed], self.report)
 

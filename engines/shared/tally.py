@@ -29,9 +29,29 @@ def effective_size(weights: NDArray[np.float64]) -> float:
 
 
 def bins(lo: int, hi: int) -> list[tuple[int, int]]:
-    """The inclusive ranges in which a distribution over very many integers from `lo` to `hi` is reported."""
-    step = (hi - lo) // _BINS + 1
-    return [(start, min(start + step - 1, hi)) for start in range(lo, hi + 1, step)]
+    """The inclusive ranges in which a distribution over very many integers from `lo` to `hi` is reported.
+
+    They are cut at the multiples of a power of two, so those of a narrower distribution each lie within one of these.
+    """
+    step = _bin_width(lo, hi)
+    return [(max(start, lo), min(start + step - 1, hi)) for start in range(lo - lo % step, hi + 1, step)]
+
+
+def _bin_width(lo: int, hi: int) -> int:
+    step = 1 << ((hi - lo) // _BINS).bit_length()
+    return step if hi // step - lo // step < _BINS else 2 * step
+
+
+def _in_bins(runs: Sequence[tuple[int, int, float]]) -> Distribution:
+    """Each inclusive run's share is even over the run, unless the run lies within one bin."""
+    least, most = min(lo for lo, _, _ in runs), max(hi for _, hi, _ in runs)
+    spans, step = bins(least, most), _bin_width(least, most)
+    shares = [0.0] * len(spans)
+    for lo, hi, share in runs:
+        for at in range(lo // step - least // step, hi // step - least // step + 1):
+            first, last = spans[at]
+            shares[at] += share * ((min(hi, last) - max(lo, first) + 1) / (hi - lo + 1))
+    return {span: share for span, share in zip(spans, shares, strict=True) if share > 0}
 
 
 def distribution(values: Column, weights: NDArray[np.float64]) -> Distribution:
@@ -48,19 +68,20 @@ def distribution(values: Column, weights: NDArray[np.float64]) -> Distribution:
     elif len(pairs) <= MOST_VALUES:
         result.update(pairs)
     else:
-        spans = bins(pairs[0][0], pairs[-1][0])
-        lo, step = spans[0][0], spans[1][0] - spans[0][0]
-        for value, share in pairs:
-            span = spans[(value - lo) // step]
-            result[span] = result.get(span, 0.0) + share
+        result = _in_bins([(value, value, share) for value, share in pairs])
     return result
 
 
 def rebinned(shares: Distribution) -> Distribution:
-    """A distribution over single values in order, and in bins if there are very many."""
-    if len(shares) <= MOST_VALUES or isinstance(next(iter(shares)), float):
+    """A mixture of distributions in order, and in bins if any of them was or there are very many values."""
+    binned = any(isinstance(value, tuple) for value in shares)
+    if not binned and (len(shares) <= MOST_VALUES or isinstance(next(iter(shares)), float)):
         return dict(sorted(shares.items()))
-    return distribution(np.array(list(shares), dtype=object), np.array(list(shares.values())))
+    return _in_bins([(*_span(value), share) for value, share in shares.items()])
+
+
+def _span(value: float | tuple[int, int]) -> tuple[int, int]:
+    return value if isinstance(value, tuple) else (int(value), int(value))
 
 
 def spread_evenly(classes: Sequence[tuple[Domain, float]]) -> Distribution:
@@ -69,14 +90,7 @@ def spread_evenly(classes: Sequence[tuple[Domain, float]]) -> Distribution:
     runs = sorted((lo, hi, share, size) for members, share, size in sized for lo, hi in members.intervals)
     if sum(hi - lo + 1 for lo, hi, _, _ in runs) <= MOST_VALUES:
         return {value: share / size for lo, hi, share, size in runs for value in range(lo, hi + 1)}
-    least, most = runs[0][0], runs[-1][1]
-    step = (most - least) // _BINS + 1
-    result: Distribution = {}
-    for lo, hi, share, size in runs:
-        for start in range(lo - (lo - least) % step, hi + 1, step):
-            span = (start, min(start + step - 1, most))
-            result[span] = result.get(span, 0.0) + share * ((min(hi, span[1]) - max(lo, start) + 1) / size)
-    return result
+    return _in_bins([(lo, hi, share * ((hi - lo + 1) / size)) for lo, hi, share, size in runs])
 
 
 def tally(nodes: Sequence[Node], rows: Assignments, weights: NDArray[np.float64]) -> list[Distribution]:

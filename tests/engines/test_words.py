@@ -82,17 +82,6 @@ def test_signed_words_with_weights(method, text):
         assert_exact(solved(method, model), theta_for(model), shown_nodes(model), samples=500)
 
 
-@seeded(25)
-@given(text=WORD_MODELS, evidence=RULES)
-def test_evidence_restricts_a_compiled_diagram(text, evidence):
-    model = ground(f"{text}constraint {evidence}\n")
-    before = len(ground(text).constraints)
-    engine = solved(bdd, replace(model, constraints=model.constraints[:before]))
-    restricted = engine.given([constraint.node for constraint in model.constraints[before:]])
-    restricted.model = model
-    assert_exact(restricted, theta_for(model), samples=500)
-
-
 @pytest.mark.parametrize("shown", [(0,), (0, 2), ()])
 def test_a_projection_counts_each_shown_value_once(shown):
     model = ground("var x: -9..20\nvar y: 0..30\nvar s: 0..3\nconstraint x * 2**s + 1 >= 3 * y and y % 5 == 2")

@@ -16,7 +16,9 @@ from xcd.engines.shared.race import Attempt, Cost, TooMuchWork, growing
 
 # The library recurses through the levels on the caller's stack.
 _MOST_LEVELS = 1 << 14
-_FIRST_SECONDS = 0.08
+_FIRST_SECONDS = 0.03
+# Most diagrams are either tiny or hopeless, so each round that fails makes the next less likely to pay.
+_FIRST_RISK, _ADDED_RISK = 1.5, 2.0
 # Each order but the first gets this share of a round's allowance.
 _RUNNER_UP = 1 / 3
 
@@ -24,10 +26,10 @@ _RUNNER_UP = 1 / 3
 def attempt(task: Task) -> Attempt[Engine]:
     model, budget = task.model, task.settings.budget
     depth = _depth(model)
-    items = depth + sum(len(node.args) for node in walk(model.required))
-    ordering = items * costs.SECONDS_TO_ORDER_AN_ITEM
-    spent = costs.SECONDS_TO_START + ordering + task.samples * depth * costs.SECONDS_TO_DRAW_A_BIT
-    yield Cost(spent)
+    bits_read = depth + sum(arg.width.bit_length() for node in walk(model.required) for arg in node.args if not arg.real)
+    ordering, first = bits_read * costs.SECONDS_TO_ORDER_A_BIT, bits_read * costs.SECONDS_TO_BUILD_ON_A_BIT
+    spent = costs.SECONDS_TO_START + task.samples * depth * costs.SECONDS_TO_DRAW_A_BIT
+    yield Cost(spent + ordering + first, risk=_FIRST_RISK)
 
     from xcd.engines.exact.bdd.build import solutions
     from xcd.engines.exact.bdd.circuit import Circuit
@@ -37,13 +39,14 @@ def attempt(task: Task) -> Attempt[Engine]:
     untried = (laid_out(survey, order) for order in orders(survey))
     layouts: list[Layout] = []
     most = budget.memory / costs.BYTES_A_NODE * costs.SECONDS_A_NODE
-    for seconds in growing(_FIRST_SECONDS + ordering):
+    for failed, seconds in enumerate(growing(_FIRST_SECONDS + first)):
         # An order is worked out only when those before it have failed.
         for layout in itertools.chain(list(layouts), (layout for layout in untried if layout not in layouts)):
             if layout not in layouts:
                 layouts.append(layout)
+                spent += ordering
             allowance = min(most, seconds if layout is layouts[0] else seconds * _RUNNER_UP)
-            yield Cost(spent + allowance)
+            yield Cost(spent + allowance, risk=_FIRST_RISK + failed * _ADDED_RISK)
             circuit = Circuit(depth, allowance, budget)
             try:
                 with circuit.job():

@@ -17,7 +17,7 @@ def solutions(model: GroundModel, layout: Layout, circuit: Circuit) -> Function:
     """The solutions, with their taps. Under a projection, each has one witness."""
     blaster = Blaster(circuit, layout)
     domains = [blaster.in_domain(variable) for variable in model.variables]
-    root = restricted(blaster, circuit, domains, model.required)
+    root = _restricted(blaster, circuit, domains, model.required)
     if model.projection is not None:
         hidden = sorted(set(range(len(model.variables))) - set(model.projection))
         root = _least_witnesses(circuit, root, sorted(level for index in hidden for level in layout.levels_of(index)))
@@ -28,7 +28,7 @@ def solutions(model: GroundModel, layout: Layout, circuit: Circuit) -> Function:
     return circuit.all_of([root, *copies])
 
 
-def restricted(blaster: Blaster, circuit: Circuit, known: Sequence[Function], rules: Sequence[Node]) -> Function:
+def _restricted(blaster: Blaster, circuit: Circuit, known: Sequence[Function], rules: Sequence[Node]) -> Function:
     """Where all that is `known` and all the rules hold. Plain rules go first, as they guard the others."""
     guarded = guarded_nodes(walk(rules), {})
     root = circuit.all_of([*known, *blaster.truths([rule for rule in rules if rule not in guarded], circuit.true)])

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 from bisect import bisect_right
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -119,9 +118,12 @@ class Circuit:
         return Linear({bit: weight for bit, weight in weights.items() if weight}, constant)
 
     def total(self, linear: Linear, lo: int, hi: int) -> Word:
-        """A sum, by full adders on each column. It wraps where it leaves the bits that the bounds need."""
+        """A sum, column by column. It wraps where it leaves the bits that the bounds need.
+
+        The carry is kept as a number. The separate carries of full adders make far larger diagrams.
+        """
         width, constant = magnitude_bits(lo, hi) + (lo < 0), linear.constant
-        columns: list[deque[Function]] = [deque() for _ in range(width + 1)]
+        columns: list[list[Function]] = [[] for _ in range(width)]
         ones = [(weight, bit) if weight > 0 else (-weight, ~bit) for bit, weight in linear.weights.items()]
         constant += sum(weight for weight in linear.weights.values() if weight < 0)
         for weight, bit in [*ones, (constant, self.true)]:
@@ -129,16 +131,18 @@ class Circuit:
             while weight:
                 columns[(weight & -weight).bit_length() - 1].append(bit)
                 weight &= weight - 1
-        for column, carries in itertools.pairwise(columns):
-            self.spend(1)
-            while len(column) > 1:
-                a, b, c = column.popleft(), column.popleft(), column.popleft() if column else self.false
-                differ = a ^ b
-                column.append(differ ^ c)
-                if (carry := differ.ite(c, a)) != self.false:
-                    carries.append(carry)
-                self.spend(4)
-        word = [column[0] if column else self.false for column in columns[:width]]
+        word: Word = []
+        # `counts[k]` is where the carry and the column's bits so far add up to k.
+        counts = [self.true]
+        for column in columns:
+            for bit in sorted(column, key=self.top, reverse=True):
+                pairs = zip([self.false, *counts], [*counts, self.false], strict=True)
+                counts = [bit.ite(one_fewer, same) for one_fewer, same in pairs]
+                self.spend(len(counts))
+            word.append(self.any_of(counts[1::2]))
+            counts = [self.any_of(counts[at : at + 2]) for at in range(0, len(counts), 2)]
+            while counts[-1] == self.false:
+                counts.pop()
         return word if lo < 0 else [*word, self.false]
 
     def within(self, linear: Linear, allowed: Domain) -> Function:

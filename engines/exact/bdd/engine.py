@@ -14,12 +14,11 @@ from numpy.typing import NDArray
 from xcd.compiler.bounds import to_float
 from xcd.compiler.evaluate import Assignments, Column
 from xcd.compiler.model import GroundModel, Theta
-from xcd.compiler.nodes import Node, conjuncts
+from xcd.compiler.nodes import Node
 from xcd.dsl.errors import NoSolution, Unsupported
 from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings
 from xcd.engines.exact.bdd.bits import Coding
 from xcd.engines.exact.bdd.blast import Blaster
-from xcd.engines.exact.bdd.build import restricted
 from xcd.engines.exact.bdd.circuit import Circuit, Function
 from xcd.engines.exact.bdd.classes import classes
 from xcd.engines.exact.bdd.costs import BYTES_A_NODE, SECONDS_A_NODE
@@ -31,7 +30,7 @@ from xcd.engines.shared.tally import distribution
 
 Result = TypeVar("Result")
 
-# What one marginal, or one piece of evidence, may cost beyond a few copies of the diagram.
+# What one marginal may cost beyond a few copies of the diagram.
 _FIRST_SECONDS, _GROWTH, _MOST_SECONDS = 0.1, 4, 1.5
 _COPIES = 3
 _LIMB = 62
@@ -45,7 +44,7 @@ class _Features(NamedTuple):
 
 
 class BddEngine(Engine):
-    """Keeps its diagram as arrays, and goes back to the library only for marginals and evidence."""
+    """Keeps its diagram as arrays, and goes back to the library only for marginals."""
 
     name = "exact"
 
@@ -62,19 +61,6 @@ class BddEngine(Engine):
         nodes, bits = len(self._graph.level), len(layout.levels)
         details = {"method": "bdd", "nodes": nodes, "bits": bits}
         self.report = Report("exact", "exact", f"a decision diagram of {nodes:,} nodes on {bits:,} bits", details)
-
-    def given(self, evidence: Sequence[Node]) -> BddEngine:
-        """An engine for the solutions in which these truth values hold, at the cost of one restriction.
-
-        It shares this engine's `model`, whose constraints do not include the evidence.
-        """
-        require_projected(self.model, evidence)
-
-        def restrict(circuit: Circuit, root: Function) -> BddEngine:
-            root = restricted(Blaster(circuit, self._layout), circuit, [root], conjuncts(evidence))
-            return BddEngine(self.model, self.settings, self._layout, circuit, root)
-
-        return self._run(restrict)
 
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
         walk, random = self._walk(theta), np.random.default_rng(seed)

@@ -161,12 +161,15 @@ class _Columns:
         met = {}
         for at, column in columns.items():
             bits = list(column)
+            if len(bits) > _MOST_OF_ONE_VARIABLE and self._most_of_one_variable(bits) > _MOST_OF_ONE_VARIABLE:
+                continue
             if len(bits) > 1:
-                if max(Counter(self._survey.owner[bit] for bit in bits).values()) > _MOST_OF_ONE_VARIABLE:
-                    continue
                 meetings.append(bits)
             met[at] = bits[0]
         return met
+
+    def _most_of_one_variable(self, bits: Sequence[int]) -> int:
+        return max(Counter(self._survey.owner[bit] for bit in bits).values())
 
 
 def _shifted(homes: Homes, by: int) -> Homes:

@@ -6,7 +6,10 @@ import math
 from dataclasses import replace
 from functools import partial
 
+from xcd.compiler import nodes as n
+from xcd.compiler.nodes import walk
 from xcd.compiler.structure.recognise import structure_of
+from xcd.compiler.structure.rows import Structure
 from xcd.dsl.errors import Unsupported
 from xcd.engines.base import Engine, Settings, Task
 from xcd.engines.exact.clauses.engine import CircuitEngine, ClauseEngine, events_of
@@ -17,6 +20,7 @@ from xcd.engines.exact.elimination.orders import Order, OrderSearch
 from xcd.engines.shared.race import Attempt, Cost, race, restarts
 
 _SECONDS_AN_ENTRY = 2e-5
+_SECONDS_AN_ADDER = 3e-4
 _STEPS_A_SECOND = 1e6
 _FIRST_SECONDS = 0.15
 # A wider variable is better as one axis of a table than as many Booleans.
@@ -39,12 +43,33 @@ def attempt(task: Task) -> Attempt[Engine]:
         risk = 100.0 if has_sums or structure.globals else 12.0
     values = sum(min(domain.size, 40 * domain.size.bit_length()) for domain in structure.domains)
     spent = _SECONDS_AN_ENTRY * (structure.size + values + sum(term.coefficient.size for term in model.terms))
+    spent += _seconds_on_wide_arithmetic(structure)
     yield Cost(spent, risk=risk)
     events = events_of(model, task.asked)
     reduction = Reduction(model, task.settings.budget, [event for own in events.values() for event in own.values()])
     spent += _SECONDS_AN_ENTRY * sum(map(len, reduction.clauses))
     entrants = {"tables": _by_tables(task, reduction, spent, risk), "search": _by_search(task, reduction, spent, risk)}
     return ClauseEngine(task, events, reduction, (yield from race(entrants, task.settings.budget)))
+
+
+def _seconds_on_wide_arithmetic(structure: Structure) -> float:
+    """Lowering takes about an adder for each bit that is added or chosen, and for each pair of bits in a product."""
+    adders = entries = 0
+    for node in walk(rule.node for rule in (*structure.linear.constraints, *structure.others)):
+        if node.real or node.boolean or all(part.real or part.width <= _MOST_VALUES for part in (node, *node.args)):
+            continue
+        bits = [(arg.width - 1).bit_length() for arg in node.args]
+        if isinstance(node, n.Sum):
+            adders += sum(own * scale.bit_count() for own, scale in zip(bits, node.coefficients, strict=True))
+        elif isinstance(node, n.Product):
+            adders += bits[0] * (bits[1] + node.args[1].lo.bit_count()) + bits[1] * node.args[0].lo.bit_count()
+        elif isinstance(node, n.FloorDiv | n.Mod):
+            adders += bits[0] * (bits[1] + node.args[1].lo.bit_count() - 1)
+        elif isinstance(node, n.Lookup):
+            entries += math.prod(arg.width for arg in node.args) * node.width.bit_length()
+        else:
+            adders += sum(bits)
+    return _SECONDS_AN_ADDER * adders + _SECONDS_AN_ENTRY * entries
 
 
 def _by_tables(task: Task, reduction: Reduction, spent: float, risk: float) -> Attempt[Engine]:
