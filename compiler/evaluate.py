@@ -136,6 +136,12 @@ def _cancelling_sum(node: n.Sum, args: Sequence[Column]) -> Column:
     """The integer arguments and the constant are added exactly, and rounded once."""
     addends = list(zip(map(Fraction, node.coefficients), node.args, args, strict=True))
     constant = Fraction(node.constant)
+    if len(addends) == 1 and addends[0][0]:
+        # Measured from the integer where the sum is nearest to zero, nothing cancels.
+        scale, arg, column = addends[0]
+        pivot = min(max(round(-constant / scale), arg.lo), arg.hi)
+        with np.errstate(all="ignore"):
+            return to_float(scale) * as_floats(column - pivot) + to_float(constant + scale * pivot)
     common = math.lcm(constant.denominator, *(c.denominator for c, arg, _ in addends if not arg.real))
     whole = sum(int(c * common) * column.astype(object) for c, arg, column in addends if not arg.real)
     ratios = np.asarray(np.frompyfunc(Fraction, 2, 1)(whole + int(constant * common), common))

@@ -29,6 +29,7 @@ class Method(NamedTuple):
 
 LISTING, ELIMINATION, DIAGRAM = "listing its solutions", "variable elimination", "a layered diagram"
 _CASES, _REJECTION = "solving a few cases apart", "rejection"
+_WITHIN_BOXES, _TILTED = "rejection within boxes", "rejection from tilted draws"
 METHODS = {
     LISTING: Method("listing", 0.0),
     "the eigenvalues of its kernel": Method("spectral", 0.001),
@@ -40,9 +41,12 @@ METHODS = {
     "boxes": Method("boxes.attempt", 0.01, width=257),
     _CASES: Method("cases", 0.03, compound=True),
     _REJECTION: Method("rejection.attempt", 0.03, compound=True),
+    _WITHIN_BOXES: Method("boxes.rejection", 0.01, width=257),
+    _TILTED: Method("tilting.attempt", 0.1, width=257),
 }
 # What each compound method leaves out when it solves the models that it makes. Cases are mixed by their exact Z.
-_NOT_WITHIN = {_CASES: {_CASES, _REJECTION}, _REJECTION: {_REJECTION}}
+_REJECTING = {_REJECTION, _WITHIN_BOXES, _TILTED}
+_NOT_WITHIN = {_CASES: {_CASES, *_REJECTING}, _REJECTION: _REJECTING}
 
 
 def solve(task: Task, names: Collection[str] = METHODS) -> Attempt[Engine]:

@@ -10,7 +10,7 @@ from properties.checks import assert_answers, is_sharp
 from properties.effort import SECONDS, hold_of_some, patched
 from properties.models import models
 from properties.shapes import chains, cliques, determinants, formulas
-from properties.words import EVERY_VARIABLE_WIDE, choices, words
+from properties.words import EVERY_VARIABLE_WIDE, choices, sums, words
 
 from xcd.compiler.pipeline import presolve
 from xcd.compiler.structure.recognise import normalised
@@ -24,6 +24,7 @@ from xcd.engines.shared.race import within
 ANY = models(room=1024) | words()
 # Narrow domains leave more room, and so more for a method to do.
 NARROW = models(room=1024, wide=False)
+FEW_DRAWS = {"engines.exact.proposals._FINE_ERROR": 0.03}
 
 
 class Trial(NamedTuple):
@@ -100,17 +101,9 @@ SUITED = {
         ),
     },
     "bdd.attempt": {"": Trial(ANY), "every product wide": Trial(words(), {"engines.exact.bdd.blast.WIDE": 2})},
-    "boxes.attempt": {
-        "": Trial(ANY),
-        "by rejection": Trial(
-            words(),
-            {
-                "engines.exact.boxes.attempt._settled": lambda _: map(refuse, [0]),
-                "engines.exact.boxes.engine.COUNT_ERROR": 0.1,
-                "engines.exact.boxes.engine.MARGINAL_SAMPLES": 4000,
-            },
-        ),
-    },
+    "boxes.attempt": {"": Trial(ANY), "too many to list": Trial(words(), {"engines.exact.boxes.engine.MOST_LISTED": 0})},
+    "boxes.rejection": {"": Trial(words(), FEW_DRAWS)},
+    "tilting.attempt": {"": Trial(sums(), FEW_DRAWS | {"engines.exact.tilting.geometric._DIGIT": 2})},
     "cases": {
         "": Trial(
             ANY,

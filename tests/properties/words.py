@@ -115,6 +115,11 @@ def words(draw, first=(*STRIDES, *EQUATIONS, *BOUNDS), weights=forms.WEIGHTS):
     return Written(lines + [f"output out{at} = {out}" for at, out in enumerate(_some(draw, _OUTPUTS, 0, 2))])
 
 
+def sums():
+    """Integers that lie in order, or whose sum is bounded."""
+    return words(first=["$X + $N <= $Y", "x <= y and y + 1 <= z", "$X + 2 * z $O $Y + $N", "x + y + $C * z $O $N"])
+
+
 @st.composite
 def choices(draw, weights=forms.WEIGHTS):
     """Rows of Booleans, most with exactly one that holds."""

@@ -16,9 +16,9 @@ from xcd.engines.shared.race import Attempt, Cost, TooMuchWork, growing
 
 # The library recurses through the levels on the caller's stack.
 _MOST_LEVELS = 1 << 14
-_FIRST_SECONDS = 0.03
+_FIRST_SECONDS = 0.02
 # Most diagrams are either tiny or hopeless, so each round that fails makes the next less likely to pay.
-_FIRST_RISK, _ADDED_RISK = 1.5, 2.0
+_FIRST_RISK, _ADDED_RISK = 1.5, 1.0
 # Each order but the first gets this share of a round's allowance.
 _RUNNER_UP = 1 / 3
 

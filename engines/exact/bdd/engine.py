@@ -21,7 +21,7 @@ from xcd.engines.exact.bdd.bits import Coding
 from xcd.engines.exact.bdd.blast import Blaster
 from xcd.engines.exact.bdd.circuit import Circuit, Function
 from xcd.engines.exact.bdd.classes import classes
-from xcd.engines.exact.bdd.costs import BYTES_A_NODE, SECONDS_A_NODE
+from xcd.engines.exact.bdd.costs import BYTES_A_NODE, SECONDS_A_NODE, SECONDS_TO_DRAW_A_BIT
 from xcd.engines.exact.bdd.graph import Floats, Graph, Indices, Walk, heaviest, weighed
 from xcd.engines.exact.bdd.layout import Layout, key_widths
 from xcd.engines.exact.common import NO_SOLUTION, batch_sizes, require_projected
@@ -31,7 +31,7 @@ from xcd.engines.shared.tally import distribution
 Result = TypeVar("Result")
 
 # What one marginal may cost beyond a few copies of the diagram.
-_FIRST_SECONDS, _GROWTH, _MOST_SECONDS = 0.1, 4, 1.5
+_FIRST_SECONDS, _GROWTH, _MOST_SECONDS = 0.04, 4, 1.5
 _COPIES = 3
 _LIMB = 62
 
@@ -59,7 +59,7 @@ class BddEngine(Engine):
         self._workspace: tuple[Circuit, Function] | None = None
         self._allowance = _FIRST_SECONDS
         nodes, bits = len(self._graph.level), len(layout.levels)
-        details = {"method": "bdd", "nodes": nodes, "bits": bits}
+        details = {"nodes": nodes, "bits": bits}
         self.report = Report("exact", "exact", f"a decision diagram of {nodes:,} nodes on {bits:,} bits", details)
 
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
@@ -67,6 +67,9 @@ class BddEngine(Engine):
         for size in batch_sizes(count, self.model, self._layout.depth // 8):
             self.settings.budget.check_time()
             yield Draws(self._rows(walk.draw(size, random)), self.report)
+
+    def seconds_a_sample(self) -> float:
+        return super().seconds_a_sample() + self._layout.depth * SECONDS_TO_DRAW_A_BIT
 
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
         if self._count and not self.model.unweighted(theta):

@@ -63,8 +63,7 @@ class Cover:
 
     @property
     def log_weight(self) -> float:
-        """Z is this weight times the share of draws that are kept."""
-        return float(np.logaddexp.reduce(self.held.log_volume + self.held.ceiling))
+        return float(np.logaddexp.reduce(self.held.log_volume + self.held.ceiling, initial=-np.inf))
 
     def tighten(self) -> bool:
         """Halves the boxes of the most doubt. False if there is none."""
@@ -102,8 +101,7 @@ class Cover:
         return int(others.sum())
 
     def draw(self, count: int, random: np.random.Generator) -> tuple[Assignments, NDArray[np.bool_]]:
-        """Independent draws, each from a box picked afresh, and which are kept. Those follow the model exactly."""
-        self.judge.budget.check_time()
+        """Each draw is from a box picked afresh, by its volume and its ceiling."""
         held, model = self.held, self.judge.model
         log_weights = held.log_volume + held.ceiling
         cumulative = np.cumsum(np.exp(log_weights - log_weights.max()))

@@ -18,9 +18,15 @@ from xcd.engines.exact.boxes.backward import demands
 from xcd.engines.exact.boxes.boxes import Boxes, Indices
 from xcd.engines.exact.boxes.forward import bounds
 from xcd.engines.exact.boxes.intervals import Interval, compact, hull
+from xcd.engines.shared.race import Cost
 
 # Nominal seconds for a node's bounds: a call's, and each box's in int64 or in Python's integers.
 _A_CALL, _A_BOX, _A_WIDE_BOX = 6e-5, 4e-8, 4e-7
+_SECONDS_TO_START = 0.01
+# Each further variable multiplies the boxes that an edge cuts through.
+_MOST_VARIABLES = 24
+# Work on boxes is the less likely to pay for each variable, and for each node whose bounds say little till the end.
+_LEAST_RISK, _ADDED_RISK = 1.0, 0.5
 
 
 class Verdict(NamedTuple):
@@ -38,7 +44,11 @@ class Judge:
     """`reads` has a row for each rule and a column for each variable. `spent` is its work, in nominal seconds."""
 
     def __init__(self, model: GroundModel, budget: Budget) -> None:
-        self.model, self.budget, self.spent = model, budget, 0.0
+        if len(model.variables) > _MOST_VARIABLES:
+            raise Unsupported(f"boxes take at most {_MOST_VARIABLES} variables")
+        if model.projected:
+            raise Unsupported("boxes cannot count a projection")
+        self.model, self.budget, self.spent = model, budget, _SECONDS_TO_START
         gaps = [n.Within((v,), 0, 1, False, v.domain) for v in model.variables if len(v.domain.intervals) > 1]
         self._rules: list[Node] = [*model.required, *gaps]
         self._order = walk(self._rules)
@@ -46,9 +56,17 @@ class Judge:
             raise Unsupported("boxes cannot decide a comparison in floating point")
         scored = [node for term in model.terms for node in term.nodes]
         self._score_order = walk(scored)
+        if any(isinstance(node, n.LogDet) for node in self._score_order):
+            raise Unsupported("boxes cannot bound a determinant")
+        periodic = sum(isinstance(node, n.Bit | n.Mod) for node in self._order)
+        self._risk = _LEAST_RISK + _ADDED_RISK * (len(model.variables) + periodic)
         self.reads = np.array([self._read_by([rule]) for rule in self._rules], dtype=bool)
         self.reads = self.reads.reshape(len(self._rules), len(model.variables))
         self.scored = self._read_by(scored)
+
+    @property
+    def cost(self) -> Cost:
+        return Cost(self.spent, risk=self._risk)
 
     def _read_by(self, nodes: Sequence[Node]) -> NDArray[np.bool_]:
         return np.isin(np.arange(len(self.model.variables)), [variable.index for variable in support(nodes)])

@@ -1,29 +1,59 @@
-"""The exact marginal of a variable, when every point of some boxes is equally likely."""
+"""Exact marginals, when every point of some boxes is equally likely."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from xcd.compiler import nodes as n
 from xcd.compiler.domain import Domain
 from xcd.compiler.evaluate import as_floats
+from xcd.compiler.nodes import Node, Var
+from xcd.dsl.errors import Unsupported
 from xcd.engines.base import Distribution
 from xcd.engines.exact.boxes.boxes import Boxes
 from xcd.engines.shared.tally import MOST_VALUES, bins, normalised
 
 
-def marginal(boxes: Boxes, variable: int) -> Distribution:
-    lo, hi = boxes.lo[variable], boxes.hi[variable]
-    taken = Domain.union(set(zip(lo.tolist(), hi.tolist(), strict=True)))
-    few = taken.size <= MOST_VALUES
-    spans = [(value, value) for value in taken] if few else bins(taken.lo, taken.hi)
+def marginal(boxes: Boxes, node: Node) -> Distribution:
+    """Of a variable, of one that presolve has scaled, or of a test of one."""
+    match node:
+        case n.Const():
+            return {node.value: 1.0}
+        case Var():
+            return _scaled(boxes, node, 1, 0)
+        case n.Sum(args=(Var() as variable,), coefficients=(scale,)) if not node.real and scale > 0:
+            return _scaled(boxes, variable, int(scale), int(node.constant))
+        case n.Within(args=(Var() as variable,)):
+            sides = variable.domain - node.allowed, variable.domain & node.allowed
+            shares = [sum(_shares(boxes, variable, side.intervals)) for side in sides]
+            return {truth: share for truth, share in enumerate(shares) if share}
+    raise Unsupported("boxes give the marginals of variables only")
+
+
+def _scaled(boxes: Boxes, variable: Var, scale: int, shift: int) -> Distribution:
+    ends = zip(boxes.lo[variable.index].tolist(), boxes.hi[variable.index].tolist(), strict=True)
+    taken = Domain.union(set(ends))
+    labels: Sequence[int | tuple[int, int]]
+    if taken.size <= MOST_VALUES:
+        labels, spans = [scale * value + shift for value in taken], [(value, value) for value in taken]
+    else:
+        labels = ranges = bins(scale * taken.lo + shift, scale * taken.hi + shift)
+        spans = [(-((shift - first) // scale), (last - shift) // scale) for first, last in ranges]
+    return {label: share for label, share in zip(labels, _shares(boxes, variable, spans), strict=True) if share}
+
+
+def _shares(boxes: Boxes, variable: Var, spans: Sequence[tuple[int, int]]) -> list[float]:
+    """The probability of each of some ascending ranges."""
+    lo, hi = boxes.lo[variable.index], boxes.hi[variable.index]
     weights, widths = normalised(boxes.log_volumes()), hi - lo + 1
-    found: Distribution = {}
     order = np.argsort(lo, kind="stable")
     begun = np.searchsorted(lo[order], np.array([last for _, last in spans], dtype=lo.dtype), side="right")
-    meeting = order[:0]
+    shares, meeting = [], order[:0]
     for (first, last), before, until in zip(spans, [0, *begun], begun, strict=False):
-        meeting = np.concatenate([meeting[hi[meeting] >= first], order[before:until]])
-        if len(meeting):
-            overlap = np.minimum(hi[meeting], last) - np.maximum(lo[meeting], first) + 1
-            found[first if few else (first, last)] = float(weights[meeting] @ as_floats(overlap / widths[meeting]))
-    return found
+        meeting = np.concatenate([meeting, order[before:until]])
+        meeting = meeting[hi[meeting] >= first]
+        overlap = np.minimum(hi[meeting], last) - np.maximum(lo[meeting], first) + 1
+        shares.append(float(weights[meeting] @ as_floats(overlap / widths[meeting])))
+    return shares

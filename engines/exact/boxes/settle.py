@@ -8,7 +8,7 @@ from xcd.dsl.errors import OutOfBudget
 from xcd.engines.exact.boxes.boxes import BYTES_A_RANGE, Boxes, Indices
 from xcd.engines.exact.boxes.intervals import logarithm
 from xcd.engines.exact.boxes.judge import Judge, Verdict
-from xcd.engines.shared.race import Attempt, Cost
+from xcd.engines.shared.race import Attempt
 
 _PARTS = 16
 _BOXES_AT_ONCE = 1 << 11
@@ -22,7 +22,7 @@ def settle(judge: Judge) -> Attempt[Boxes]:
     room = judge.budget.memory // (BYTES_A_RANGE * max(len(whole.lo), 1))
     batch = whole
     while True:
-        yield Cost(judge.spent)
+        yield judge.cost
         verdict = judge.verdict(batch)
         undecided = verdict.undecided.any(axis=0)
         inside.append(verdict.boxes.at(~undecided))

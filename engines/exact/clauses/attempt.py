@@ -21,6 +21,7 @@ from xcd.engines.shared.race import Attempt, Cost, race, restarts
 
 _SECONDS_AN_ENTRY = 2e-5
 _SECONDS_AN_ADDER = 3e-4
+_WIDE = 512
 _STEPS_A_SECOND = 1e6
 _FIRST_SECONDS = 0.15
 # A wider variable is better as one axis of a table than as many Booleans.
@@ -56,7 +57,8 @@ def _seconds_on_wide_arithmetic(structure: Structure) -> float:
     """Lowering takes about an adder for each bit that is added or chosen, and for each pair of bits in a product."""
     adders = entries = 0
     for node in walk(rule.node for rule in (*structure.linear.constraints, *structure.others)):
-        if node.real or node.boolean or all(part.real or part.width <= _MOST_VALUES for part in (node, *node.args)):
+        parts = (node,) if isinstance(node, n.Lookup) else node.args
+        if node.real or node.boolean or all(part.width <= _WIDE for part in parts):
             continue
         bits = [(arg.width - 1).bit_length() for arg in node.args]
         if isinstance(node, n.Sum):

@@ -1,0 +1,139 @@
+"""Answers by rejection from a proposal that is made to fit the model, such as a cover of boxes or a tilt."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.random import SeedSequence
+from numpy.typing import NDArray
+
+from xcd.compiler.evaluate import Assignments
+from xcd.compiler.model import GroundModel, Theta
+from xcd.compiler.nodes import Node, walk
+from xcd.dsl.errors import NoSolution, Unsupported
+from xcd.engines.base import Count, Draws, Engine, Marginals, Report, Task
+from xcd.engines.exact.common import NO_SOLUTION, batch_sizes, tally_parts
+from xcd.engines.shared.acceptance import kept_for, rate_interval, until_kept
+from xcd.engines.shared.race import Attempt, after, within
+
+# A rate is trusted once a pilot has kept this many.
+PILOT_KEPT = 8
+# Counts and marginals rest on enough kept draws for the first relative error, or for the second if that is slow.
+_FINE_ERROR, _COARSE_ERROR, _FINE_SECONDS = 0.01, 0.03, 0.5
+_SAMPLES_TO_LEARN = 50_000
+# An exact count or marginal is worth this much work before one by rejection is tried.
+_HEAD_START = 0.5
+# Nominal seconds for each node and variable of one draw, in int64 and in Python's integers.
+_A_NODE, _A_WIDE_NODE = 2e-8, 1e-7
+_SPARE = 1.1
+
+
+class Proposal(Protocol):
+    @property
+    def log_weight(self) -> float:
+        """Z is this weight times the share of draws that are kept. Minus infinity proves that there is no solution."""
+
+    def draw(self, count: int, random: np.random.Generator) -> tuple[Assignments, NDArray[np.bool_]]:
+        """Independent draws, and which are kept. Those follow the model exactly."""
+
+
+class Piloted(NamedTuple):
+    """A proposal, the phrase for it, and what each kept draw takes by a pilot that kept some: draws and seconds."""
+
+    proposal: Proposal
+    method: str
+    draws: float
+    seconds: float
+
+
+# Makes a proposal under some params, with the effort that so many wanted samples are worth.
+Prepare = Callable[[Theta, int], Attempt[Piloted]]
+
+
+def attempt_by(task: Task, prepare: Prepare) -> Attempt[Engine]:
+    if task.model.projected:
+        raise Unsupported("rejection cannot count a projection")
+    if task.question == "map" or (task.only_exact and task.question != "sample"):
+        raise Unsupported("rejection gives exact samples, but no other exact answer")
+    wanted = {"sample": task.samples, "learn": _SAMPLES_TO_LEARN}
+    preparing = prepare(task.theta, wanted.get(task.question, kept_for(_COARSE_ERROR, task.settings.delta)))
+    piloted = yield from after(0.0 if task.question == "sample" else _HEAD_START, preparing)
+    return ProposalEngine(task, prepare, piloted)
+
+
+def seconds_to_test(model: GroundModel) -> float:
+    """What it takes to evaluate the rules and the score on one draw."""
+    nodes = [*model.variables, *walk([*model.required, *(node for term in model.terms for node in term.nodes)])]
+    return _A_NODE + sum(_A_WIDE_NODE if not node.real and node.width >> 62 else _A_NODE for node in nodes)
+
+
+class ProposalEngine(Engine):
+    """Every answer comes from fresh draws, and none from a pilot's. Other params get another proposal."""
+
+    name = "exact"
+
+    def __init__(self, task: Task, prepare: Prepare, piloted: Piloted) -> None:
+        super().__init__(task.model, task.settings)
+        self._prepare, self._patience = prepare, task.patience
+        self._theta, self._piloted = task.theta.copy(), piloted
+
+    def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
+        piloted = self._under(theta, count)
+        if piloted.proposal.log_weight == -math.inf:
+            raise NoSolution(NO_SOLUTION)
+        random, report = np.random.default_rng(seed), Report(self.name, "exact", piloted.method)
+        while count:
+            rows, kept = self._batch(piloted, count, random)
+            if kept.any():
+                rows = rows[kept][:count]
+                count -= len(rows)
+                yield Draws(rows, report)
+
+    def seconds_a_sample(self) -> float:
+        return self._piloted.seconds
+
+    def count(self, theta: Theta, seed: SeedSequence) -> Count:
+        delta, random = self.settings.delta, np.random.default_rng(seed)
+        piloted, wanted = self._enough(theta)
+        ceiling = piloted.proposal.log_weight
+        if ceiling == -math.inf:
+            return Count(-math.inf, 0, None, Report(self.name, "exact", "proven to have no solution"))
+        kept, drawn = until_kept(wanted, (self._batch(piloted, wanted, random)[1] for _ in itertools.count()))
+        lo, hi = (ceiling + math.log(rate) for rate in rate_interval(kept, drawn, delta))
+        log_z = ceiling + math.log(kept / drawn)
+        factor = math.exp(max(hi - log_z, log_z - lo))
+        method = f"{piloted.method}; within a factor of {math.ceil(factor * 1000) / 1000}"
+        method += f" with {100 * (1 - delta):.12g}% confidence"
+        details = {"kept": kept, "drawn": drawn, "factor": factor, "delta": delta}
+        return Count(log_z, None, (lo, hi), Report(self.name, "bounded", method, details))
+
+    def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
+        wanted = self._enough(theta)[1]
+        batches = list(self.sample(theta, wanted, seed))
+        parts = ((batch.rows, np.full(len(batch.rows), 1 / wanted)) for batch in batches)
+        method = f"frequencies in {wanted:,} exact samples, by {batches[0].report.method}"
+        report = replace(batches[0].report, guarantee="estimate", method=method, details={"effective_size": wanted})
+        return Marginals(tally_parts(nodes, parts), report)
+
+    def _under(self, theta: Theta, wanted: int) -> Piloted:
+        if not np.array_equal(theta, self._theta):
+            self._piloted = within(self._prepare(theta, wanted), lambda cost: cost.expected <= self._patience)
+            self._theta = theta.copy()
+        return self._piloted
+
+    def _enough(self, theta: Theta) -> tuple[Piloted, int]:
+        """The proposal, and how many kept draws a count or marginals should rest on."""
+        fewest, most = (kept_for(error, self.settings.delta) for error in (_COARSE_ERROR, _FINE_ERROR))
+        piloted = self._under(theta, fewest)
+        return piloted, max(fewest, int(min(most, _FINE_SECONDS / piloted.seconds)))
+
+    def _batch(
+        self, piloted: Piloted, wanted: int, random: np.random.Generator
+    ) -> tuple[Assignments, NDArray[np.bool_]]:
+        self.settings.budget.check_time()
+        return piloted.proposal.draw(next(batch_sizes(math.ceil(_SPARE * wanted * piloted.draws), self.model)), random)

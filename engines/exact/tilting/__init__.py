@@ -1,0 +1,1 @@
+"""Rejection from independent draws that lean towards the bounds of linear rules."""
