@@ -101,7 +101,10 @@ SUITED = {
         ),
     },
     "bdd.attempt": {"": Trial(ANY), "every product wide": Trial(words(), {"engines.exact.bdd.blast.WIDE": 2})},
-    "boxes.attempt": {"": Trial(ANY), "too many to list": Trial(words(), {"engines.exact.boxes.engine.MOST_LISTED": 0})},
+    "boxes.attempt": {
+        "": Trial(ANY),
+        "too many to list": Trial(words(), {"engines.exact.boxes.engine.MOST_LISTED": 0}),
+    },
     "boxes.rejection": {"": Trial(words(), FEW_DRAWS)},
     "tilting.attempt": {"": Trial(sums(), FEW_DRAWS | {"engines.exact.tilting.geometric._DIGIT": 2})},
     "cases": {

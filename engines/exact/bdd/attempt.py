@@ -26,7 +26,9 @@ _RUNNER_UP = 1 / 3
 def attempt(task: Task) -> Attempt[Engine]:
     model, budget = task.model, task.settings.budget
     depth = _depth(model)
-    bits_read = depth + sum(arg.width.bit_length() for node in walk(model.required) for arg in node.args if not arg.real)
+    bits_read = depth + sum(
+        arg.width.bit_length() for node in walk(model.required) for arg in node.args if not arg.real
+    )
     ordering, first = bits_read * costs.SECONDS_TO_ORDER_A_BIT, bits_read * costs.SECONDS_TO_BUILD_ON_A_BIT
     spent = costs.SECONDS_TO_START + task.samples * depth * costs.SECONDS_TO_DRAW_A_BIT
     yield Cost(spent + ordering + first, risk=_FIRST_RISK)

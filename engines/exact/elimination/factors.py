@@ -15,7 +15,7 @@ from xcd.compiler.budget import Budget
 from xcd.compiler.domain import Domain, Intervals
 from xcd.compiler.evaluate import Column, Evaluator, positions
 from xcd.compiler.model import GroundModel, Theta
-from xcd.compiler.nodes import Node, Var
+from xcd.compiler.nodes import Node
 from xcd.compiler.passes.narrow import Narrowing
 from xcd.compiler.structure.recognise import structure_of
 from xcd.dsl.errors import Unsupported
@@ -40,7 +40,9 @@ class FactorGraph:
         self._domain_codes: dict[Intervals, int] = {}
         self._domain_values: list[Column] = []
         structure = structure_of(model)
-        short, others = self._forms.of_short_rows(structure) if len(model.constraints) > MANY_CONSTRAINTS else ([], None)
+        short, others = (
+            self._forms.of_short_rows(structure) if len(model.constraints) > MANY_CONSTRAINTS else ([], None)
+        )
         narrowing = Narrowing(structure, budget, others)
         self._terms = [self._forms.use(narrowing.narrowed(term.nodes)) for term in model.terms]
         self.queries = [self._forms.use(narrowing.narrowed([node])) for node in queries]
