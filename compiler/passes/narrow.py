@@ -13,6 +13,7 @@ from xcd.compiler.budget import Budget
 from xcd.compiler.build import FALSE, TRUE, Builder
 from xcd.compiler.domain import Domain
 from xcd.compiler.globals.base import Global
+from xcd.compiler.model import Constraint
 from xcd.compiler.nodes import Node, Var, conjuncts, walk
 from xcd.compiler.rewrite import rebuild
 from xcd.compiler.structure.rows import Structure
@@ -30,7 +31,8 @@ _LONGEST_GLOBAL = 32
 class Narrowing:
     """`domains` holds the model's variables and then the helpers; `required` are the constraints, all narrow."""
 
-    def __init__(self, structure: Structure, budget: Budget) -> None:
+    def __init__(self, structure: Structure, budget: Budget, rules: Sequence[Constraint] | None = None) -> None:
+        """Only the `rules` are narrowed, where the caller makes its own tables of the rest."""
         self._builder, self._budget = Builder(), budget
         self._image: dict[Node, Node] = {}
         self._scopes: dict[Node, frozenset[int]] = {}
@@ -45,7 +47,7 @@ class Narrowing:
             self.required.append(FALSE)
             return
         unary = set(structure.unary)
-        for rule in structure.constraints:
+        for rule in structure.constraints if rules is None else rules:
             if rule not in unary:
                 self._require(rule.node)
 

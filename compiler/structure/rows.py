@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xcd.compiler.domain import Domain
-from xcd.compiler.globals.alldifferent import AllDifferent
 from xcd.compiler.model import Constraint
-from xcd.compiler.nodes import support, walk
+from xcd.compiler.nodes import Node, support, walk
 from xcd.compiler.structure.literals import Literals
 
 
@@ -89,9 +88,8 @@ class Structure:
         """The rules that are known only as nodes."""
         return [*self.tables, *self.globals, *self.others]
 
-    @cached_property
-    def all_different(self) -> list[Constraint]:
-        return [rule for rule in self.globals if isinstance(rule.node, AllDifferent)]
+    def globals_of(self, kind: type[Node]) -> list[Constraint]:
+        return [rule for rule in self.globals if isinstance(rule.node, kind)]
 
     @cached_property
     def scopes(self) -> dict[Constraint, list[int]]:

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from xcd.compiler.globals.alldifferent import AllDifferent
 from xcd.compiler.nodes import LogDet, Var
 from xcd.compiler.structure.recognise import structure_of
 from xcd.dsl.errors import OutOfBudget, Unsupported
@@ -33,7 +34,10 @@ def attempt(task: Task) -> Attempt[Engine]:
     grouped = short + min(short, len(model.variables))
     spent = _SECONDS_A_SHORT_ENTRY * grouped + _SECONDS_AN_ENTRY * (entries - grouped)
     # The variables of an `alldifferent` all meet in one table.
-    cliques = [[arg.domain.size for arg in rule.node.args if isinstance(arg, Var)] for rule in structure.all_different]
+    cliques = [
+        [arg.domain.size for arg in rule.node.args if isinstance(arg, Var)]
+        for rule in structure.globals_of(AllDifferent)
+    ]
     bits = max((sum(map(math.log2, sizes)) for sizes in cliques), default=0.0)
     yield Cost(spent + 2 ** min(bits, 99) / CELLS_A_SECOND)
     layout = Layout(model, task.settings, task.patience * CELLS_A_SECOND)

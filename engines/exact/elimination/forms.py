@@ -52,7 +52,7 @@ class Forms:
         return Use(form, tuple([variable.index for variable in variables]))
 
     def of_short_rows(self, structure: Structure) -> tuple[list[Use], list[Constraint]]:
-        """The uses of the rows that have small tables, found without walking each one; and the other rules that are not unary."""
+        """The uses of the rows with small tables, found without walking each; and the other rules, less the unary."""
         variables, uses = structure.literals.variables, list[Use]()
         # The scopes share these integers, which halves their memory.
         indices = np.array([variable.index for variable in variables], dtype=object)
