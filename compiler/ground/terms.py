@@ -205,7 +205,8 @@ def _as_doubles(weight: Number) -> tuple[float, ...]:
     if type(weight) is float or not LARGE < abs(nearest) < math.inf or nearest == weight:
         return (nearest,)
     huge = Fraction(f"{nearest:.6e}")
-    return (float(huge), float(weight - huge)) if 0 < abs(weight - huge) < _FAR else (nearest,)
+    rest = Fraction(weight) - huge
+    return (float(huge), float(rest)) if 0 < abs(rest) < _FAR else (nearest,)
 
 
 def _both_large(scale: float, coefficient: Number, constant: Number) -> bool:

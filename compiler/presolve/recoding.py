@@ -81,7 +81,7 @@ def _solved_for(new: Var, known: Mapping[Node, Column]) -> Column:
         return known[new]
     for node, column in known.items():
         if isinstance(node, Sum) and node.args == (new,):
-            return (column.astype(object) - node.constant) // node.coefficients[0]
+            return np.asarray((column.astype(object) - node.constant) // node.coefficients[0])
     values = new.domain.values()
     tables = tabulate(list(known), [new], [values])
     fits = [table == column[:, None] for table, column in zip(tables, known.values(), strict=True)]

@@ -119,7 +119,8 @@ class Rules:
         holds = not isinstance(node, n.Not)
         node, allowed = node if holds else node.args[0], Domain.between(int(holds), int(holds))
         if isinstance(node, n.Within):
-            node, allowed = node.args[0], node.allowed if holds else domain_of(node.args[0]) - node.allowed
+            allowed = node.allowed if holds else domain_of(node.args[0]) - node.allowed
+            node = node.args[0]
         if isinstance(node, n.Sum | n.And | n.Or):
             self._add_row(*as_sum(node, allowed))
         else:

@@ -115,7 +115,9 @@ class Cutter:
         if not parts:
             return []
         inner = Batch.joined(parts) if length <= batch.count else None
-        return inner and [inner.take(np.arange(at, inner.count, length)) for at in range(length)]
+        if inner is None:
+            return None
+        return [inner.take(np.arange(at, inner.count, length)) for at in range(length)]
 
     def _same_steps(self, loop: tree.Loop, batch: Batch) -> list[Batch] | None:
         scopes: list[Scope] = []

@@ -128,7 +128,9 @@ class Join:
         if self.left.varies(collection) or self._reads_members(collection) or not isinstance(subject, tree.TupleOf):
             raise _NoJoin
         relation = self.vectoriser.constant(collection, self.left.scope)
-        whole = operations.set_index(self.vectoriser.labels, relation) if isinstance(relation, FiniteSet) else None
+        if not isinstance(relation, FiniteSet):
+            raise _NoJoin
+        whole = operations.set_index(self.vectoriser.labels, relation)
         if whole is None or len(whole.keys) != len(subject.items) or len(whole.keys) < 2:
             raise _NoJoin
         inner = tuple(at for at, part in enumerate(subject.items) if self._reads_members(part))

@@ -109,7 +109,9 @@ class Loops:
             return None
         lengths = np.array([len(items) for items in walked])
         members = _members(binder, Column.of([item for items in walked for item in items]))
-        return members and _Expansion(Runs((np.cumsum(lengths) - lengths)[which], lengths[which]), members)
+        if members is None:
+            return None
+        return _Expansion(Runs((np.cumsum(lengths) - lengths)[which], lengths[which]), members)
 
     def _product(self, loop: tree.Loop, steps: Steps, collection: Value) -> _Expansion | None:
         members = self._members_of(loop.binders[len(steps.items)], collection)

@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from oxidd.bdd import BDDFunction as Function
-from oxidd.bdd import BDDManager
+from oxidd.bdd import BDDFunction, BDDManager
 from oxidd.util import DDMemoryError
 
 from xcd.compiler.budget import Budget
@@ -19,6 +18,7 @@ from xcd.engines.exact.bdd.bits import magnitude_bits
 from xcd.engines.exact.bdd.costs import SECONDS_A_NODE, SECONDS_A_STEP
 from xcd.engines.shared.race import TooMuchWork
 
+Function = BDDFunction
 # Two's complement, the least significant bit first. The last bit is the sign, and stands for all higher ones.
 Word = list[Function]
 

@@ -121,7 +121,7 @@ class BddEngine(Engine):
     def _gains(self, theta: Theta) -> Floats:
         if not self._count:
             raise NoSolution(NO_SOLUTION)
-        gains = self._features.amount * np.append(theta, 1.0)[self._features.slot]
+        gains: Floats = self._features.amount * np.append(theta, 1.0)[self._features.slot]
         if not np.isfinite(gains).all():
             raise Unsupported("a factor is too large for floating point")
         return gains

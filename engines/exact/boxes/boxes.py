@@ -26,7 +26,8 @@ class Boxes(NamedTuple):
 
     @staticmethod
     def whole(model: GroundModel) -> Boxes:
-        ends = np.array([(variable.lo, variable.hi) for variable in model.variables], dtype=model.dtype).reshape(-1, 2)
+        pairs = [(variable.lo, variable.hi) for variable in model.variables]
+        ends: Column = np.array(pairs, dtype=model.dtype).reshape(-1, 2)
         return Boxes(ends[:, :1].copy(), ends[:, 1:].copy())
 
     @staticmethod

@@ -121,5 +121,6 @@ class Cover:
         loose &= boxes.lo < boxes.hi
         if (ceiling[~loose.any(axis=0)] >= _HUGE).any():
             raise Unsupported("a factor has no finite bound")
-        judged = Judged(boxes, ~undecided.any(axis=0), floor, np.minimum(ceiling, _HUGE), boxes.log_volumes(), loose)
+        inside = np.asarray(~undecided.any(axis=0))
+        judged = Judged(boxes, inside, floor, np.minimum(ceiling, _HUGE), boxes.log_volumes(), loose)
         return judged.at(ceiling > -np.inf), source[ceiling > -np.inf]

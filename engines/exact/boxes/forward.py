@@ -34,7 +34,8 @@ def _at_points(node: Node, args: Sequence[Interval], found: Interval) -> Interva
     """The evaluator's own value wherever every argument is known."""
     known = functools.reduce(np.logical_and, (arg.lo == arg.hi for arg in args), np.ones(len(found.lo), dtype=bool))
     if known.any():
-        columns = [arg.lo[known].astype(dtype_of(part)) for part, arg in zip(node.args, args, strict=True)]
+        pairs = zip(node.args, args, strict=True)
+        columns: list[Column] = [arg.lo[known].astype(dtype_of(part)) for part, arg in pairs]
         found.lo[known] = found.hi[known] = compute(node, columns, int(known.sum()))
     return found
 

@@ -77,7 +77,7 @@ def cofactor(result: Interval, by: Interval) -> Interval:
 def square_root(values: Column) -> Column:
     """Rounded down."""
     if values.dtype == object:
-        return compact(np.frompyfunc(math.isqrt, 1, 1)(values))
+        return compact(np.asarray(np.frompyfunc(math.isqrt, 1, 1)(values)))
     root = np.sqrt(values).astype(np.int64)
     root -= root * root > values
     return np.asarray(root + ((root + 1) * (root + 1) <= values))

@@ -77,7 +77,7 @@ class Judge:
         found = self._bounds(self._order, boxes)
         shape = len(self._rules), boxes.size
         may, must = (np.array([found[rule][end] for rule in self._rules], dtype=bool).reshape(shape) for end in (1, 0))
-        alive = may.all(axis=0)
+        alive = np.asarray(may.all(axis=0))
         return Verdict(boxes.at(alive), source[alive], ~must[:, alive])
 
     def scores(self, boxes: Boxes, theta: Theta) -> Interval:

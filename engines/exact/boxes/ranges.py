@@ -20,7 +20,7 @@ def marginal(boxes: Boxes, node: Node) -> Distribution:
     """Of a variable, of one that presolve has scaled, or of a test of one."""
     match node:
         case n.Const():
-            return {node.value: 1.0}
+            return {float(node.value) if node.real else int(node.value): 1.0}
         case Var():
             return _scaled(boxes, node, 1, 0)
         case n.Sum(args=(Var() as variable,), coefficients=(scale,)) if not node.real and scale > 0:
@@ -37,9 +37,11 @@ def _scaled(boxes: Boxes, variable: Var, scale: int, shift: int) -> Distribution
     taken = Domain.union(set(ends))
     labels: Sequence[int | tuple[int, int]]
     if taken.size <= MOST_VALUES:
-        labels, spans = [scale * value + shift for value in taken], [(value, value) for value in taken]
+        labels = [scale * value + shift for value in taken]
+        spans = [(value, value) for value in taken]
     else:
-        labels = ranges = bins(scale * taken.lo + shift, scale * taken.hi + shift)
+        ranges = bins(scale * taken.lo + shift, scale * taken.hi + shift)
+        labels = ranges
         spans = [(-((shift - first) // scale), (last - shift) // scale) for first, last in ranges]
     return {label: share for label, share in zip(labels, _shares(boxes, variable, spans), strict=True) if share}
 

@@ -24,7 +24,7 @@ def settle(judge: Judge) -> Attempt[Boxes]:
     while True:
         yield judge.cost
         verdict = judge.verdict(batch)
-        undecided = verdict.undecided.any(axis=0)
+        undecided = np.asarray(verdict.undecided.any(axis=0))
         inside.append(verdict.boxes.at(~undecided))
         if (room := room - inside[-1].size) < 0:
             raise OutOfBudget("the boxes that hold its solutions outgrow the memory limit")

@@ -68,6 +68,7 @@ class Sweep:
         `in_all` is the number of samples that this call and the later ones will draw.
         """
         count = picks.shape[1]
+        choices: Choices | None
         for at, batch in reversed(list(enumerate(self._plan.batches))):
             rows, length, contexts = len(batch.outputs), batch.clique[0], math.prod(batch.clique[1:])
             if contexts > count:

@@ -34,18 +34,19 @@ class Geometric:
 
     def log_totals(self, rates: Floats) -> Floats:
         decays = np.maximum(abs(rates), _LEAST_DECAY)
-        return np.maximum(rates, 0) * self._tops + np.log(np.expm1(-decays * self._sizes) / np.expm1(-decays))
+        from_heavy_end = np.log(np.expm1(-decays * self._sizes) / np.expm1(-decays))
+        return np.asarray(np.maximum(rates, 0) * self._tops + from_heavy_end)
 
     def means(self, rates: Floats) -> Floats:
         decays = np.maximum(abs(rates), 1e-7 / self._sizes)
         with np.errstate(over="ignore"):
             from_heavy_end = 1 / np.expm1(decays) - self._sizes / np.expm1(decays * self._sizes)
-        return np.where(rates > 0, self._tops - from_heavy_end, from_heavy_end)
+        return np.asarray(np.where(rates > 0, self._tops - from_heavy_end, from_heavy_end))
 
     def draw(self, which: int, rate: float, count: int, random: np.random.Generator) -> Column:
         width, decay = self._widths[which], max(abs(rate), _LEAST_DECAY)
         top, below = _padded(width)
-        values = _digits(top, math.ldexp(decay, below), count, random).astype(integer_dtype(0, top << below))
+        values: Column = _digits(top, math.ldexp(decay, below), count, random).astype(integer_dtype(0, top << below))
         while below:
             bits = min(below, _DIGIT)
             below -= bits

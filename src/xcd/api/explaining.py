@@ -144,7 +144,8 @@ def _broken_rules(program: Program, ground: GroundModel, rows: Assignments) -> l
         statements.setdefault(Origin(origin.name, origin.span), {}).setdefault(origin.loop, set()).update(breakers)
     for statement, steps in statements.items():
         # A factor that forbids, or a rule from a UAI or DIMACS file, has no trace.
-        for loop, trace in program.retrace(statement.span, steps) or [(loop, None) for loop in steps]:
+        untraced = ((loop, None) for loop in steps)
+        for loop, trace in program.retrace(statement.span, steps) or untraced:
             for at in steps[loop]:
                 if trace is None or not readings[at].value(trace.value):
                     reasons = () if trace is None else tuple(dict.fromkeys(readings[at].reasons(trace)))
