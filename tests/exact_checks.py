@@ -1,6 +1,7 @@
 """Every answer of an exact engine, held against the plain evaluator over all assignments."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -40,7 +41,7 @@ def diagram_of(model, settings=None, seconds=40.0):
 
 def exact_engine(model, settings=None, patience=40.0):
     """The winner of the race among the exact methods, with no presolve."""
-    return open_exact(task_of(model, settings, patience))
+    return open_exact(replace(task_of(model, settings, patience), question="count"))
 
 
 def assert_same_distribution(got, want):

@@ -119,6 +119,9 @@ class Encoder:
         read = self._survey.narrow_support.get(node, ())
         if isinstance(node, Var) or node.real:
             return ()
+        if isinstance(node, n.Within) and isinstance(tested := node.args[0], Var):
+            # The tests that a global is written with are made after the survey.
+            read = (tested,)
         if len(read) == 1:
             return read if read[0] in self._survey.one_hot and size_of(read[0]) <= MANY_VALUES else ()
         small = isinstance(node, _ARITHMETIC) and math.prod(map(size_of, read)) <= _LARGEST_PAIR_TABLE

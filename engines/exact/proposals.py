@@ -1,4 +1,4 @@
-"""Answers by rejection from a proposal that is made to fit the model, such as a cover of boxes or a tilt."""
+"""Answers by rejection from a proposal that is made to fit the model: a relaxation, a cover of boxes or a tilt."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node, walk
 from xcd.dsl.errors import NoSolution, Unsupported
-from xcd.engines.base import Count, Draws, Engine, Marginals, Report, Task
+from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Report, Task
 from xcd.engines.exact.common import NO_SOLUTION, batch_sizes, tally_parts
 from xcd.engines.shared.acceptance import kept_for, rate_interval, until_kept
 from xcd.engines.shared.race import Attempt, after, within
@@ -27,7 +27,7 @@ PILOT_KEPT = 8
 _FINE_ERROR, _COARSE_ERROR, _FINE_SECONDS = 0.01, 0.03, 0.5
 _SAMPLES_TO_LEARN = 50_000
 # An exact count or marginal is worth this much work before one by rejection is tried.
-_HEAD_START = 0.5
+_HEAD_START = 1.0
 # Nominal seconds for each node and variable of one draw, in int64 and in Python's integers.
 _A_NODE, _A_WIDE_NODE = 2e-8, 1e-7
 _SPARE = 1.1
@@ -58,11 +58,13 @@ Prepare = Callable[[Theta, int], Attempt[Piloted]]
 def attempt_by(task: Task, prepare: Prepare) -> Attempt[Engine]:
     if task.model.projected:
         raise Unsupported("rejection cannot count a projection")
-    if task.question == "map" or (task.only_exact and task.question != "sample"):
+    if task.only_exact and task.question != "sample":
         raise Unsupported("rejection gives exact samples, but no other exact answer")
-    wanted = {"sample": task.samples, "learn": _SAMPLES_TO_LEARN}
+    if task.question == "map" and task.model.terms:
+        raise Unsupported("rejection does not find the best solution")
+    wanted = {"sample": task.samples, "map": 1, "learn": _SAMPLES_TO_LEARN}
     preparing = prepare(task.theta, wanted.get(task.question, kept_for(_COARSE_ERROR, task.settings.delta)))
-    piloted = yield from after(0.0 if task.question == "sample" else _HEAD_START, preparing)
+    piloted = yield from after(0.0 if task.question in ("sample", "map") else _HEAD_START, preparing)
     return ProposalEngine(task, prepare, piloted)
 
 
@@ -86,7 +88,8 @@ class ProposalEngine(Engine):
         piloted = self._under(theta, count)
         if piloted.proposal.log_weight == -math.inf:
             raise NoSolution(NO_SOLUTION)
-        random, report = np.random.default_rng(seed), Report(self.name, "exact", piloted.method)
+        random = np.random.default_rng(seed)
+        report = Report(self.name, "exact", piloted.method, {"method": "rejection"})
         while count:
             rows, kept = self._batch(piloted, count, random)
             if kept.any():
@@ -109,7 +112,7 @@ class ProposalEngine(Engine):
         factor = math.exp(max(hi - log_z, log_z - lo))
         method = f"{piloted.method}; within a factor of {math.ceil(factor * 1000) / 1000}"
         method += f" with {100 * (1 - delta):.12g}% confidence"
-        details = {"kept": kept, "drawn": drawn, "factor": factor, "delta": delta}
+        details = {"method": "rejection", "kept": kept, "drawn": drawn, "factor": factor, "delta": delta}
         return Count(log_z, None, (lo, hi), Report(self.name, "bounded", method, details))
 
     def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
@@ -119,6 +122,12 @@ class ProposalEngine(Engine):
         method = f"frequencies in {wanted:,} exact samples, by {batches[0].report.method}"
         report = replace(batches[0].report, guarantee="estimate", method=method, details={"effective_size": wanted})
         return Marginals(tally_parts(nodes, parts), report)
+
+    def best(self, theta: Theta, seed: SeedSequence) -> Best:
+        if not self.model.unweighted(theta):
+            raise Unsupported("rejection does not find the best solution")
+        found = next(self.sample(theta, 1, seed))
+        return Best(found.rows[0], True, found.report)
 
     def _under(self, theta: Theta, wanted: int) -> Piloted:
         if not np.array_equal(theta, self._theta):

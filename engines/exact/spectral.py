@@ -80,7 +80,8 @@ class SpectralEngine(Engine):
         self._base = np.array([domain.lo for domain in structure.domains], dtype=np.int64)
         self._sizes = _sizes(structure, self._free)
         self._solved: tuple[bytes, Spectrum, float] | None = None
-        self._report = Report(self.name, "exact", "the kernel's eigenvalues", {"items": len(self._free)})
+        details = {"method": "eigenvalues", "items": len(self._free)}
+        self._report = Report(self.name, "exact", "the kernel's eigenvalues", details)
 
     def _one_at_a_time(self) -> Any:
         """The set of the forced items, and then that set with each free item."""

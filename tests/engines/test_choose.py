@@ -52,11 +52,11 @@ def test_a_named_backend_is_used(question, name):
 
 def test_the_next_engine_suits_the_model():
     def first(model, question):
-        return next(iter(Auto(Task(model, Settings(), question, model.start, 100)).ranking))
+        return next(iter(Auto(Task(model, Settings(), question, model.start, 1000)).ranking))
 
     clauses = parse_dimacs(Source("f.cnf", "p cnf 3 1\n1 2 3 0\n"))
     route = ground((MODELS / "route.xcd").read_text(), n=30)
-    dpp = ground("data L[1..2, 1..2]: real\nvar s[1..2]: bool\nfactor logdet(L, s)", L=np.eye(2))
+    dpp = ground("data L[1..40, 1..40]: real\nvar s[1..40]: bool\nfactor logdet(L, s)", L=np.eye(40))
     assert first(clauses, "count") == "xor"
     assert first(latin(7), "count") == "smc"
     assert first(route, "sample") == first(dpp, "sample") == "mcmc"

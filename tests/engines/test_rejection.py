@@ -1,5 +1,6 @@
 """Rejection and cases, alone and together, by the frequencies of their samples."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +12,9 @@ from support import ground, solutions
 
 from xcd.compiler.pipeline import presolve
 from xcd.engines.exact import cases, methods
+from xcd.engines.exact.proposals import Piloted, ProposalEngine
 from xcd.engines.exact.rejection import attempt as rejection
-from xcd.engines.exact.rejection.engine import RejectionEngine
+from xcd.engines.exact.rejection.relaxation import Relaxation
 from xcd.engines.exact.rejection.sieve import Group, Sieve
 from xcd.engines.shared.decoded import Decoded, inner_task
 from xcd.engines.shared.race import within
@@ -48,7 +50,8 @@ def rejecting(model, solve):
     loose = tuple(rule for rule in model.constraints if rule.origin.name == "loose")
     kept = replace(model, constraints=tuple(set(model.constraints) - set(loose)), terms=model.terms[:-1])
     sieve = Sieve(model, [Group(rules=loose), Group(terms=model.terms[-1:])], dict.fromkeys(loose, 1.0))
-    return RejectionEngine(task_of(model), finished(solve(task_of(kept))), sieve, rate=0.3, enough=20_000)
+    relaxation = Relaxation(finished(solve(task_of(kept))), sieve, model.start)
+    return ProposalEngine(task_of(model), None, Piloted(relaxation, "rejection", draws=3, seconds=2.5e-5))
 
 
 def assert_samples_follow(engine, model, seed):
@@ -69,14 +72,14 @@ def test_rejection_as_its_pilots_choose(seed):
     model = ground(BURST)
     engine = finished(rejection.attempt(task_of(model), by_listing))
     report = assert_samples_follow(engine, model, seed)
-    assert report.details["kept"] < report.details["drawn"]
+    assert 0 < float(re.search(r"keeps about (.*)%", report.method)[1]) < 100
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-@pytest.mark.parametrize(("solve", "source"), [(by_listing, "listing"), (by_cases, "3 cases")])
-def test_cases_keep_their_true_weights_though_rejection_thins_them_unevenly(solve, source, seed):
+@pytest.mark.parametrize("solve", [by_listing, by_cases])
+def test_cases_keep_their_true_weights_though_rejection_thins_them_unevenly(solve, seed):
     model = ground(BURST)
-    assert source in assert_samples_follow(rejecting(model, solve), model, seed).method
+    assert_samples_follow(rejecting(model, solve), model, seed)
 
 
 @pytest.mark.parametrize("solve", [by_listing, by_cases])

@@ -57,8 +57,9 @@ def test_a_size_above_the_rank_is_named():
         xcd.parse(DPP + "constraint sum(x) == 5", data={"L": KERNELS["singular"]}).sample(1)
 
 
-def test_auto_takes_eigenvalues_for_a_plain_process_and_chains_under_quotas():
+def test_auto_takes_eigenvalues_for_a_plain_process_and_chains_under_tight_quotas():
     text = "data L[1..120, 1..120]: real\nvar x[1..120]: bool\nconstraint sum(x) == 20\nfactor logdet(L, x)"
     model = xcd.parse(text, data={"L": 2 * np.eye(120)})
     assert model.count().log_z == pytest.approx(math.log(math.comb(120, 20) * 2**20))
-    assert model.given("sum(x[i] for i in 1..60) <= 8").sample(10, seed=1).engine == "mcmc"
+    assert model.given("sum(x[i] for i in 1..60) <= 8").sample(10, seed=1).guarantee == "exact"
+    assert model.given("sum(x[i] for i in 1..60) <= 1").sample(10, seed=1).engine == "mcmc"

@@ -59,7 +59,7 @@ SUITED = {
         "every table large": Trial(
             NARROW | words(),
             {
-                "compiler.passes.narrow._WHOLE": 2,
+                "compiler.passes.narrow.WHOLE": 2,
                 "compiler.passes.narrow._LINK": 2,
                 "engines.exact.elimination.plan._LARGEST_POOLED": 4,
                 "engines.exact.elimination.axes._SMALL": 1,

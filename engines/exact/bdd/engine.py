@@ -59,7 +59,7 @@ class BddEngine(Engine):
         self._workspace: tuple[Circuit, Function] | None = None
         self._allowance = _FIRST_SECONDS
         nodes, bits = len(self._graph.level), len(layout.levels)
-        details = {"nodes": nodes, "bits": bits}
+        details = {"method": "bits", "nodes": nodes, "bits": bits}
         self.report = Report("exact", "exact", f"a decision diagram of {nodes:,} nodes on {bits:,} bits", details)
 
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:

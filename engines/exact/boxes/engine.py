@@ -35,7 +35,7 @@ class OptimumEngine(Engine):
     def best(self, theta: Theta, seed: SeedSequence) -> Best:
         if self._row is None:
             raise NoSolution(NO_SOLUTION)
-        return Best(self._row, True, Report(self.name, "exact", "branch and bound on boxes"))
+        return Best(self._row, True, Report(self.name, "exact", "branch and bound on boxes", {"method": "boxes"}))
 
 
 class SettledEngine(Engine):
@@ -48,7 +48,7 @@ class SettledEngine(Engine):
         self._boxes, self._count = boxes, boxes.volume()
         self.listed = self._count <= MOST_LISTED
         method = f"{boxes.size:,} boxes that hold just the solutions"
-        self.report = Report(self.name, "exact", method, {"boxes": boxes.size})
+        self.report = Report(self.name, "exact", method, {"method": "boxes", "boxes": boxes.size})
 
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
         if self._is_uniform(theta):

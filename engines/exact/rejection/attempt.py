@@ -10,13 +10,14 @@ from functools import cached_property
 import numpy as np
 from numpy.random import SeedSequence
 
-from xcd.compiler.model import Constraint, GroundModel, Term
+from xcd.compiler.model import Constraint, GroundModel, Term, Theta
 from xcd.compiler.structure.recognise import structure_of
 from xcd.compiler.structure.score import term_scope
 from xcd.dsl.errors import OutOfBudget, Unsupported
 from xcd.engines.base import Engine, Question, Task
 from xcd.engines.exact.common import Solve
-from xcd.engines.exact.rejection.engine import RejectionEngine
+from xcd.engines.exact.proposals import Piloted, attempt_by
+from xcd.engines.exact.rejection.relaxation import Relaxation
 from xcd.engines.exact.rejection.sieve import Group, Pilot, Sieve, pilot, top_score
 from xcd.engines.shared.race import Attempt, Cost, Ledger, race
 
@@ -29,29 +30,29 @@ _FEWEST_KEPT = 5
 _PILOT_CELLS, _MOST_PILOT_CELLS = 250_000, 20_000_000
 _SECONDS_AN_ENTRY = 2e-5
 _SECONDS_TO_TEST_AN_ENTRY = 3e-9
-# A count or marginals rest on this many kept draws, or on more while they take only the seconds given.
-_ENOUGH, _AMPLE, _AMPLE_SECONDS = 4000, 100_000, 0.5
-# What it is worth to have a count or marginals exactly, as a rival might.
-_EXACTNESS_SECONDS = 1.0
-_DRAWS_TO_LEARN = 50_000
 
 
 def attempt(task: Task, solve: Solve) -> Attempt[Engine]:
-    if task.model.projected:
-        raise Unsupported("rejection cannot count a projection")
-    if task.only_exact and task.question != "sample":
-        raise Unsupported("rejection gives exact samples, but no other exact answer")
-    if task.question == "map" and task.model.terms:
-        raise Unsupported("rejection does not find the best solution")
-    search = _Search(task, solve)
-    yield Cost(search.reading)
-    return (yield from search.relax(search.groups, search.reading))
+    found: list[Piloted] = []
+
+    def prepare(theta: Theta, wanted: int) -> Attempt[Piloted]:
+        if not found:
+            search = _Search(task, solve, wanted)
+            yield Cost(search.reading)
+            found.append((yield from search.relax(search.groups, search.reading)))
+        # A term with params is never dropped while they are learnt, so one choice serves all their values.
+        piloted = found[0]
+        assert isinstance(piloted.proposal, Relaxation)
+        return piloted._replace(proposal=replace(piloted.proposal, theta=theta.copy()))
+
+    return attempt_by(task, prepare)
 
 
 @dataclass
 class _Search:
     task: Task
     solve: Solve
+    wanted: int
 
     @cached_property
     def reading(self) -> float:
@@ -80,7 +81,7 @@ class _Search:
             Group(terms=tuple(own)) for own in factors.values()
         ]
 
-    def relax(self, dropped: Sequence[Group], spent: float, settled: Sequence[Group] = ()) -> Attempt[Engine]:
+    def relax(self, dropped: Sequence[Group], spent: float, settled: Sequence[Group] = ()) -> Attempt[Piloted]:
         """Solve the model without these groups, and go on from its pilot. The `settled` ones stay dropped."""
         if not dropped:
             raise Unsupported("no rule of the model is loose enough to be left to rejection")
@@ -116,11 +117,9 @@ class _Search:
         rows = np.concatenate([batch.rows for batch in engine.sample(theta, count, SeedSequence(count))])
         return pilot(model, theta, dropped, rows)
 
-    def _finish(self, engine: Engine, dropped: Sequence[Group], trial: Pilot, spent: float) -> Attempt[Engine]:
-        task, cells = self.task, float(_PILOT_CELLS)
+    def _finish(self, engine: Engine, dropped: Sequence[Group], trial: Pilot, spent: float) -> Attempt[Piloted]:
+        task, wanted, cells = self.task, self.wanted, float(_PILOT_CELLS)
         a_draw = engine.seconds_a_sample() + self._seconds_a_test(dropped, trial)
-        wanted = {"sample": task.samples, "map": 1, "learn": _DRAWS_TO_LEARN}.get(task.question, _ENOUGH)
-        spent += _EXACTNESS_SECONDS if task.question in ("count", "marginals", "learn") else 0.0
         while trial.kept < _FEWEST_KEPT:
             guess = min(math.exp(-sum(trial.group_losses.values())), _FEWEST_KEPT / trial.drawn)
             cells *= max(4.0, 2 * _FEWEST_KEPT / guess / trial.drawn)
@@ -130,8 +129,10 @@ class _Search:
             trial = self._pilot(engine, dropped, cells)
         rate = trial.kept / trial.drawn
         yield Cost(spent + wanted / rate * a_draw, sure=True)
-        enough = int(np.clip(_AMPLE_SECONDS * rate / a_draw, _ENOUGH, _AMPLE))
-        return RejectionEngine(task, engine, Sieve(task.model, dropped, trial.rule_losses), rate, enough)
+        source = next(engine.sample(task.theta, 1, SeedSequence(0))).report.method
+        relaxation = Relaxation(engine, Sieve(task.model, dropped, trial.rule_losses), task.theta)
+        method = f"rejection, which keeps about {100 * rate:.3g}% of the draws from {source}"
+        return Piloted(relaxation, method, 1 / rate, a_draw / rate)
 
     def _seconds_a_test(self, dropped: Sequence[Group], trial: Pilot) -> float:
         model, scopes = self.task.model, structure_of(self.task.model).scopes
