@@ -6,7 +6,6 @@ The peer is an earlier xcd, at sizes that it can finish. Lastly a chain of a mil
 import json
 import sys
 import tempfile
-from pathlib import Path
 
 import harness
 
@@ -36,7 +35,7 @@ print(len(Grounder(parse(Source("model.xcd", sys.argv[1])), Inputs()).model.cons
 """
 
 
-def ground(rule: str, n: int, *sources: Path) -> harness.Run:
+def ground(rule: str, n: int, *sources: str) -> harness.Run:
     text = f"data n: int = {n}  set V = 0..n  var x[V]: 0..2  {rule}"
     run = harness.peer(sys.executable, GROUND, text, *sources, timeout=120)
     assert run.timed_out or int(run.output) == n
@@ -47,25 +46,29 @@ def chain(n: int) -> None:
     with tempfile.NamedTemporaryFile("w", suffix=".xcd") as file:
         file.write(CHAIN)
         file.flush()
-        checked = harness.xcd("check", file.name, "-D", f"n={n}")
+        checked = harness.run([sys.executable, "-m", "xcd", "check", file.name, "-D", f"n={n}"])
         assert f"{n:,} constraints" in checked.output
         harness.show(f"check a chain of {n:,}", checked)
-        counted = harness.xcd("count", file.name, "-D", f"n={n}", "--json")
+        counted = harness.run([sys.executable, "-m", "xcd", "count", file.name, "-D", f"n={n}", "--json"])
         assert json.loads(counted.output)["count"] == n + 2
         harness.show(f"count a chain of {n:,}", counted)
 
 
 def main() -> None:
     parser = harness.arguments(__doc__)
-    parser.add_argument("--released", type=Path, help="the `src` folder of a checkout of an earlier xcd")
     parser.add_argument("--constraints", type=int, default=1_000_000)
+    parser.add_argument("--pool", help="the data of `panel.xcd`, on which to time `xcd check`")
     options = parser.parse_args()
     for name, (rule, peer_size) in MODELS.items():
         harness.show(f"{name} of {options.constraints:,}", ground(rule, options.constraints))
-        if options.released:
+        for source in harness.RELEASED:
             n = min(peer_size, options.constraints)
-            harness.compare(f"{name} of {n:,}", ground(rule, n), "released", ground(rule, n, options.released))
+            harness.compare(f"{name} of {n:,}", ground(rule, n), "released", ground(rule, n, source))
     chain(options.constraints)
+    if options.pool:
+        checked = harness.xcd("check", harness.MODELS / "panel.xcd", "--data", options.pool)
+        assert "constraints" in checked.output
+        harness.show("check a panel drawn from a pool", checked)
 
 
 if __name__ == "__main__":

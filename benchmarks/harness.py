@@ -16,6 +16,7 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 
 MODELS = Path(__file__).resolve().parents[1] / "tests" / "models"
+RELEASED: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,12 @@ class Run:
 def arguments(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--peers", default=sys.executable, help="the Python that has the peers installed")
+    parser.add_argument(
+        "--released",
+        type=RELEASED.append,
+        metavar="SRC",
+        help="the `src` folder of a checkout of an earlier xcd, by which every xcd command is timed too",
+    )
     return parser
 
 
@@ -65,7 +72,13 @@ def _measure(command: Sequence[str], timeout: float) -> Run:
 
 
 def xcd(*words: object, timeout: float = 300) -> Run:
-    return run([sys.executable, "-m", "xcd", *words], timeout)
+    command = [sys.executable, "-m", "xcd", *words]
+    # The earlier xcd goes first, so that any file written is ours.
+    earlier = [run(["env", f"PYTHONPATH={source}", *command], timeout) for source in RELEASED]
+    ours = run(command, timeout)
+    for theirs in earlier:
+        compare("  " + " ".join(Path(str(word)).name for word in words), ours, "released", theirs)
+    return ours
 
 
 def peer(python: str, code: str, *words: object, timeout: float = 300) -> Run:

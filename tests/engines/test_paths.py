@@ -221,10 +221,10 @@ def test_the_flow_form_lowers_to_the_rows_written_by_hand():
     assert rows[0] == rows[1]
 
 
-@pytest.mark.parametrize("text", [FLOW, PLACES], ids=["flow", "places"])
-def test_the_exact_engine_takes_this_pass_before_dense_tables(text):
-    count = exact_engine(ground(text, n=30, m=30), Settings()).count(np.zeros(0), SEED)
-    assert (count.count, count.report.details["method"]) == (delannoy(30, 30), "paths")
+@pytest.mark.parametrize(("text", "n"), [(FLOW, 12), (PLACES, 120)], ids=["flow", "places"])
+def test_the_exact_engine_takes_this_pass_before_dense_tables(text, n):
+    count = exact_engine(ground(text, n=n, m=n), Settings()).count(np.zeros(0), SEED)
+    assert (count.count, count.report.details["method"]) == (delannoy(n, n), "paths")
 
 
 def test_wide_increasing_values_declared_out_of_order_are_counted():
