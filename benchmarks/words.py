@@ -94,6 +94,11 @@ def transactions(name: str, peers: str) -> None:
         theirs = peer(peers, PEERS.read_text(), tool, name, SAMPLES, timeout=1200)
         compare(f"{SAMPLES:,} samples of {name}", ours, tool, theirs)
         print(f"  {tool}'s distance from uniform {distance(bus, theirs):.3f}", flush=True)
+    # Starting takes most of our time above, so a longer run shows the speed of the draws.
+    ours = xcd("sample", MODELS / f"{name}.xcd", "-n", 10 * SAMPLES, "--format", "csv", "--seed", 1)
+    theirs = peer(peers, PEERS.read_text(), "constrainedrandom", name, 10 * SAMPLES)
+    assert len(ours.output.splitlines()) == len(theirs.output.splitlines())
+    compare(f"{10 * SAMPLES:,} samples of {name}", ours, "constrainedrandom", theirs)
 
 
 def trial(path: Path) -> None:

@@ -36,7 +36,8 @@ def _tightened(task: Task, theta: Theta, wanted: int) -> Attempt[Piloted]:
             a_sample = draws / kept * a_draw
             if wanted * a_sample <= judge.spent or 2 * kept >= draws or not tightened:
                 yield Cost(judge.spent + wanted * a_sample, sure=True)
-                return Piloted(cover, f"rejection within {cover.size:,} boxes", draws / kept, a_sample)
+                boxes = "one box" if cover.size == 1 else f"{cover.size:,} boxes"
+                return Piloted(cover, f"rejection within {boxes}", draws / kept, a_sample)
         elif not tightened:
             raise Unsupported("rounding leaves the bounds on its factors too loose")
         for _ in range(_ROUNDS_A_PILOT):
