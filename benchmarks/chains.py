@@ -32,7 +32,7 @@ import json, sys, time, numpy as np, xcd
 from xcd.engines.base import Settings
 from xcd.engines.mcmc.engine import McmcEngine
 data = json.load(open(sys.argv[2])) | {"L": np.load(sys.argv[3])}
-ground = xcd.load(sys.argv[1], data=data)._problem.ground
+ground = xcd.load(sys.argv[1], data=data)._posed(Settings().budget).ground
 engine, seed = McmcEngine(ground, Settings()), np.random.SeedSequence(1)
 engine.traces(ground.start, 1, 1, seed)
 start = time.process_time()

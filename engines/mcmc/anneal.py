@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from xcd.compiler.budget import Budget
-from xcd.engines.mcmc.plan import Plan
-from xcd.engines.mcmc.problem import Rows, Weights
+from xcd.engines.mcmc.chain_model import Rows, Weights
+from xcd.engines.mcmc.plan import MovePlan
 from xcd.engines.mcmc.starts import scattered
 from xcd.engines.mcmc.walker import Leg, Walker, measured, new_seed
 from xcd.engines.shared.executor import Executor
@@ -41,7 +41,7 @@ class Estimate:
 class _Run:
     """Independent runs of one schedule, each unbiased for Z. With no schedule, a run makes one as it goes."""
 
-    plan: Plan
+    plan: MovePlan
     weights: Weights
     budget: Budget
     particles: int
@@ -89,7 +89,7 @@ def _next_stage(stage: Stage, scores: Rows, distances: Rows) -> Stage:
         step *= 0.8
 
 
-def anneal(plan: Plan, weights: Weights, budget: Budget, executor: Executor, rng: np.random.Generator) -> Estimate:
+def anneal(plan: MovePlan, weights: Weights, budget: Budget, executor: Executor, rng: np.random.Generator) -> Estimate:
     """Ever larger runs until the interval is tight or the patience spent. An infinite margin means that they died."""
     particles, sweeps, spent, allowed = 64, 2, 0, budget.seconds_left
     while True:

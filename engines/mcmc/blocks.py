@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from xcd.engines.mcmc.chain_model import ChainModel, Move, Rows, Weights
 from xcd.engines.mcmc.circuit import Circuit, State, record
-from xcd.engines.mcmc.problem import Move, Problem, Rows, Weights
 from xcd.engines.mcmc.propagate import assign, keep, settle, write
 from xcd.engines.mcmc.repairs import Trail, new_trail, repair_chain
 from xcd.engines.mcmc.sites import Sites, any_scale, rank_of, sites_of, value_at
@@ -125,7 +125,7 @@ class Blocks(Move):
 
     walk = staticmethod(_walk)
 
-    def __init__(self, problem: Problem, variables: Sequence[int]) -> None:
+    def __init__(self, problem: ChainModel, variables: Sequence[int]) -> None:
         super().__init__("block Gibbs with repairs", variables, problem.wiring(variables), (), True)
         self._sites = sites_of(problem, variables)
         self.block_share = _BLOCK_SHARE

@@ -10,13 +10,13 @@ import numpy as np
 from xcd.compiler import nodes as n
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import Theta
-from xcd.engines.mcmc.plan import Plan
+from xcd.engines.mcmc.plan import MovePlan
 from xcd.engines.mcmc.subsets import Subset
 
 _DISTANCE = 0.01
 
 
-def mixing_bound(plan: Plan, theta: Theta, starts: Assignments) -> dict[str, Any] | None:
+def mixing_bound(plan: MovePlan, theta: Theta, starts: Assignments) -> dict[str, Any] | None:
     """Steps after which the chain from any of `starts` is within a total variation of 0.01, as a power of ten."""
     problem, subset = plan.problem, plan.subset
     if subset is None or len(plan.moves) > 1 or not plan.connected:

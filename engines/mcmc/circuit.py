@@ -67,7 +67,7 @@ class State(NamedTuple):
 class Wiring:
     """The circuit of some terms and constraints. A `hard` constraint is never relaxed.
 
-    Each variable in `domains` has a soft constraint to stay in its own. A move may take one of the `strays` beyond its
+    Each variable in `domains` has a soft constraint to stay in its own. A move may take one of the `widened` beyond its
     declared bounds, where nodes have no value: they then read the nearest bound.
     """
 
@@ -79,11 +79,11 @@ class Wiring:
         soft: Sequence[Node],
         hard: Sequence[Node],
         domains: Mapping[int, Domain],
-        strays: Collection[int],
+        widened: Collection[int],
     ) -> None:
         draft = _Draft(variables)
         for node in walk([*soft, *hard, *(node for term in terms for node in term.nodes)]):
-            if isinstance(node, n.Var) and node.index in strays:
+            if isinstance(node, n.Var) and node.index in widened:
                 draft.gate[node] = draft.emit(CLAMP, [(node.index, 1.0, 0.0)], 0, node.hi - node.lo, node.lo)
             draft.add(node)
         self.first_rule = len(draft)

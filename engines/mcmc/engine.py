@@ -21,7 +21,7 @@ from xcd.engines.shared.tally import tally
 
 if TYPE_CHECKING:
     from xcd.engines.mcmc.ensemble import Ensemble
-    from xcd.engines.mcmc.plan import Plan
+    from xcd.engines.mcmc.plan import MovePlan
 
 _MARGINAL_ROWS = 16384
 _FEW_ROWS = 1000
@@ -41,10 +41,10 @@ class McmcEngine(Engine):
         self._persistent: Ensemble | None = None
 
     @cached_property
-    def plan(self) -> Plan:
-        from xcd.engines.mcmc.plan import Plan
+    def plan(self) -> MovePlan:
+        from xcd.engines.mcmc.plan import MovePlan
 
-        return Plan(self.model)
+        return MovePlan(self.model)
 
     def _start(self, theta: Theta, seed: SeedSequence) -> Ensemble:
         from xcd.engines.mcmc.ensemble import Ensemble
@@ -61,14 +61,14 @@ class McmcEngine(Engine):
 
     def _mixed(self, theta: Theta, count: int, seed: SeedSequence, independent: bool) -> Iterator[Draws]:
         from xcd.engines.mcmc.bounds import mixing_bound
-        from xcd.engines.mcmc.watch import Watch
+        from xcd.engines.mcmc.monitor import Monitor
 
-        chains, watch, done = self._start(theta, seed), Watch(self.plan), 0
+        chains, monitor, done = self._start(theta, seed), Monitor(self.plan), 0
         bound = mixing_bound(self.plan, theta, chains.rows.astype(np.int64))
-        chains.tune(watch, count if independent else 0)
+        chains.tune(monitor, count if independent else 0)
         if not independent:
             count = int(np.clip(chains.affordable(_MARGINAL_WORK, 1) / chains.thin, count // 4, count))
-        for rows in chains.batches(count, watch):
+        for rows in chains.batches(count, monitor):
             done += len(rows)
             details = chains.details(done) | {"mixing_bound": bound}
             measures = f"R-hat {chains.diagnosis.r_hat:.3f}, PSRF {chains.diagnosis.psrf:.3f}"

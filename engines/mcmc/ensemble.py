@@ -12,19 +12,19 @@ import numpy as np
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import Theta
 from xcd.engines.base import Settings
+from xcd.engines.mcmc.chain_model import Rows
 from xcd.engines.mcmc.diagnostics import Diagnosis, Series, against_shuffled, diagnose, rough_delay
-from xcd.engines.mcmc.plan import Plan
-from xcd.engines.mcmc.problem import Rows
+from xcd.engines.mcmc.monitor import Monitor
+from xcd.engines.mcmc.plan import MovePlan
 from xcd.engines.mcmc.starts import starting_rows, unseen_solutions
 from xcd.engines.mcmc.walker import Leg, Walker, measured, new_seed
-from xcd.engines.mcmc.watch import Watch
 
 WANTED_EFFICIENCY = 0.8
 # A round of tuning has this many rows, and is trusted when it spans many autocorrelation times.
 _ROUND = 2048
 _LONGEST_DELAY = 8
 _FEWEST_TO_JUDGE = 512
-_SCOUT_DRAWS = 40
+_PROBE_DRAWS = 40
 _TRACED_DRAWS = 100
 _CELLS = 1 << 22
 _BRIEF_WORK = 1e7
@@ -39,7 +39,7 @@ _CORRELATION = 0.06
 class Ensemble:
     """`thin` counts steps between draws, and `steps` those that each chain has taken."""
 
-    def __init__(self, plan: Plan, theta: Theta, settings: Settings, rng: np.random.Generator) -> None:
+    def __init__(self, plan: MovePlan, theta: Theta, settings: Settings, rng: np.random.Generator) -> None:
         self.plan, self._settings, self._rng = plan, settings, rng
         # More starts find more islands.
         self.rows: Rows = starting_rows(plan, theta, settings, 8 if plan.connected else 16, rng)
@@ -98,17 +98,17 @@ class Ensemble:
         self._step_work = max(1.0, work / (self.thin * draws * len(legs)))
         return result
 
-    def _series(self, watch: Watch, draws: Assignments) -> Series:
-        return watch.series(draws, self.walker.weights, self._settings.budget)
+    def _series(self, monitor: Monitor, draws: Assignments) -> Series:
+        return monitor.series(draws, self.walker.weights, self._settings.budget)
 
-    def tune(self, watch: Watch, count: int) -> None:
+    def tune(self, monitor: Monitor, count: int) -> None:
         """Run ever thinner rounds until one shows the chains mixed, then set `thin` for nearly independent draws."""
         budget, draws = self._settings.budget, min(_ROUND // len(self.rows), self._most_draws)
         allowed = budget.seconds_left
         self.advance(draws // 4)
         while True:
             began, before = budget.seconds_left, self.work
-            series = self._series(watch, self.advance(draws))
+            series = self._series(monitor, self.advance(draws))
             delay = rough_delay(series, budget)
             if judged := delay <= _LONGEST_DELAY:
                 self.diagnosis = diagnose(series, budget)
@@ -123,27 +123,27 @@ class Ensemble:
             if room < 1.5:
                 self.diagnosis = self.diagnosis if judged else diagnose(series, budget)
                 self.efficiency, self.burn_in = self.diagnosis.efficiency, self.steps
-                self.warnings.append(self._complaint(watch))
-                self._keep_traces(watch, series)
+                self.warnings.append(self._complaint(monitor))
+                self._keep_traces(monitor, series)
                 return
             self.thin *= min(max(2.0, delay / 4), 8.0, room)
         if count >= 4 * _ROUND and delay > 2 and allowed == math.inf:
             # The worst of many noisy delays is too long, and before so many samples a closer look pays.
             closer = self.advance(min(8 * draws, count // len(self.rows), self._most_draws))
-            delay = 1 / diagnose(self._series(watch, closer), budget).efficiency
+            delay = 1 / diagnose(self._series(monitor, closer), budget).efficiency
         correlation = max((delay - 1) / (delay + 1), _CORRELATION)
         self.thin *= math.log(_CORRELATION) / math.log(correlation)
         self.efficiency, self.burn_in = (1 - _CORRELATION) / (1 + _CORRELATION), self.steps
-        self._keep_traces(watch, series)
+        self._keep_traces(monitor, series)
         if not self.plan.connected:
-            self._look_for_islands(watch, series)
+            self._look_for_islands(monitor, series)
 
-    def _keep_traces(self, watch: Watch, series: Series) -> None:
+    def _keep_traces(self, monitor: Monitor, series: Series) -> None:
         shown = [quantity for quantity in (0, self.diagnosis.worst) if np.ptp(series[quantity])]
-        self._traces = {watch.name(at).strip("`"): series[at, :4, -_TRACED_DRAWS:].round(4).tolist() for at in shown}
+        self._traces = {monitor.name(at).strip("`"): series[at, :4, -_TRACED_DRAWS:].round(4).tolist() for at in shown}
 
-    def _complaint(self, watch: Watch) -> str:
-        name, r_hat = watch.name(self.diagnosis.worst), max(self.diagnosis.r_hat, self.diagnosis.psrf)
+    def _complaint(self, monitor: Monitor) -> str:
+        name, r_hat = monitor.name(self.diagnosis.worst), max(self.diagnosis.r_hat, self.diagnosis.psrf)
         if self.diagnosis.agreed:
             sign = f"the draws of {name} are worth only {self.efficiency:.0%} as many independent ones"
         else:
@@ -155,38 +155,38 @@ class Ensemble:
             f"the chains have not mixed after {self.steps:,} steps each: {sign}, so the answer may be biased; {cause}"
         )
 
-    def _look_for_islands(self, watch: Watch, series: Series) -> None:
-        """Send scouts from solutions unlike any drawn. They have their own randomness, and change only the warnings."""
+    def _look_for_islands(self, monitor: Monitor, series: Series) -> None:
+        """Run probe chains from solutions unlike any drawn. They have their own seed, and change only the warnings."""
         budget, seed = self._settings.budget, new_seed(self._rng)
-        starts = unseen_solutions(self.plan, self._settings, watch.seen(series))
+        starts = unseen_solutions(self.plan, self._settings, monitor.seen(series))
         middle, mean, spread = (measure(series, axis=(1, 2)) for measure in (np.median, np.mean, np.std))
         for start in starts[measured(self.plan.whole, self.walker.weights, starts, budget)[1] == 0]:
-            draws = self.walker(Leg(start[None, :], seed, self._steps(), 2 * _SCOUT_DRAWS)).draws[:, _SCOUT_DRAWS:]
-            scout = self._series(watch, draws.astype(self._dtype))[:, 0]
-            # The median too, since a rare value that only the scout happened to draw is no sign of an island.
-            apart = np.minimum(abs(np.median(scout, axis=1) - middle), abs(scout.mean(axis=1) - mean) - spread) > 1e-9
+            draws = self.walker(Leg(start[None, :], seed, self._steps(), 2 * _PROBE_DRAWS)).draws[:, _PROBE_DRAWS:]
+            probe = self._series(monitor, draws.astype(self._dtype))[:, 0]
+            # The median too, since a rare value that only the probe happened to draw is no sign of an island.
+            apart = np.minimum(abs(np.median(probe, axis=1) - middle), abs(probe.mean(axis=1) - mean) - spread) > 1e-9
             if apart.any():
-                name = watch.name(int(np.argmax(apart[1:]) + 1 if apart[1:].any() else 0))
+                name = monitor.name(int(np.argmax(apart[1:]) + 1 if apart[1:].any() else 0))
                 self.warnings.append(
                     f"the moves do not connect the solutions: a chain from a start that differs in {name}"
                     " never joined the rest, so the answer leaves such solutions out"
                 )
                 return
 
-    def batches(self, count: int, watch: Watch | None) -> Iterator[Assignments]:
-        """`count` rows, the chains taking turns. With a `watch`, the first batch is thinned until it is efficient."""
+    def batches(self, count: int, monitor: Monitor | None) -> Iterator[Assignments]:
+        """`count` rows, the chains taking turns. With a `monitor`, the first batch is thinned until it is efficient."""
         chains, budget = len(self.rows), self._settings.budget
         if self.warnings:
             self.thin = min(self.thin, self.affordable(min(self._patience, self._work_left()) / 4, count))
         judged = max(_ROUND, count // 8) if budget.deadline == math.inf else _ROUND
         while count:
             brisk = int(self.affordable(_BATCH_WORK, chains) / self.thin)
-            draws = min(-(-count // chains), self._most_draws, max(judged // chains if watch else 1, brisk))
+            draws = min(-(-count // chains), self._most_draws, max(judged // chains if monitor else 1, brisk))
             draws = int(min(draws, max(1, self.affordable(self._work_left() / 4, chains) / self.thin)))
             batch = self.advance(draws)
-            if watch and not self.warnings and draws * chains >= _FEWEST_TO_JUDGE:
+            if monitor and not self.warnings and draws * chains >= _FEWEST_TO_JUDGE:
                 for retries in 3, 2, 1, 0:
-                    series = self._series(watch, batch)
+                    series = self._series(monitor, batch)
                     diagnosis = diagnose(series, budget)
                     self.efficiency = diagnosis.efficiency
                     if self.efficiency < WANTED_EFFICIENCY:
@@ -200,8 +200,8 @@ class Ensemble:
                 self.diagnosis = diagnosis if draws * chains >= _ROUND else self.diagnosis
                 if self.efficiency < WANTED_EFFICIENCY:
                     self.diagnosis = diagnosis
-                    self.warnings.append(self._complaint(watch))
-            watch = None
+                    self.warnings.append(self._complaint(monitor))
+            monitor = None
             rows = batch.transpose(1, 0, 2).reshape(draws * chains, -1)[:count]
             count -= len(rows)
             yield rows

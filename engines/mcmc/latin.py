@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from xcd.compiler import nodes as n
 from xcd.compiler.domain import Domain
 from xcd.compiler.globals.alldifferent import AllDifferent
+from xcd.engines.mcmc.chain_model import ChainModel, Move, Rows, Weights
 from xcd.engines.mcmc.circuit import Circuit, State
 from xcd.engines.mcmc.grids import grids
-from xcd.engines.mcmc.problem import Move, Problem, Rows, Weights
 from xcd.engines.mcmc.propagate import assign, decide, gain, settle, write
 from xcd.engines.shared.jit import below, helper, inlined, kernel, uniform
 
@@ -95,7 +95,7 @@ def _walk(circuit: Circuit, state: State, square: _Square, beta: float, penalty:
 class LatinSquare(Move):
     walk = staticmethod(_walk)
 
-    def __init__(self, problem: Problem, lines: list[n.Node], cells: list[int], values: Domain) -> None:
+    def __init__(self, problem: ChainModel, lines: list[n.Node], cells: list[int], values: Domain) -> None:
         narrow = problem.narrower(cells, values)
         wiring = problem.wiring(cells, built_in=lines, held=narrow)
         super().__init__("Jacobson-Matthews moves", cells, wiring, lines, not narrow)
@@ -114,7 +114,7 @@ class LatinSquare(Move):
             row[self.variables] = rng.permutation(self._values)[cyclic].ravel()
 
 
-def latin_squares(problem: Problem) -> list[LatinSquare]:
+def latin_squares(problem: ChainModel) -> list[LatinSquare]:
     """A move for each grid of variables over n values whose n rows and n columns are all `alldifferent`."""
     variables = problem.model.variables
 

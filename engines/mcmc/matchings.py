@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 
 from xcd.compiler.domain import BOOLEAN, Domain
 from xcd.compiler.nodes import Node
+from xcd.engines.mcmc.chain_model import ChainModel, Rows, Space, Weights
 from xcd.engines.mcmc.circuit import Circuit, State
 from xcd.engines.mcmc.grids import grids
-from xcd.engines.mcmc.problem import Problem, Rows, Space, Weights
 from xcd.engines.mcmc.propagate import assign, decide, gain, settle, write
-from xcd.engines.mcmc.quotas import cardinality
 from xcd.engines.shared.jit import below, kernel, uniform
 
 
@@ -51,7 +50,7 @@ def _walk(circuit: Circuit, state: State, own: _Matrix, beta: float, penalty: fl
 class Matching(Space):
     walk = staticmethod(_walk)
 
-    def __init__(self, problem: Problem, lines: list[Node], cells: list[int]) -> None:
+    def __init__(self, problem: ChainModel, lines: list[Node], cells: list[int]) -> None:
         narrow = problem.narrower(cells, BOOLEAN)
         wiring = problem.wiring(cells, built_in=lines, held=narrow)
         super().__init__("swaps and reversals of rows", cells, wiring, lines, not narrow)
@@ -73,9 +72,10 @@ class Matching(Space):
             row[self._cells[np.arange(len(self._cells)), rng.permutation(len(self._cells))]] = 1
 
 
-def matchings(problem: Problem, taken: set[int]) -> list[Matching]:
-    declared = [variable.domain for variable in problem.model.variables]
-    limits = {rule: cardinality(rule, declared) for rule in problem.rules if taken.isdisjoint(problem.scope[rule])}
-    one = Domain.between(1, 1)
-    lines = {rule: sorted(limit[0]) for rule, limit in limits.items() if limit and limit[1] == one}
+def matchings(problem: ChainModel, taken: set[int]) -> list[Matching]:
+    lines = {
+        rule: sorted(items)
+        for rule, (items, allowed) in problem.cardinalities.items()
+        if allowed == Domain.between(1, 1) and taken.isdisjoint(items)
+    }
     return [Matching(problem, rules, cells) for rules, cells in grids(lines)]

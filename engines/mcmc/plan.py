@@ -9,10 +9,10 @@ from xcd.compiler import nodes as n
 from xcd.compiler.globals.connected import Connected
 from xcd.compiler.model import GroundModel
 from xcd.engines.mcmc.blocks import Blocks
+from xcd.engines.mcmc.chain_model import ChainModel, Move, Space
 from xcd.engines.mcmc.circuit import Wiring
 from xcd.engines.mcmc.latin import LatinSquare, latin_squares
 from xcd.engines.mcmc.matchings import matchings
-from xcd.engines.mcmc.problem import Move, Problem, Space
 from xcd.engines.mcmc.routes import permutations
 from xcd.engines.mcmc.sites import SingleSites
 from xcd.engines.mcmc.subsets import subset
@@ -24,14 +24,14 @@ def _covered(moves: Iterable[Move]) -> set[int]:
     return {index for move in moves for index in move.variables}
 
 
-class Plan:
+class MovePlan:
     """`moves` go from solution to solution, and with `connected` they are known to reach every one.
 
     `spaces` share out the free variables, and their product holds every solution: counts begin there.
     """
 
     def __init__(self, model: GroundModel) -> None:
-        self.problem = problem = Problem(model)
+        self.problem = problem = ChainModel(model)
         self.spaces: list[Space] = [*permutations(problem)]
         self.spaces += matchings(problem, _covered(self.spaces))
         self.subset = subset(problem, _covered(self.spaces))
@@ -68,11 +68,11 @@ class Plan:
         """The circuit of the entire model."""
         problem, model = self.problem, self.problem.model
         pairs = enumerate(zip(problem.domains, model.variables, strict=True))
-        held = {at: domain for at, (domain, variable) in pairs if at in problem.strays or domain != variable.domain}
-        return Wiring(model.variables, problem.tables, model.terms, problem.rules, (), held, problem.strays)
+        held = {at: domain for at, (domain, variable) in pairs if at in problem.widened or domain != variable.domain}
+        return Wiring(model.variables, problem.tables, model.terms, problem.rules, (), held, problem.widened)
 
     @cached_property
-    def seekers(self) -> Sequence[Space | LatinSquare]:
+    def repair_moves(self) -> Sequence[Space | LatinSquare]:
         """Moves on disjoint variables that can lead from an invalid assignment to a solution."""
         if not self.squares:
             return self.spaces

@@ -2,36 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from xcd.compiler import nodes as n
 from xcd.compiler.domain import Domain
 from xcd.dsl.errors import NoSolution
-
-
-def cardinality(rule: n.Node, domains: Sequence[Domain]) -> tuple[frozenset[int], Domain] | None:
-    """If a constraint only limits how many of some Booleans hold: those that are free, and the numbers allowed."""
-    negated = isinstance(rule, n.Not)
-    test = rule.args[0] if negated else rule
-    if isinstance(test, n.Within) and isinstance(total := test.args[0], n.Sum):
-        if set(total.coefficients) != {1} or total.constant:
-            return None
-        args, allowed = total.args, test.allowed
-    elif isinstance(test, n.Or | n.And):
-        args, allowed = test.args, Domain.between(1 if isinstance(test, n.Or) else len(test.args), len(test.args))
-    else:
-        return None
-    items = [arg.index for arg in args if isinstance(arg, n.Var) and arg.boolean]
-    if len(items) < len(args):
-        return None
-    allowed = Domain.between(0, len(args)) - allowed if negated else allowed
-    free = frozenset(item for item in items if domains[item].size > 1)
-    return free, allowed.preimage(1, sum(domains[item].lo for item in items)) & Domain.between(0, len(free))
 
 
 @dataclass(eq=False)

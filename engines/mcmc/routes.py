@@ -16,8 +16,8 @@ from xcd.compiler.domain import Domain
 from xcd.compiler.globals.alldifferent import AllDifferent
 from xcd.compiler.model import Term
 from xcd.dsl.errors import NoSolution
+from xcd.engines.mcmc.chain_model import ChainModel, Rows, Space, Weights
 from xcd.engines.mcmc.circuit import Circuit, State
-from xcd.engines.mcmc.problem import Problem, Rows, Space, Weights
 from xcd.engines.mcmc.propagate import assign, decide, gain, settle, write
 from xcd.engines.shared.jit import below, inlined, kernel, uniform
 
@@ -185,7 +185,7 @@ class Permutation(Space):
 
     walk = staticmethod(_walk)
 
-    def __init__(self, problem: Problem, rule: n.Node, variables: Sequence[int], values: Domain) -> None:
+    def __init__(self, problem: ChainModel, rule: n.Node, variables: Sequence[int], values: Domain) -> None:
         self._values = values.values()
         full = len(variables) == values.size
         shared = _shared_legs(problem, variables) if full else [[]]
@@ -228,7 +228,7 @@ class Permutation(Space):
         rows[:, self.variables] = orders[:, : len(self.variables)]
 
 
-def _shared_legs(problem: Problem, variables: Sequence[int]) -> list[list[Term]]:
+def _shared_legs(problem: ChainModel, variables: Sequence[int]) -> list[list[Term]]:
     """For each two consecutive variables, their terms whose tables all the other pairs have too."""
     place = {problem.model.variables[index]: at for at, index in enumerate(variables)}
     found: list[dict[object, Term]] = [{} for _ in variables[1:]]
@@ -241,7 +241,7 @@ def _shared_legs(problem: Problem, variables: Sequence[int]) -> list[list[Term]]
     return [[terms[signature] for signature in common] for terms in found]
 
 
-def permutations(problem: Problem) -> list[Permutation]:
+def permutations(problem: ChainModel) -> list[Permutation]:
     """A move for each of some disjoint `alldifferent` constraints on plain variables, the longest first."""
     moves: list[Permutation] = []
     taken: set[int] = set()

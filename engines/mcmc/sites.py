@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from xcd.engines.mcmc.chain_model import ChainModel, Rows, Space, Weights
 from xcd.engines.mcmc.circuit import Circuit, State, record
-from xcd.engines.mcmc.problem import Problem, Rows, Space, Weights
 from xcd.engines.mcmc.propagate import assign, decide, gain, settle, write
 from xcd.engines.shared.jit import below, inlined, kernel, uniform
 
@@ -69,7 +69,7 @@ def _walk(circuit: Circuit, state: State, own: Sites, beta: float, penalty: floa
         write(state, out[draw])
 
 
-def sites_of(problem: Problem, variables: Sequence[int]) -> Sites:
+def sites_of(problem: ChainModel, variables: Sequence[int]) -> Sites:
     site_of = {variable: site for site, variable in enumerate(variables)}
     inside = {part: tuple(site_of[at] for at in scope if at in site_of) for part, scope in problem.scope.items()}
     rules = [inside[rule] for rule in problem.rules if inside[rule]]
@@ -93,7 +93,7 @@ def sites_of(problem: Problem, variables: Sequence[int]) -> Sites:
 class SingleSites(Space):
     walk = staticmethod(_walk)
 
-    def __init__(self, problem: Problem, variables: Sequence[int]) -> None:
+    def __init__(self, problem: ChainModel, variables: Sequence[int]) -> None:
         super().__init__("single-site moves", variables, problem.wiring(variables), (), True)
         self._own = sites_of(problem, variables)
         self._domains = [problem.domains[index] for index in variables]

@@ -19,9 +19,9 @@ from xcd.compiler.evaluate import evaluate
 from xcd.compiler.model import Theta
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings
+from xcd.engines.mcmc.chain_model import Rows, Space, Weights
 from xcd.engines.mcmc.latin import LatinSquare
-from xcd.engines.mcmc.plan import Plan
-from xcd.engines.mcmc.problem import Rows, Space, Weights
+from xcd.engines.mcmc.plan import MovePlan
 from xcd.engines.mcmc.walker import Leg, Walker, measured, new_seed
 
 _PENALTIES = (1.0, 2.0, 3.0, 4.5, 7.0, 12.0)
@@ -29,10 +29,10 @@ _REPAIR_WORK = 3e7
 _SPARE_ITEMS = 10
 _PROBE_SECONDS = 3
 _MOST_QUESTIONS = 128
-_MOST_SCOUTS = 8
+_MOST_PROBES = 8
 
 
-def scattered(plan: Plan, moves: Iterable[Space | LatinSquare], count: int, rng: np.random.Generator) -> Rows:
+def scattered(plan: MovePlan, moves: Iterable[Space | LatinSquare], count: int, rng: np.random.Generator) -> Rows:
     """Random rows, each move drawing its own variables."""
     rows = np.tile(np.array([domain.lo for domain in plan.problem.domains], dtype=np.float64), (count, 1))
     for move in moves:
@@ -40,11 +40,11 @@ def scattered(plan: Plan, moves: Iterable[Space | LatinSquare], count: int, rng:
     return rows
 
 
-def starting_rows(plan: Plan, theta: Theta, settings: Settings, count: int, rng: np.random.Generator) -> Rows:
-    weights, rows = plan.problem.tables.weights(theta), scattered(plan, plan.seekers, count, rng)
+def starting_rows(plan: MovePlan, theta: Theta, settings: Settings, count: int, rng: np.random.Generator) -> Rows:
+    weights, rows = plan.problem.tables.weights(theta), scattered(plan, plan.repair_moves, count, rng)
     if (
         plan.subset
-        and plan.subset in plan.seekers
+        and plan.subset in plan.repair_moves
         and any(isinstance(term.value, n.LogDet) for term in plan.problem.model.terms)
     ):
         # A uniform set holds half of the items, and its minor is dear and likely to be singular.
@@ -59,16 +59,16 @@ def starting_rows(plan: Plan, theta: Theta, settings: Settings, count: int, rng:
     return rows
 
 
-def _repair(plan: Plan, weights: Weights, settings: Settings, rows: Rows, rng: np.random.Generator) -> list[int]:
+def _repair(plan: MovePlan, weights: Weights, settings: Settings, rows: Rows, rng: np.random.Generator) -> list[int]:
     """Anneal each row on its distance from valid, in place. Returns the first that resists, and the invalid rest."""
-    walker = Walker(plan.seekers, weights, settings.budget)
+    walker = Walker(plan.repair_moves, weights, settings.budget)
     invalid = np.flatnonzero(measured(plan.whole, weights, rows, settings.budget)[1]).tolist()
-    while invalid and plan.seekers and _anneal(plan, walker, rows[invalid[0]], rng):
+    while invalid and plan.repair_moves and _anneal(plan, walker, rows[invalid[0]], rng):
         del invalid[0]
     return list(invalid)
 
 
-def _anneal(plan: Plan, walker: Walker, row: Rows, rng: np.random.Generator) -> bool:
+def _anneal(plan: MovePlan, walker: Walker, row: Rows, rng: np.random.Generator) -> bool:
     work, sweeps = 0, 1
     while work < _REPAIR_WORK:
         for penalty in _PENALTIES:
@@ -83,7 +83,7 @@ def _anneal(plan: Plan, walker: Walker, row: Rows, rng: np.random.Generator) -> 
     return False
 
 
-def _check_ranks(plan: Plan, theta: Theta) -> None:
+def _check_ranks(plan: MovePlan, theta: Theta) -> None:
     for term in plan.problem.model.terms:
         if isinstance(term.value, n.LogDet) and plan.subset and (term.weights(theta) > 0).all():
             picks = {arg.index for arg in term.value.args if isinstance(arg, n.Var)}
@@ -91,7 +91,7 @@ def _check_ranks(plan: Plan, theta: Theta) -> None:
             require_rank(term.value.kernel, term.origin, least)
 
 
-def _from_oracle(plan: Plan, settings: Settings, count: int, rng: np.random.Generator) -> Rows:
+def _from_oracle(plan: MovePlan, settings: Settings, count: int, rng: np.random.Generator) -> Rows:
     """Solutions that agree with random values of as many of the variables' bits as the constraints will bear."""
     builder, model = Builder(), replace(plan.problem.model, terms=())
     offsets = [builder.linear([(1, variable)], -variable.lo) for variable in model.variables]
@@ -115,7 +115,7 @@ def _from_oracle(plan: Plan, settings: Settings, count: int, rng: np.random.Gene
     return np.array(rows)
 
 
-def unseen_solutions(plan: Plan, settings: Settings, seen: Mapping[n.Node, Domain]) -> Rows:
+def unseen_solutions(plan: MovePlan, settings: Settings, seen: Mapping[n.Node, Domain]) -> Rows:
     """What a brief search finds of solutions in which a node takes a value that it was not `seen` to take."""
     builder, model = Builder(), replace(plan.problem.model, terms=())
     novelties = [builder.negation(builder.within(node, values)) for node, values in seen.items()]
@@ -134,6 +134,6 @@ def unseen_solutions(plan: Plan, settings: Settings, seen: Mapping[n.Node, Domai
                 cell = oracle.list_cell(Parities(np.arange(len(bits))[None, :] == at, np.ones(1, bool)), 0, budget)
                 rows = np.concatenate([rows, cell.rows.astype(np.float64)])
                 answered |= np.any(evaluate(bits, cell.rows), axis=1) if len(cell.rows) else False
-                if not answered[0] or cell.status == "unknown" or len(rows) >= _MOST_SCOUTS:
+                if not answered[0] or cell.status == "unknown" or len(rows) >= _MOST_PROBES:
                     break
     return rows

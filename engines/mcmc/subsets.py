@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from xcd.compiler import nodes as n
 from xcd.compiler.domain import Domain
+from xcd.engines.mcmc.chain_model import ChainModel, Rows, Space, Weights
 from xcd.engines.mcmc.circuit import Circuit, State, record
-from xcd.engines.mcmc.problem import Problem, Rows, Space, Weights
 from xcd.engines.mcmc.propagate import assign, decide, gain, settle, write
-from xcd.engines.mcmc.quotas import Quota, cardinality, quota_tree
+from xcd.engines.mcmc.quotas import Quota, quota_tree
 from xcd.engines.shared.jit import below, inlined, kernel, uniform
 
 CHAINS = ("exchange", "add-delete", "add-exchange-delete")
@@ -99,7 +99,7 @@ class Subset(Space):
 
     walk = staticmethod(_walk)
 
-    def __init__(self, problem: Problem, root: Quota, rules: list[n.Node], open_chains: tuple[str, ...]) -> None:
+    def __init__(self, problem: ChainModel, root: Quota, rules: list[n.Node], open_chains: tuple[str, ...]) -> None:
         self.root, self.open_chains = root, open_chains
         # Each fixed part's items, and how many of them are picked.
         self.parts: list[tuple[list[int], int]] = []
@@ -148,12 +148,12 @@ class Subset(Space):
             row[self.root.draw(size, rng)] = 1
 
 
-def subset(problem: Problem, taken: set[int], open_chains: tuple[str, ...] | None = None) -> Subset | None:
+def subset(problem: ChainModel, taken: set[int], open_chains: tuple[str, ...] | None = None) -> Subset | None:
     """The move for the Booleans that no other move has `taken`, if any is under a quota or a `logdet`."""
     items = frozenset(index for index in problem.free if index not in taken and problem.model.variables[index].boolean)
     elsewhere = taken.union(problem.free) - items
-    rules = [rule for rule in problem.rules if elsewhere.isdisjoint(problem.scope[rule])]
-    found = {rule: limit for rule in rules if (limit := cardinality(rule, problem.domains)) and limit[0]}
+    on_free = {rule: limit.within(problem.domains) for rule, limit in problem.cardinalities.items()}
+    found = {rule: limit for rule, limit in on_free.items() if limit.items and elsewhere.isdisjoint(limit.items)}
     limits: dict[frozenset[int], Domain] = {}
     for group, allowed in found.values():
         limits[group] = limits.get(group, allowed) & allowed
@@ -171,7 +171,7 @@ def subset(problem: Problem, taken: set[int], open_chains: tuple[str, ...] | Non
     return Subset(problem, root, rules + ends, open_chains or ("add-delete", CHAINS[2 if rayleigh else 0]))
 
 
-def _ends(problem: Problem, group: frozenset[int], allowed: Domain) -> n.Node:
+def _ends(problem: ChainModel, group: frozenset[int], allowed: Domain) -> n.Node:
     args = tuple(problem.model.variables[item] for item in sorted(group))
     total = n.Sum(args, 0, len(args), False, (1,) * len(args), 0)
     return n.Within((total,), 0, 1, False, Domain.between(allowed.lo, allowed.hi))

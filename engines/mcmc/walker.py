@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from xcd.compiler.budget import Budget
 from xcd.dsl.errors import DataError
+from xcd.engines.mcmc.chain_model import Move, Rows, Weights
 from xcd.engines.mcmc.circuit import Wiring
-from xcd.engines.mcmc.problem import Move, Rows, Weights
 from xcd.engines.mcmc.propagate import load, measure
 
 # Work is counted in gates, of which a core does about fifty million a second.

@@ -20,7 +20,7 @@ from xcd.engines.shared.optimum import best_by_oracle
 from xcd.engines.shared.tally import effective_size, normalised, tally
 from xcd.engines.xor.embedding import LN2
 from xcd.engines.xor.measure import measure
-from xcd.engines.xor.sampling import Plan, accepted, plan, weighted_cells
+from xcd.engines.xor.sampling import HashingPlan, accepted, plan, weighted_cells
 from xcd.engines.xor.space import Hashed, Progress, Spaces, Whole
 
 _MARGINAL_SAMPLES = 5000
@@ -160,7 +160,7 @@ class XorEngine(Engine):
             return self._report("bounded", method, progress, **details)
         return self._report("exact", "one cell holds every solution", progress, **details)
 
-    def _sample_report(self, space: Hashed, chosen: Plan, progress: Progress) -> Report:
+    def _sample_report(self, space: Hashed, chosen: HashingPlan, progress: Progress) -> Report:
         details = {**_shape(space, chosen.xors), "pivot": chosen.limit, "overflowed_cells": progress.overflowed}
         method = f"{'whole cells' if chosen.slots is None else 'one sample a cell'} of {chosen.xors} XORs"
         if progress.unknown:

@@ -26,7 +26,7 @@ _LISTS_IN_ONE_SEARCH = ("cms", "cpsat")
 
 
 @dataclass(frozen=True)
-class Plan:
+class HashingPlan:
     """Cells of `xors` rows are listed up to `limit`. With `slots`, each gives one sample at most."""
 
     xors: int
@@ -36,7 +36,7 @@ class Plan:
     factor: float
 
 
-def plan(space: Hashed, count: int, settings: Settings, rng: Generator, spent: Spent) -> Plan:
+def plan(space: Hashed, count: int, settings: Settings, rng: Generator, spent: Spent) -> HashingPlan:
     """The factor needs an upper bound on the mean cell. A tighter one saves slots, so more samples pay for one."""
     ratio = 6 if settings.reuse_cells else max(1.3, 1 + 1.5 / count**0.25)
     goal = ratio, settings.delta / 2
@@ -51,11 +51,11 @@ def plan(space: Hashed, count: int, settings: Settings, rng: Generator, spent: S
     size, weight = 2 ** (found.size - xors) * found.size_ratio, 2 ** (found.weight - xors) * found.weight_ratio
     limit = math.ceil(room_for(size, _OVERFLOW_OF_LIMIT))
     if settings.reuse_cells:
-        return Plan(xors, limit, None, 1 / (1 - overflow_chance(size, limit)))
+        return HashingPlan(xors, limit, None, 1 / (1 - overflow_chance(size, limit)))
     if found.size == found.weight:
         limit = math.ceil(room_for(size, _OVERFLOW))
-        return Plan(xors, limit, limit, 1 / (1 - overflow_chance(size, limit)))
-    return Plan(xors, limit, room_for(weight, _OVERFLOW) + 1, 1 / (1 - _OVERFLOW - overflow_chance(size, limit)))
+        return HashingPlan(xors, limit, limit, 1 / (1 - overflow_chance(size, limit)))
+    return HashingPlan(xors, limit, room_for(weight, _OVERFLOW) + 1, 1 / (1 - _OVERFLOW - overflow_chance(size, limit)))
 
 
 def _whole_cell_size(space: Hashed, members: float) -> float:
@@ -63,7 +63,9 @@ def _whole_cell_size(space: Hashed, members: float) -> float:
     return min(max(members / 4, 16), 512 if space.hasher.backend in _LISTS_IN_ONE_SEARCH else 32)
 
 
-def accepted(space: Hashed, chosen: Plan, settings: Settings, rng: Generator, spent: Spent) -> Iterator[Assignments]:
+def accepted(
+    space: Hashed, chosen: HashingPlan, settings: Settings, rng: Generator, spent: Spent
+) -> Iterator[Assignments]:
     """The samples of one cell after another, without end."""
     for cell in settings.executor.map(space.hasher, requests(rng, chosen.xors, chosen.limit)):
         if spent.note(cell, settings.budget, needed=False).status != "complete":

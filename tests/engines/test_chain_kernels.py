@@ -11,7 +11,7 @@ from support import ground, solutions
 
 from xcd.compiler.budget import Budget
 from xcd.engines.mcmc.bounds import mixing_bound
-from xcd.engines.mcmc.plan import Plan
+from xcd.engines.mcmc.plan import MovePlan
 from xcd.engines.mcmc.propagate import load
 from xcd.engines.mcmc.subsets import subset
 from xcd.engines.mcmc.walker import Leg, Walker
@@ -103,7 +103,7 @@ def add_exchange_delete(state, printed=False):
     ],
 )
 def test_subset_chains(rule, chain, proposals):
-    plan = Plan(ground(f"{SETS}constraint {rule}", L=KERNEL))
+    plan = MovePlan(ground(f"{SETS}constraint {rule}", L=KERNEL))
     assert plan.connected and chain in plan.description
     check(plan, subset(plan.problem, set(), (chain,)), proposals)
 
@@ -123,7 +123,7 @@ def test_a_chain_has_mixed_after_the_steps_of_its_bound(text, proposals):
     model = ground(f"data L[1..5, 1..5]: real\nvar x[1..5]: bool\nfactor 2 * x[2]\n{coupling}\n{text}", L=KERNEL)
     (states, p), matrix = target(model), matrix_of(model, proposals)
     for at in range(len(states)):
-        bound = mixing_bound(Plan(model), model.start, states[at : at + 1])
+        bound = mixing_bound(MovePlan(model), model.start, states[at : at + 1])
         reached = np.linalg.matrix_power(matrix, int(10 ** bound["log10_steps"]))[at]
         assert np.abs(reached - p).sum() / 2 <= bound["distance"]
 
@@ -135,7 +135,7 @@ def test_the_delete_factor_as_the_paper_prints_it_is_not_stationary():
 
 
 def test_the_size_under_an_identity_kernel_has_variance_three():
-    plan = Plan(ground("data L[1..12, 1..12]: real\nvar x[1..12]: bool\nfactor logdet(L, x)", L=np.eye(12)))
+    plan = MovePlan(ground("data L[1..12, 1..12]: real\nvar x[1..12]: bool\nfactor logdet(L, x)", L=np.eye(12)))
     move = subset(plan.problem, set(), ("add-exchange-delete",))
     sizes = walked(plan, move, np.zeros((1, 12)), 50, 20_000)[0].sum(axis=1)
     assert sizes.mean() == pytest.approx(6, abs=0.06)
@@ -147,7 +147,7 @@ def test_the_size_under_an_identity_kernel_has_variance_three():
 def test_the_updated_determinant_stays_that_of_the_picks(rule, smallest):
     axes = np.linalg.qr(np.random.default_rng(1).normal(size=(20, 20)))[0]
     kernel = axes * np.geomspace(100, smallest, 20) @ axes.T / 4
-    plan = Plan(
+    plan = MovePlan(
         ground(f"data L[1..20, 1..20]: real\nvar x[1..20]: bool\nfactor logdet(L, x)\nconstraint {rule}", L=kernel)
     )
     move, weights = plan.subset, plan.problem.tables.weights(np.zeros(0))
@@ -194,7 +194,7 @@ def test_route_moves_with_asymmetric_legs():
         factor d[stop[t], stop[t + 1]] for t in 1..3
         factor 0.5 * d[stop[t + 1], stop[t]] for t in 1..3
         factor d[stop[4], stop[1]] + 0.3 * stop[2]"""
-    plan = Plan(ground(text, d=RNG.normal(size=(4, 4)) / 2))
+    plan = MovePlan(ground(text, d=RNG.normal(size=(4, 4)) / 2))
     counts = np.exp(plan.moves[0].own(plan.problem.tables.weights(np.zeros(0))).log_chance)
     check(plan, plan.moves[0], route_proposals(counts / counts.sum(axis=1, keepdims=True)))
 
@@ -231,7 +231,7 @@ def test_jacobson_matthews():
     text = """var x[1..3, 1..3]: 0..2
         constraint alldifferent(x[i, :]) and alldifferent(x[:, i]) for i in 1..3
         factor 0.6 * x[1, 1] - 0.3 * x[2, 3] * x[3, 3]"""
-    plan = Plan(ground(text))
+    plan = MovePlan(ground(text))
     check(plan, plan.moves[0], excursions)
 
 
@@ -250,7 +250,7 @@ SPARE = "var x[1..3]: {1, 2, 5, 9}\nconstraint alldifferent(x) and x[2] != 5\nfa
     ("text", "block_share"), [(WIDE, 0), (WIDE, 1), (LINKED, 0), (LINKED, 1), (MATRIX, None), (SPARE, None)]
 )
 def test_other_moves_carry_equal_flow_both_ways(text, block_share):
-    plan = Plan(ground(text))
+    plan = MovePlan(ground(text))
     (states, p), move = target(plan.problem.model), plan.moves[0]
     if block_share is not None:
         move.block_share = float(block_share)

@@ -11,7 +11,7 @@ from xcd.compiler.build import Builder
 from xcd.compiler.model import Constraint, GroundModel
 from xcd.engines.base import Engine, Report, Settings
 from xcd.engines.exact.elimination.engine import EliminationEngine, Layout, TablesTooLarge, require_room
-from xcd.engines.exact.elimination.plan import Plan
+from xcd.engines.exact.elimination.plan import Schedule
 from xcd.engines.exact.mixture import Mixture
 
 _MOST_CASES = 64
@@ -39,7 +39,7 @@ def _cutset(model: GroundModel, settings: Settings, layout: Layout, total_only: 
     graph, order = layout.graph, layout.search.best.variables
     sizes, cutset, cases = list(graph.sizes), list[int](), 1
     while cases <= _MOST_CASES:
-        plan = Plan(graph.offsets, graph.cells, sizes, order, settings.budget)
+        plan = Schedule(graph.offsets, graph.cells, sizes, order, settings.budget)
         cliques = [(math.prod(batch.clique), row) for batch in plan.batches for row in batch.variables.tolist()]
         if cases * sum(cells for cells, _ in cliques) > 2 * layout.most_cells:
             break

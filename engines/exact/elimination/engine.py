@@ -23,7 +23,7 @@ from xcd.engines.exact.elimination.axes import Table
 from xcd.engines.exact.elimination.factors import FactorGraph
 from xcd.engines.exact.elimination.orders import OrderSearch
 from xcd.engines.exact.elimination.passes import Sweep
-from xcd.engines.exact.elimination.plan import Plan
+from xcd.engines.exact.elimination.plan import Schedule
 from xcd.engines.exact.elimination.semirings import Integers, Logs, Maxima, Residues, Scaled
 from xcd.engines.shared.tally import MOST_VALUES, distribution
 
@@ -40,7 +40,7 @@ class TablesTooLarge(OutOfBudget):
     """There is time for the tables, but no room."""
 
 
-def require_room(plan: Plan, factor_cells: int, keep: bool, budget: Budget) -> None:
+def require_room(plan: Schedule, factor_cells: int, keep: bool, budget: Budget) -> None:
     if plan.largest > _LARGEST_TABLE:
         raise TablesTooLarge(f"elimination would need a table of {plan.largest:.1e} cells")
     needed = plan.memory(keep) + _BYTES_A_FACTOR_CELL * factor_cells
@@ -86,7 +86,7 @@ class EliminationEngine(Engine):
             raise OutOfBudget(f"the tables of elimination would have {size}")
         self._graph, self._order, self._cells = graph, order.variables, order.cells
         with collector_paused():
-            self._plan = Plan(graph.offsets, graph.cells, graph.sizes, order.variables, settings.budget)
+            self._plan = Schedule(graph.offsets, graph.cells, graph.sizes, order.variables, settings.budget)
         self._require_memory(keep=not total_only)
         details = {"method": "elimination", "cells": int(order.cells), "largest_table": self._plan.largest}
         method = f"variable elimination, largest table {self._plan.largest:,}"

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from xcd.compiler.budget import Budget
 from xcd.engines.exact.elimination.axes import Shape, Table, collapse, combine
 from xcd.engines.exact.elimination.choices import SLOTS, Choices
-from xcd.engines.exact.elimination.plan import Batch, Operand, Plan, Store
+from xcd.engines.exact.elimination.plan import Batch, Operand, Schedule, Store
 from xcd.engines.exact.elimination.semirings import Integers
 
 
 class Sweep:
     """The upward pass. The total is the product of `roots`, times `exp(log_scale)`. Going down needs `keep`."""
 
-    def __init__(self, plan: Plan, semiring: Integers, tables: Table, keep: bool, budget: Budget) -> None:
+    def __init__(self, plan: Schedule, semiring: Integers, tables: Table, keep: bool, budget: Budget) -> None:
         self._plan, self._semiring, self._budget = plan, semiring, budget
         self._store = Store(plan, tables)
         self._guided: dict[int, Choices] = {}

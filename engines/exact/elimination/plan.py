@@ -67,7 +67,7 @@ class Batch:
     outputs: NDArray[np.intp]
 
 
-class Plan:
+class Schedule:
     """Every table's axes follow the order of elimination, so no message is ever transposed.
 
     `roots` are the addresses of the one-cell tables whose product is the answer.
@@ -147,7 +147,7 @@ def _operands(clique: Shape, layouts: Sequence[Scope]) -> tuple[Operand, ...]:
 class Store:
     """The tables of a pass, by address."""
 
-    def __init__(self, plan: Plan, tables: Table) -> None:
+    def __init__(self, plan: Schedule, tables: Table) -> None:
         self.pool = np.zeros(plan.pooled, dtype=tables.dtype)
         self.pool[: len(tables)] = tables
         self._large: dict[int, Table] = {}

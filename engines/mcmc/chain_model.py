@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from xcd.compiler import nodes as n
-from xcd.compiler.build import TRUE
 from xcd.compiler.domain import Domain
-from xcd.compiler.evaluate import tabulate
 from xcd.compiler.globals.alldifferent import AllDifferent
 from xcd.compiler.model import GroundModel, Term
-from xcd.compiler.nodes import Node, support
+from xcd.compiler.nodes import Node
+from xcd.compiler.structure.recognise import normalised, structure_of
+from xcd.compiler.structure.rows import Structure
+from xcd.compiler.structure.score import term_scope
 from xcd.dsl.errors import NoSolution
 from xcd.engines.mcmc.circuit import Wiring
 from xcd.engines.mcmc.tables import Tables
@@ -24,28 +25,35 @@ from xcd.engines.mcmc.tables import Tables
 Rows = NDArray[np.float64]
 Weights = NDArray[np.float64]
 
-_LARGEST_TABULATED = 1 << 12
+
+class Cardinality(NamedTuple):
+    """The number of the Boolean `items` that hold must be `allowed`."""
+
+    items: frozenset[int]
+    allowed: Domain
+
+    def within(self, domains: Sequence[Domain]) -> Cardinality:
+        """The same limit, on the items that these domains leave free."""
+        free = frozenset(item for item in self.items if domains[item].size > 1)
+        held = sum(domains[item].lo for item in self.items)
+        return Cardinality(free, self.allowed.preimage(1, held) & Domain.between(0, len(free)))
 
 
-class Problem:
+class ChainModel:
     """A model with its constraints on single variables folded into `domains`. `rules` are the other constraints."""
 
     def __init__(self, model: GroundModel) -> None:
-        self.model = model
+        self.model = normalised(model)
+        structure = structure_of(self.model)
+        if structure.impossible:
+            raise NoSolution("no assignment satisfies the constraints")
         self.tables = Tables(model.terms)
-        self.domains = [variable.domain for variable in model.variables]
-        self.rules: list[Node] = []
-        self.scope: dict[Node | Term, list[int]] = {term: _indices(term.nodes) for term in model.terms}
-        for rule in (node for node in model.required if node is not TRUE):
-            self.scope[rule] = scope = _indices([rule])
-            allowed = _allowed(rule, model.variables[scope[0]]) if len(scope) == 1 else None
-            if allowed is None:
-                self.rules.append(rule)
-            else:
-                self.domains[scope[0]] &= allowed
-        if not all(self.domains):
-            raise NoSolution("no value of one variable satisfies its constraints")
-        self.strays = _strays(self.rules)
+        self.domains = list(structure.domains)
+        self.rules = [rule.node for rule in structure.constraints if rule in structure.scopes]
+        self.scope: dict[Node | Term, list[int]] = {term: term_scope(term) for term in model.terms}
+        self.scope.update({rule.node: sorted(set(scope)) for rule, scope in structure.scopes.items()})
+        self.cardinalities = dict(_cardinalities(structure))
+        self.widened = _widened(self.rules)
         self.free = [index for index, domain in enumerate(self.domains) if domain.lo < domain.hi]
 
     def wiring(
@@ -65,36 +73,35 @@ class Problem:
         soft = [rule for rule in self.rules if rule in needed and rule not in strict]
         terms = [term for term in self.model.terms if term in needed]
         domains = {index: self.domains[index] for index in held}
-        return Wiring(self.model.variables, self.tables, terms, soft, list(hard), domains, self.strays)
+        return Wiring(self.model.variables, self.tables, terms, soft, list(hard), domains, self.widened)
 
     def narrower(self, variables: Iterable[int], values: Domain) -> list[int]:
         """Those of `variables` that cannot take all of `values`."""
         return [index for index in variables if values - self.domains[index]]
 
 
-def _strays(rules: Iterable[Node]) -> set[int]:
+def _widened(rules: Iterable[Node]) -> set[int]:
     """The variables to which a swap within an `alldifferent` may hand a value from outside their declared domain."""
-    strays: set[int] = set()
+    widened: set[int] = set()
     for rule in rules:
         if isinstance(rule, AllDifferent):
             variables = [arg for arg in rule.args if isinstance(arg, n.Var)]
             values = Domain.union(part for variable in variables for part in variable.domain.intervals)
-            strays.update(variable.index for variable in variables if variable.domain != values)
-    return strays
+            widened.update(variable.index for variable in variables if variable.domain != values)
+    return widened
 
 
-def _indices(nodes: Iterable[Node]) -> list[int]:
-    return [variable.index for variable in support(nodes)]
-
-
-def _allowed(rule: Node, variable: n.Var) -> Domain | None:
-    test = rule.args[0] if isinstance(rule, n.Not) else rule
-    if isinstance(test, n.Within) and test.args[0] is variable:
-        return test.allowed if test is rule else variable.domain - test.allowed
-    if variable.domain.size > _LARGEST_TABULATED:
-        return None
-    values = variable.domain.values()
-    return Domain.of(values[tabulate([rule], [variable], [values])[0] != 0].tolist())
+def _cardinalities(structure: Structure) -> Iterator[tuple[Node, Cardinality]]:
+    """The rows that count Boolean variables, all plain or all negated."""
+    variables = len(structure.domains)
+    for row in (*structure.cardinalities, *structure.clauses):
+        items = frozenset(abs(literal) - 1 for literal in row.literals)
+        if max(items) >= variables:
+            continue
+        if min(row.literals) > 0:
+            yield row.constraint.node, Cardinality(items, row.allowed)
+        elif max(row.literals) < 0:
+            yield row.constraint.node, Cardinality(items, row.allowed.preimage(-1, len(items)))
 
 
 @dataclass(eq=False)

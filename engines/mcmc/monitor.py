@@ -8,23 +8,23 @@ from xcd.compiler import nodes as n
 from xcd.compiler.budget import Budget
 from xcd.compiler.domain import Domain
 from xcd.compiler.evaluate import Assignments, Evaluator
+from xcd.engines.mcmc.chain_model import Weights
 from xcd.engines.mcmc.diagnostics import Series
-from xcd.engines.mcmc.plan import Plan
-from xcd.engines.mcmc.problem import Weights
+from xcd.engines.mcmc.plan import MovePlan
 from xcd.engines.mcmc.walker import measured
 
 _MOST_CASES = 256
 _MOST_VALUES = 64
 
 
-class Watch:
+class Monitor:
     """The score, every free variable and every output.
 
     Where the moves may not connect the solutions, also the cases of the constraints' disjunctions: two islands can
     have the same marginals and differ only in which case they satisfy.
     """
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: MovePlan) -> None:
         self._plan, model = plan, plan.problem.model
         shown = model.blocks
         self._names = {
