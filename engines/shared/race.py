@@ -54,11 +54,15 @@ class TooMuchWork(OutOfBudget):
 
 
 def race(attempts: Mapping[str, Attempt[Result]], budget: Budget) -> Attempt[Result]:
-    """The result of whichever attempt ends first, when the cheapest always goes next. Ties go to the earlier."""
+    """The result of whichever attempt ends first, when the cheapest always goes next. Ties go to the earlier.
+
+    An attempt that is sure of its end is judged by what it has still to spend.
+    """
     stated = dict.fromkeys(attempts, Cost(0.0))
+    prices = dict.fromkeys(attempts, 0.0)
     refusals: dict[str, tuple[bool, str]] = {}
     while stated:
-        name = min(stated, key=lambda name: stated[name].expected)
+        name = min(stated, key=prices.__getitem__)
         try:
             if stated[name].seconds:
                 yield stated[name]
@@ -72,23 +76,12 @@ def race(attempts: Mapping[str, Attempt[Result]], budget: Budget) -> Attempt[Res
             refusals[name] = isinstance(refusal, OutOfBudget), str(refusal)
             del stated[name]
         else:
+            prices[name] = cost.seconds - stated[name].seconds if cost.sure else cost.expected
             stated[name] = cost._replace(method=name)
     too_large = [reason for for_size, reason in refusals.values() if for_size]
     if too_large:
         raise OutOfBudget("; ".join(too_large[-2:]))
     raise Unsupported("; ".join(dict.fromkeys(reason for _, reason in refusals.values())))
-
-
-def restarts(build: Callable[[float], Result], first: float, spent: float = 0.0, risk: float = 3.0) -> Attempt[Result]:
-    """An attempt by a method that cannot pause: `build(seconds)` starts afresh, and raises `TooMuchWork` past them."""
-    for seconds in growing(first):
-        spent += seconds
-        yield Cost(spent, risk=risk)
-        try:
-            return build(seconds)
-        except TooMuchWork:
-            continue
-    raise AssertionError("the allowances never end")
 
 
 def growing(first: float) -> Iterator[float]:

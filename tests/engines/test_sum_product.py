@@ -10,7 +10,7 @@ from support import ground
 
 from xcd.compiler.budget import Budget
 from xcd.engines.base import Settings
-from xcd.engines.exact.clauses.engine import CircuitEngine
+from xcd.engines.exact.clauses.engine import CircuitEngine, search_of
 from xcd.engines.exact.clauses.reduction import Reduction
 from xcd.engines.shared import sum_product
 from xcd.engines.shared.sum_product import Lists, SumProduct, Weights
@@ -53,5 +53,9 @@ def test_two_independent_choices(nodes, interpreted_steps, monkeypatch):
 def test_a_huge_weight_on_a_false_literal_leaves_the_small_ones_of_a_circuit():
     model = ground("param w var a: bool var b: bool var c: bool constraint a or b or c factor w * (not a) + 2 * b")
     reduction = Reduction(model, Budget())
-    engine = CircuitEngine(reduction, Settings(), range(reduction.size), False, 1e6)
+    search = search_of(reduction, range(reduction.size), False, Budget())
+    # It is paused after every decision, and must end as if it never had been.
+    while not search.run(search.steps):
+        continue
+    engine = CircuitEngine(reduction, Settings(), range(reduction.size), search)
     assert engine.count(np.array([-1e20]), SeedSequence(1)).log_z == pytest.approx(math.log(2 + 2 * math.e**2))

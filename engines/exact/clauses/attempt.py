@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from functools import partial
 
 from xcd.compiler import nodes as n
 from xcd.compiler.nodes import walk
@@ -12,18 +11,18 @@ from xcd.compiler.structure.recognise import structure_of
 from xcd.compiler.structure.rows import Structure
 from xcd.dsl.errors import Unsupported
 from xcd.engines.base import Engine, Settings, Task
-from xcd.engines.exact.clauses.engine import CircuitEngine, ClauseEngine, events_of
+from xcd.engines.exact.clauses.engine import CircuitEngine, ClauseEngine, events_of, search_of
 from xcd.engines.exact.clauses.reduction import Reduction
 from xcd.engines.exact.elimination.attempt import CELLS_A_SECOND, from_layout
 from xcd.engines.exact.elimination.engine import Layout
 from xcd.engines.exact.elimination.orders import Order, OrderSearch
-from xcd.engines.shared.race import Attempt, Cost, race, restarts
+from xcd.engines.shared.race import Attempt, Cost, race
 
 _SECONDS_AN_ENTRY = 2e-5
 _SECONDS_AN_ADDER = 3e-4
 _WIDE = 512
 _STEPS_A_SECOND = 1e6
-_FIRST_SECONDS = 0.15
+_FIRST_SECONDS, _GROWTH = 0.15, 1.5
 # A wider variable is better as one axis of a table than as many Booleans.
 _MOST_VALUES = 16
 # Below this cost a tree decomposition is a better guide to the search than counts of occurrences.
@@ -38,8 +37,11 @@ def attempt(task: Task) -> Attempt[Engine]:
     logic = len(structure.clauses.literals) + len(structure.xors.literals) + 2 * len(structure.tables)
     has_sums = len(structure.cardinalities.literals) > 2 * len(structure.cardinalities) or len(structure.linear)
     narrow = all(domain.size <= _MOST_VALUES for domain in structure.domains)
-    if model.projected or (narrow and 2 * logic > structure.size):
+    if model.projected:
         risk = 3.0
+    elif narrow and 2 * logic > structure.size:
+        # Each cell of a table of weights becomes a variable, which no reduction may remove.
+        risk = 100.0 if any(len(term.keys) > 1 for term in model.terms) else 3.0
     else:
         risk = 100.0 if has_sums or structure.globals else 12.0
     values = sum(min(domain.size, 40 * domain.size.bit_length()) for domain in structure.domains)
@@ -80,7 +82,7 @@ def _by_tables(task: Task, reduction: Reduction, spent: float, risk: float) -> A
     yield Cost(spent, risk=risk)
     inner = replace(task, model=reduction.boolean_model)
     layout = Layout(inner.model, task.settings, task.patience * CELLS_A_SECOND)
-    return (yield from from_layout(inner, layout, spent))
+    return (yield from from_layout(inner, layout, spent, risk))
 
 
 def _by_search(task: Task, reduction: Reduction, spent: float, risk: float) -> Attempt[Engine]:
@@ -89,14 +91,17 @@ def _by_search(task: Task, reduction: Reduction, spent: float, risk: float) -> A
     order = _decomposition(reduction, task.settings)
     narrow = order.cells < _NARROW_CELLS
 
-    def circuit(by_decomposition: bool, seconds: float) -> Engine:
-        return CircuitEngine(reduction, task.settings, order.variables, by_decomposition, seconds * _STEPS_A_SECOND)
+    def circuit(by_decomposition: bool, own_risk: float) -> Attempt[Engine]:
+        seconds = _FIRST_SECONDS
+        yield Cost(spent + seconds, risk=own_risk)
+        search = search_of(reduction, order.variables, by_decomposition, task.settings.budget)
+        while not search.run(seconds * _STEPS_A_SECOND):
+            seconds *= _GROWTH
+            yield Cost(spent + seconds, risk=own_risk)
+        return CircuitEngine(reduction, task.settings, order.variables, search)
 
     outsider = risk * (3 if _NARROW_CELLS <= order.cells < _HOPELESS_CELLS else 30)
-    entrants = {
-        "favourite": restarts(partial(circuit, narrow), _FIRST_SECONDS, spent, risk),
-        "outsider": restarts(partial(circuit, not narrow), _FIRST_SECONDS, spent, outsider),
-    }
+    entrants = {"favourite": circuit(narrow, risk), "outsider": circuit(not narrow, outsider)}
     return (yield from race(entrants, task.settings.budget))
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import SeedSequence
 
+from xcd.compiler.budget import Budget
 from xcd.compiler.build import Builder
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Theta
@@ -76,18 +77,22 @@ class ClauseEngine(Engine):
         return self._inner.moments(theta)
 
 
+def search_of(reduction: Reduction, order: Sequence[int], narrow: bool, budget: Budget) -> Search:
+    """A search that has yet to run. `order` has the least urgent variable first."""
+    rank = [0, *np.argsort(np.array(order, dtype=np.intp)).tolist()]
+    clauses = [[2 * rank[abs(literal)] + (literal > 0) for literal in clause] for clause in reduction.clauses]
+    counted = sum([1 << rank[number] for number in reduction.counted])
+    return Search(clauses, reduction.size, counted, narrow, budget)
+
+
 class CircuitEngine(Engine):
-    """Answers about a reduction's Boolean model, projected on its counted variables. `order` is least urgent first."""
+    """Answers about a reduction's Boolean model, projected on its counted variables, from a search that has ended."""
 
     name = "exact"
 
-    def __init__(self, reduction: Reduction, settings: Settings, order: Sequence[int], narrow: bool, steps: float):
+    def __init__(self, reduction: Reduction, settings: Settings, order: Sequence[int], search: Search) -> None:
         super().__init__(reduction.boolean_model, settings)
         self._reduction, self._rank = reduction, np.argsort(np.array(order, dtype=np.intp))
-        rank = [0, *self._rank.tolist()]
-        clauses = [[2 * rank[abs(literal)] + (literal > 0) for literal in clause] for clause in reduction.clauses]
-        counted = sum([1 << rank[number] for number in reduction.counted])
-        search = Search(clauses, reduction.size, counted, narrow, steps, settings.budget)
         self._circuit = Circuit(search.decisions, reduction.size, settings.budget)
         self._weighted = self._rank[abs(reduction.weight_literals) - 1]
         self._positive = reduction.weight_literals > 0

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from xcd.compiler.budget import Budget
 from xcd.dsl.errors import OutOfBudget
-from xcd.engines.shared.race import TooMuchWork
 
 # The unassigned variables of a connected part of the formula, and its unsatisfied clauses of three or more.
 Component = tuple[int, int]
@@ -39,15 +38,9 @@ class Search:
     """
 
     def __init__(
-        self,
-        clauses: Sequence[Sequence[int]],
-        variables: int,
-        counted: int,
-        narrow: bool,
-        most_steps: float,
-        budget: Budget,
+        self, clauses: Sequence[Sequence[int]], variables: int, counted: int, narrow: bool, budget: Budget
     ) -> None:
-        self._counted, self._narrow, self._most_steps, self._budget = counted, narrow, most_steps, budget
+        self._counted, self._narrow, self._budget = counted, narrow, budget
         self._implied: list[list[int]] = [[] for _ in range(2 * variables)]
         self._satisfied, self._partners = [0] * (2 * variables), [0] * variables
         self._members: list[int] = []
@@ -70,33 +63,32 @@ class Search:
         self.steps = 0
         self.decisions: list[tuple[Branch, ...]] = []
         whole = (1 << variables) - 1, (1 << len(self._members)) - 1
-        root = self._run(whole, [clause[0] for clause in clauses if len(clause) == 1]) if all(clauses) else None
-        self.decisions = [] if root is None else [*self.decisions, (root,)]
+        # The recursion, as a stack of generators: each yields the components that it needs decided.
+        self._stack: list[Generator[tuple[Component, int], int, Branch | int | None]] = []
+        if all(clauses):
+            self._stack.append(self._branch(whole, [clause[0] for clause in clauses if len(clause) == 1]))
 
-    def _run(self, whole: Component, units: list[int]) -> Branch | None:
-        """The recursion, on a stack of generators: each yields the components that it needs decided."""
-        top = self._branch(whole, units)
-        stack: list[Generator[tuple[Component, int], int, Branch | int | None]] = [top]
-        answer = None
-        while True:
+    def run(self, most_steps: float) -> bool:
+        """Whether the search ends within so many steps in all. If not, it can be run on with more."""
+        stack, answer = self._stack, None
+        while stack:
             try:
                 needed = next(stack[-1]) if answer is None else stack[-1].send(answer)
             except StopIteration as stop:
                 stack.pop()
-                if not stack:
-                    root: Branch | None = stop.value
-                    return root
                 answer = stop.value
             else:
                 stack.append(self._decide(*needed))
                 answer = None
+                if self.steps > most_steps or self._hopeless(most_steps):
+                    return False
+        self.decisions = [] if answer is None else [*self.decisions, (answer,)]
+        return True
 
     def _decide(self, component: Component, variable: int) -> Generator[tuple[Component, int], int, int]:
         self._budget.check_time()
         if len(self._cache) > self._most_cached:
             raise OutOfBudget(f"the {len(self._cache):,} decisions of the compiled clauses fill the memory limit")
-        if self.steps > self._most_steps or self._hopeless():
-            raise TooMuchWork(f"compiling the clauses was given up after {len(self._cache):,} decisions")
         branches = []
         for value in 0, 1:
             self._path.append(value)
@@ -111,11 +103,11 @@ class Search:
             self.decisions.append(tuple(branches))
         return decision
 
-    def _hopeless(self) -> bool:
+    def _hopeless(self, most_steps: float) -> bool:
         """Whether much of the effort has gone on a sliver of the tree. The cache of a narrow search belies that."""
         return (
             not self._narrow
-            and 4 * self.steps > self._most_steps
+            and 4 * self.steps > most_steps
             and not any(self._path[:_SLIVER_DEPTH])
             and len(self._path) >= _SLIVER_DEPTH
         )

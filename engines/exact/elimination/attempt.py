@@ -20,7 +20,9 @@ CELLS_A_SECOND = 2.5e8
 # An entry of a short row costs less, because such rows are read in groups.
 _SECONDS_AN_ENTRY, _SECONDS_A_SHORT_ENTRY, _SHORT = 3e-5, 1e-5, 3
 # A search for a better order takes at most this long, and seldom gains more than the factor.
-_SEARCH_SECONDS, _USUAL_GAIN = 1.0, 300
+_SEARCH_SECONDS, _USUAL_GAIN = 2.0, 300
+# Most models of short rules are narrow, so tables go before other methods that take as long to read one.
+_LAYOUT_RISK = 2.0
 
 
 def attempt(task: Task) -> Attempt[Engine]:
@@ -39,18 +41,20 @@ def attempt(task: Task) -> Attempt[Engine]:
         for rule in structure.globals_of(AllDifferent)
     ]
     bits = max((sum(map(math.log2, sizes)) for sizes in cliques), default=0.0)
-    yield Cost(spent + 2 ** min(bits, 99) / CELLS_A_SECOND)
+    yield Cost(spent + 2 ** min(bits, 99) / CELLS_A_SECOND, risk=_LAYOUT_RISK)
     layout = Layout(model, task.settings, task.patience * CELLS_A_SECOND)
     return (yield from from_layout(task, layout, spent))
 
 
-def from_layout(task: Task, layout: Layout, spent: float) -> Attempt[Engine]:
+def from_layout(task: Task, layout: Layout, spent: float, risk: float = 3.0) -> Attempt[Engine]:
     if layout.cells == math.inf:
         raise OutOfBudget("the tables of elimination would have too many cells")
     seconds = layout.cells / CELLS_A_SECOND
     if seconds > _SEARCH_SECONDS:
         spent += _SEARCH_SECONDS
-        yield Cost(spent + seconds / _USUAL_GAIN, risk=1.0)
+        hoped = spent + seconds / _USUAL_GAIN
+        # If the search gains nothing, the order in hand is the worst that can come of it.
+        yield Cost(hoped, risk=min(risk, (spent + seconds) / hoped))
         seconds = layout.search.improve().cells / CELLS_A_SECOND
     yield Cost(spent + seconds, sure=True)
     return eliminate(task.model, task.settings, layout, task.question == "count")

@@ -29,6 +29,8 @@ def eliminate(model: GroundModel, settings: Settings, layout: Layout, total_only
         pins = [builder.equals(model.variables[index], value) for index, value in zip(cutset, values, strict=True)]
         case = replace(model, constraints=(*model.constraints, *map(Constraint, pins)))
         own = Layout(case, settings, layout.most_cells, hint=layout.search.best.variables)
+        # The order was searched for once, and the cases together get little more.
+        own.search.most_steps //= _MOST_CASES
         cases.append(EliminationEngine(case, settings, own, total_only))
     method, details = f"variable elimination in {len(cases)} cases", {"method": "elimination", "cases": len(cases)}
     return Mixture(model, settings, cases, Report("exact", "exact", method, details))

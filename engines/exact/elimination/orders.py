@@ -50,7 +50,7 @@ class OrderSearch:
                 self._graph[variable].update(scope)
         for variable, around in self._graph.items():
             around.discard(variable)
-        self._steps = 0
+        self._steps, self.most_steps = 0, _MOST_STEPS
         self._start = self._peel()
         # A dict keeps the room of what was taken out of it.
         self._graph = dict(self._graph.items())
@@ -107,7 +107,7 @@ class OrderSearch:
         self._try(self._following([variable for variable, _ in self._greedy(graph, noise, by_size)]))
 
     def _worth_more(self) -> bool:
-        return self._steps < min(_MOST_STEPS, (self.best.cells - self._start.cells) / _CELLS_A_STEP)
+        return self._steps < min(self.most_steps, (self.best.cells - self._start.cells) / _CELLS_A_STEP)
 
     def _try(self, steps: Iterator[tuple[int, int]]) -> None:
         variables, cells = list(self._start.variables), self._start.cells
