@@ -20,7 +20,6 @@ from xcd.compiler.cnf.formula import Formula
 from xcd.compiler.cnf.integers import Binary, Integer, OneHot, boolean, constant
 from xcd.compiler.domain import integer_dtype
 from xcd.compiler.evaluate import Assignments, tabulate
-from xcd.compiler.globals.alldifferent import AllDifferent
 from xcd.compiler.globals.base import Global
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, Var, walk
@@ -124,7 +123,7 @@ class Cnf:
                     formula.add(*members)
             else:
                 self._require(row.constraint.node)
-        distinct = set(structure.globals_of(AllDifferent))
+        distinct = set(structure.all_different)
         for rule in (*structure.unary, *structure.linear.constraints, *structure.unbatched):
             takers = self._takers(rule.node) if rule in distinct else []
             for members in takers:

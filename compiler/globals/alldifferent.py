@@ -31,6 +31,7 @@ class AllDifferent(Global):
     """Of two or more integers, constants among them perhaps."""
 
     by_value: ClassVar[bool] = True
+    distinct: ClassVar[bool] = True
 
     def value(self, args: Sequence[Column]) -> Column:
         lo, hi = min(arg.lo for arg in self.args), max(arg.hi for arg in self.args)

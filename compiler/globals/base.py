@@ -58,6 +58,8 @@ class Global(Node):
 
     # Whether it compares its arguments value by value, so that an indicator for each value suits them.
     by_value: ClassVar[bool] = False
+    # Whether it says just that no two of its arguments are equal.
+    distinct: ClassVar[bool] = False
 
     def value(self, args: Sequence[Column]) -> Column:
         """Whether it holds, for many values of the arguments at once."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,10 @@ from xcd.compiler.ground.faults import Fault
 from xcd.compiler.ground.rationals import exact
 from xcd.compiler.nodes import Node
 from xcd.compiler.shapes import Kind, Shape
-from xcd.dsl import tree
+
+if TYPE_CHECKING:
+    # A DIMACS or UAI file has no syntax tree, and starts sooner without it.
+    from xcd.dsl import tree
 
 # The language is dynamically typed here: bool, int, Fraction or float (a real), str (a label), tuple, list, or one of
 # the classes below.

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 from xcd.compiler import nodes as n
-from xcd.compiler.globals.alldifferent import AllDifferent
 from xcd.compiler.globals.base import Global
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, Var, walk
@@ -42,7 +41,7 @@ class Survey:
         for node in nodes:
             self._note(node)
         self._distinct: dict[Node, set[Node]] = {}
-        for rule in structure.globals_of(AllDifferent):
+        for rule in structure.all_different:
             for arg in rule.node.args:
                 self._distinct.setdefault(arg, set()).add(rule.node)
         self.pairings = _pairings(structure, nodes)

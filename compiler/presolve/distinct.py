@@ -10,7 +10,7 @@ from typing import NamedTuple
 from xcd.compiler import nodes as n
 from xcd.compiler.build import Builder
 from xcd.compiler.domain import Domain
-from xcd.compiler.globals.alldifferent import AllDifferent, all_different
+from xcd.compiler.globals.alldifferent import all_different
 from xcd.compiler.model import Constraint, GroundModel
 from xcd.compiler.nodes import Node, Var
 from xcd.compiler.structure.literals import is_bit
@@ -44,7 +44,7 @@ def gather_all_different(model: GroundModel) -> GroundModel:
 
 
 def _in_plain_form(structure: Structure, builder: Builder) -> Iterator[Rewrite]:
-    for rule in structure.globals_of(AllDifferent):
+    for rule in structure.all_different:
         args = rule.node.args
         shapes = {(arg.coefficients, arg.constant) if isinstance(arg, n.Sum) else None for arg in args}
         if len(args) == 2:

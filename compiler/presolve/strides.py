@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
@@ -49,7 +49,7 @@ def apply_strides(model: GroundModel) -> Recoding | None:
     room = _MOST_TRIED_IN_ALL
     for old, own in rules.items():
         strides = {rule: found for rule in own if (found := _stride(rule.node, old))}
-        stride = _common([*strides.values(), _low_bits(own, old)])
+        stride = _common([*strides.values(), *_low_bits(own, old)])
         if stride.step > 1 and old not in whole:
             domain = structure.domains[old.index].preimage(stride.step, stride.first)
             spent.update(strides)
@@ -111,15 +111,22 @@ def _period(rule: Node) -> int | None:
     return None if slopes[rule] else period
 
 
-def _low_bits(rules: Sequence[Constraint], subject: Var) -> Stride:
-    """The stride that rules on single bits give, from bit 0 up to the first that is left open."""
-    fixed: dict[int, int] = {}
+def _low_bits(rules: Sequence[Constraint], subject: Var) -> Iterator[Stride]:
+    """The strides that rules on single bits of `subject + shift` give, from bit 0 up to the first that is left open."""
+    by_shift: dict[int, dict[int, int]] = {}
     for rule in rules:
         test = rule.node.args[0] if isinstance(rule.node, n.Not) else rule.node
-        if isinstance(test, n.Bit) and test.args[0] is subject:
-            fixed[test.position] = int(test is rule.node)
-    length = next(position for position in range(len(fixed) + 1) if position not in fixed)
-    return Stride(sum(fixed[position] << position for position in range(length)), 1 << length)
+        if not isinstance(test, n.Bit):
+            continue
+        word = test.args[0]
+        if word is subject:
+            by_shift.setdefault(0, {})[test.position] = int(test is rule.node)
+        elif isinstance(word, n.Sum) and word.args == (subject,) and word.coefficients[0] == 1:
+            by_shift.setdefault(int(word.constant), {})[test.position] = int(test is rule.node)
+    for shift, fixed in by_shift.items():
+        length = next(position for position in range(len(fixed) + 1) if position not in fixed)
+        pattern = sum(fixed[position] << position for position in range(length))
+        yield Stride((pattern - shift) % (1 << length), 1 << length)
 
 
 def _common(strides: Sequence[Stride]) -> Stride:

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xcd.compiler.domain import Domain
+from xcd.compiler.globals.base import Global
 from xcd.compiler.model import Constraint
-from xcd.compiler.nodes import Node, support, walk
+from xcd.compiler.nodes import support, walk
 from xcd.compiler.structure.literals import Literals
 
 
@@ -88,8 +89,9 @@ class Structure:
         """The rules that are known only as nodes."""
         return [*self.tables, *self.globals, *self.others]
 
-    def globals_of(self, kind: type[Node]) -> list[Constraint]:
-        return [rule for rule in self.globals if isinstance(rule.node, kind)]
+    @cached_property
+    def all_different(self) -> list[Constraint]:
+        return [rule for rule in self.globals if isinstance(rule.node, Global) and rule.node.distinct]
 
     @cached_property
     def scopes(self) -> dict[Constraint, list[int]]:

@@ -71,6 +71,8 @@ def _groups(model: GroundModel) -> list[list[int]]:
             easy += members
         else:
             groups.append(members)
+    if len(groups) == 1 and all(sizes[index] == 1 for index in easy):
+        return [list(range(len(sizes)))]
     return sorted([*groups, sorted(easy)] if easy else groups)
 
 

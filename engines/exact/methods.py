@@ -35,7 +35,7 @@ METHODS = {
     "the eigenvalues of its kernel": Method("spectral", 0.001),
     "passes over its network of paths": Method("paths.engine", 0.002),
     ELIMINATION: Method("elimination.attempt", 0.002),
-    DIAGRAM: Method("diagram", 0.004),
+    DIAGRAM: Method("layers.attempt", 0.004),
     "compiling its clauses": Method("clauses.attempt", 0.004),
     "a decision diagram on its bits": Method("bdd.attempt", 0.01, width=33),
     "boxes": Method("boxes.attempt", 0.01, width=257),

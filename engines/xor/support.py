@@ -10,7 +10,6 @@ from xcd.compiler.budget import Budget
 from xcd.compiler.build import Builder
 from xcd.compiler.cnf.codes import code_bits
 from xcd.compiler.cnf.lower import lower
-from xcd.compiler.globals.alldifferent import AllDifferent
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, Var, domain_of
 from xcd.compiler.presolve.choices import one_hot_groups
@@ -43,7 +42,7 @@ def identifying_bits(model: GroundModel, compact: bool) -> list[Node]:
         for place in range((len(group) - 1).bit_length())
     ]
     rivalries: dict[Node, list[Sequence[Node]]] = {}
-    for rule in structure.globals_of(AllDifferent):
+    for rule in structure.all_different:
         for arg in rule.node.args:
             rivalries.setdefault(arg, []).append(rule.node.args)
     earlier: set[Node] = set()

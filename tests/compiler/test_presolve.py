@@ -9,7 +9,6 @@ from support import ground, solutions
 import xcd
 from xcd.compiler.budget import Budget
 from xcd.compiler.domain import Domain
-from xcd.compiler.globals.alldifferent import AllDifferent
 from xcd.compiler.pipeline import presolve
 from xcd.compiler.presolve.classes import uniform_members
 from xcd.compiler.presolve.penalties import huge_penalties
@@ -38,6 +37,12 @@ def test_an_aligned_address_is_a_narrower_variable(rule):
     found = presolved(f"var x: {WORD} constraint {rule}")
     assert (sizes(found), found.model.constraints) == ([2**20], ())
     assert found.decode(np.array([[3]]), None).tolist() == [[3 * 4096]]
+
+
+def test_the_low_bits_of_a_shifted_value_are_a_stride():
+    found = presolved("var x: -7..2**32 - 8 constraint bits(x + 7, 11, 0) == 5")
+    assert (sizes(found), found.model.constraints) == ([2**20], ())
+    assert found.decode(np.array([[found.model.variables[0].lo]]), None).tolist() == [[-2]]
 
 
 def test_strides_combine():
@@ -121,13 +126,13 @@ def test_booleans_of_which_one_holds_are_one_choice(rule):
 def test_alldifferent_is_found_however_it_is_spelt(rule):
     model = presolved(f"var x[1..5]: 1..5 constraint {rule}").model
     (found,) = model.constraints
-    assert (structure_of(model).globals_of(AllDifferent), found.node.args) == ([found], model.variables)
+    assert (structure_of(model).all_different, found.node.args) == ([found], model.variables)
 
 
 def test_queens_are_three_alldifferents():
     pairs = "for i in 1..6, j in i + 1..6"
     found = presolved(f"var q[1..6]: 1..6 constraint q[i] != q[j] and abs(q[i] - q[j]) != j - i {pairs}")
-    assert len(structure_of(found.model).globals_of(AllDifferent)) == len(found.model.constraints) == 3
+    assert len(structure_of(found.model).all_different) == len(found.model.constraints) == 3
     assert len(solutions(found.model)) == 4
 
 

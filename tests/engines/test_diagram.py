@@ -14,7 +14,7 @@ from xcd.compiler.presolve.choices import one_hot_groups
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings
 from xcd.engines.diagram import states
-from xcd.engines.exact import diagram as exact
+from xcd.engines.exact.layers import engine as exact
 
 SEED = np.random.SeedSequence(7)
 SQUARE = "var c[1..n, 1..n]: 1..n\nconstraint alldifferent(c[i, :]) and alldifferent(c[:, i]) for i in 1..n"

@@ -221,7 +221,7 @@ def test_the_flow_form_lowers_to_the_rows_written_by_hand():
     assert rows[0] == rows[1]
 
 
-@pytest.mark.parametrize(("text", "n"), [(FLOW, 12), (PLACES, 120)], ids=["flow", "places"])
+@pytest.mark.parametrize(("text", "n"), [(FLOW, 12), (PLACES, 250)], ids=["flow", "places"])
 def test_the_exact_engine_takes_this_pass_before_dense_tables(text, n):
     count = exact_engine(ground(text, n=n, m=n), Settings()).count(np.zeros(0), SEED)
     assert (count.count, count.report.details["method"]) == (delannoy(n, n), "paths")

@@ -75,14 +75,14 @@ SUITED = {
             },
         ),
     },
-    "diagram": {
+    "layers.attempt": {
         "": Trial(ANY | choices()),
         "any order and coding": Trial(
             NARROW | words(),
             {
                 "engines.diagram.prepared.orders": scrambled_order,
                 "engines.diagram.recode._MOST_VALUES": 2,
-                "engines.exact.diagram._QUICK_LISTING": 0,
+                "engines.exact.layers.engine._QUICK_LISTING": 0,
             },
         ),
     },
@@ -121,7 +121,7 @@ SUITED = {
     "rejection.attempt": {
         "": Trial(
             words() | NARROW,
-            {"engines.exact.rejection.attempt._AMPLE": 4000, "engines.exact.rejection.attempt._PILOT_CELLS": 4000},
+            {"engines.exact.proposals._FINE_ERROR": 0.03, "engines.exact.rejection.attempt._PILOT_CELLS": 4000},
         )
     },
 }

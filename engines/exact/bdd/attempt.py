@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 
-from xcd.compiler.globals.alldifferent import AllDifferent
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import walk
 from xcd.compiler.structure.recognise import structure_of
@@ -34,7 +33,7 @@ def attempt(task: Task) -> Attempt[Engine]:
     ordering, first = bits_read * costs.SECONDS_TO_ORDER_A_BIT, bits_read * costs.SECONDS_TO_BUILD_ON_A_BIT
     spent = costs.SECONDS_TO_START + task.samples * depth * costs.SECONDS_TO_DRAW_A_BIT
     # Under an `alldifferent`, a level must tell apart at least the subsets of its arguments.
-    longest = max((len(rule.node.args) for rule in structure_of(model).globals_of(AllDifferent)), default=0)
+    longest = max((len(rule.node.args) for rule in structure_of(model).all_different), default=0)
     yield Cost(spent + ordering + first + 2 ** min(longest, 99) * costs.SECONDS_A_NODE, risk=_FIRST_RISK)
 
     from xcd.engines.exact.bdd.build import solutions

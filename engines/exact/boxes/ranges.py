@@ -35,15 +35,15 @@ def marginal(boxes: Boxes, node: Node) -> Distribution:
 def _scaled(boxes: Boxes, variable: Var, scale: int, shift: int) -> Distribution:
     ends = zip(boxes.lo[variable.index].tolist(), boxes.hi[variable.index].tolist(), strict=True)
     taken = Domain.union(set(ends))
-    labels: Sequence[int | tuple[int, int]]
+    spans: dict[int | tuple[int, int], tuple[int, int]] = {}
     if taken.size <= MOST_VALUES:
-        labels = [scale * value + shift for value in taken]
-        spans = [(value, value) for value in taken]
+        for value in taken:
+            spans[scale * value + shift] = value, value
     else:
-        ranges = bins(scale * taken.lo + shift, scale * taken.hi + shift)
-        labels = ranges
-        spans = [(-((shift - first) // scale), (last - shift) // scale) for first, last in ranges]
-    return {label: share for label, share in zip(labels, _shares(boxes, variable, spans), strict=True) if share}
+        for first, last in bins(scale * taken.lo + shift, scale * taken.hi + shift):
+            spans[first, last] = -((shift - first) // scale), (last - shift) // scale
+    shares = _shares(boxes, variable, list(spans.values()))
+    return {label: share for label, share in zip(spans, shares, strict=True) if share}
 
 
 def _shares(boxes: Boxes, variable: Var, spans: Sequence[tuple[int, int]]) -> list[float]:

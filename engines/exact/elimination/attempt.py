@@ -6,7 +6,6 @@ import math
 
 import numpy as np
 
-from xcd.compiler.globals.alldifferent import AllDifferent
 from xcd.compiler.nodes import LogDet, Var
 from xcd.compiler.structure.recognise import structure_of
 from xcd.dsl.errors import OutOfBudget, Unsupported
@@ -23,6 +22,8 @@ _SECONDS_AN_ENTRY, _SECONDS_A_SHORT_ENTRY, _SHORT = 3e-5, 1e-5, 3
 _SEARCH_SECONDS, _USUAL_GAIN = 2.0, 300
 # Most models of short rules are narrow, so tables go before other methods that take as long to read one.
 _LAYOUT_RISK = 2.0
+# A whole count takes a pass for each modulus, or one in big integers. Solutions have fewer bits than assignments.
+_BITS_A_PASS, _MOST_PASSES = 50, 35
 
 
 def attempt(task: Task) -> Attempt[Engine]:
@@ -36,10 +37,7 @@ def attempt(task: Task) -> Attempt[Engine]:
     grouped = short + min(short, len(model.variables))
     spent = _SECONDS_A_SHORT_ENTRY * grouped + _SECONDS_AN_ENTRY * (entries - grouped)
     # The variables of an `alldifferent` all meet in one table.
-    cliques = [
-        [arg.domain.size for arg in rule.node.args if isinstance(arg, Var)]
-        for rule in structure.globals_of(AllDifferent)
-    ]
+    cliques = [[arg.domain.size for arg in rule.node.args if isinstance(arg, Var)] for rule in structure.all_different]
     bits = max((sum(map(math.log2, sizes)) for sizes in cliques), default=0.0)
     yield Cost(spent + 2 ** min(bits, 99) / CELLS_A_SECOND, risk=_LAYOUT_RISK)
     layout = Layout(model, task.settings, task.patience * CELLS_A_SECOND)
@@ -56,5 +54,8 @@ def from_layout(task: Task, layout: Layout, spent: float, risk: float = 3.0) -> 
         # If the search gains nothing, the order in hand is the worst that can come of it.
         yield Cost(hoped, risk=min(risk, (spent + seconds) / hoped))
         seconds = layout.search.improve().cells / CELLS_A_SECOND
+    if task.question == "count" and task.model.countable(task.theta):
+        bits = sum(math.log2(size) for size in layout.graph.sizes[: len(task.model.variables)] if size)
+        seconds *= min(1 + bits / _BITS_A_PASS, _MOST_PASSES)
     yield Cost(spent + seconds, sure=True)
     return eliminate(task.model, task.settings, layout, task.question == "count")

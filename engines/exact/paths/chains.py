@@ -78,7 +78,8 @@ class Chain:
             return len(self.model.terms) * _SECONDS_A_TERM + layouts + seconds_to_pass(len(self.between) * arcs_a_step)
 
         if max(map(self._pairs, judged)) > _FEW_PAIRS:
-            yield Cost(seconds(fmean([self._neighbours(at).estimated_runs(budget) for at in judged], weights)))
+            runs = fmean([self._neighbours(at).estimated_runs(budget) for at in judged], weights)
+            yield Cost(seconds(runs), risk=1.0)
         arcs = fmean([len(self._step(at, budget).tails) for at in judged], weights)
         check_size(int(arcs * len(self.between)), 0, budget)
         yield Cost(seconds(arcs), sure=True)

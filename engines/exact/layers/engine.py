@@ -12,41 +12,19 @@ from numpy.random import SeedSequence
 
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Theta
-from xcd.compiler.nodes import LogDet, Node, walk
-from xcd.compiler.structure.recognise import structure_of
-from xcd.compiler.structure.score import term_scope
-from xcd.dsl.errors import NoSolution, Unsupported
-from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings, Task
+from xcd.compiler.nodes import Node, walk
+from xcd.dsl.errors import NoSolution
+from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings
 from xcd.engines.diagram import marginals
-from xcd.engines.diagram.build import Diagram, build
+from xcd.engines.diagram.build import Diagram
 from xcd.engines.diagram.passes import Weighted, best_path, count_paths
-from xcd.engines.diagram.prepared import PreparedModel, require_no_projection
-from xcd.engines.shared.race import Attempt, Cost
+from xcd.engines.diagram.prepared import PreparedModel
 
-_SECONDS_AN_ENTRY = 4e-5
 _CELLS_AT_ONCE = 1 << 22
 # Solutions times the nodes that are evaluated on each: what is listed at once, and what is listed as a last resort.
 _QUICK_LISTING = 2e7
 _LONG_LISTING = 1e9
 _ESTIMATE_SAMPLES = 200_000
-
-
-def attempt(task: Task) -> Attempt[Engine]:
-    model = task.model
-    require_no_projection(model)
-    if any(isinstance(node, LogDet) for node in walk(term.value for term in model.terms if term.value.real)):
-        raise Unsupported("a layered diagram cannot merge states under a logdet factor")
-    structure = structure_of(model)
-    # States pay where rules count or sum. Local rules leave a state nothing to forget, and tables do better.
-    local = len(structure.clauses.literals) + 2 * len(structure.tables)
-    sums = structure.size > 2 * local or any(len(term_scope(term)) > 2 for term in model.terms if term.value.args)
-    risk = 3.0 if sums else 12.0
-    bits = sum(min(domain.size, 2 * domain.size.bit_length()) for domain in structure.domains)
-    spent = _SECONDS_AN_ENTRY * (structure.size + bits + 3 * len(model.terms))
-    yield Cost(spent, risk=risk)
-    prepared = PreparedModel(model, task.settings.budget)
-    diagram = None if prepared.rules.impossible else (yield from build(prepared, spent, risk))
-    return DiagramEngine(model, task.settings, prepared, diagram)
 
 
 class DiagramEngine(Engine):

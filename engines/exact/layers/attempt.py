@@ -1,0 +1,36 @@
+"""A layered diagram's entry in the race."""
+
+from __future__ import annotations
+
+from xcd.compiler.nodes import LogDet, walk
+from xcd.compiler.structure.recognise import structure_of
+from xcd.compiler.structure.score import term_scope
+from xcd.dsl.errors import Unsupported
+from xcd.engines.base import Engine, Task
+from xcd.engines.shared.race import Attempt, Cost
+
+_SECONDS_AN_ENTRY = 4e-5
+
+
+def attempt(task: Task) -> Attempt[Engine]:
+    model = task.model
+    if model.projected:
+        raise Unsupported("a layered diagram cannot count the projections of solutions")
+    if any(isinstance(node, LogDet) for node in walk(term.value for term in model.terms if term.value.real)):
+        raise Unsupported("a layered diagram cannot merge states under a logdet factor")
+    structure = structure_of(model)
+    # States pay where rules count or sum. Local rules leave a state nothing to forget, and tables do better.
+    local = len(structure.clauses.literals) + 2 * len(structure.tables)
+    sums = structure.size > 2 * local or any(len(term_scope(term)) > 2 for term in model.terms if term.value.args)
+    risk = 3.0 if sums else 12.0
+    bits = sum(min(domain.size, 2 * domain.size.bit_length()) for domain in structure.domains)
+    spent = _SECONDS_AN_ENTRY * (structure.size + bits + 3 * len(model.terms))
+    yield Cost(spent, risk=risk)
+
+    from xcd.engines.diagram.build import build
+    from xcd.engines.diagram.prepared import PreparedModel
+    from xcd.engines.exact.layers.engine import DiagramEngine
+
+    prepared = PreparedModel(model, task.settings.budget)
+    diagram = None if prepared.rules.impossible else (yield from build(prepared, spent, risk))
+    return DiagramEngine(model, task.settings, prepared, diagram)
