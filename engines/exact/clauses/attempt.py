@@ -59,7 +59,7 @@ def _seconds_on_wide_arithmetic(structure: Structure) -> float:
     """Lowering takes about an adder for each bit that is added or chosen, and for each pair of bits in a product."""
     adders = entries = 0
     for node in walk(rule.node for rule in (*structure.linear.constraints, *structure.others)):
-        parts = (node,) if isinstance(node, n.Lookup) else node.args
+        parts = (node,) if isinstance(node, n.Lookup) else (node, *node.args)
         if node.real or node.boolean or all(part.width <= _WIDE for part in parts):
             continue
         bits = [(arg.width - 1).bit_length() for arg in node.args]

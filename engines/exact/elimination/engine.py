@@ -32,6 +32,7 @@ MOST_CELLS = 4e9
 _LARGEST_TABLE = 1 << 27
 _BYTES_A_FACTOR_CELL = 64
 _FEW_CELLS_A_BATCH = 100
+_MOST_CELLS_KEPT = 1e6
 # Coprime, and small enough that a product of two residues fits 64 bits.
 _MODULI = (2**64, *(2**32 - gap for gap in (5, 17, 65, 99, 107, 135, 153, 185, 209, 267, 299, 315, 359, 387)))
 
@@ -88,12 +89,13 @@ class EliminationEngine(Engine):
         with collector_paused():
             self._plan = Schedule(graph.offsets, graph.cells, graph.sizes, order.variables, settings.budget)
         self._require_memory(keep=not total_only)
+        self._drawn_from: tuple[Theta, Sweep] | None = None
         details = {"method": "elimination", "cells": int(order.cells), "largest_table": self._plan.largest}
         method = f"variable elimination, largest table {self._plan.largest:,}"
         self.report = Report("exact", "exact", method, details)
 
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
-        sweep, random = self._live(theta)[0], np.random.default_rng(seed)
+        sweep, random = self._sweep_to_draw_from(theta), np.random.default_rng(seed)
         for size in batch_sizes(count, self.model):
             picks = self._blank(size)
             sweep.draw(picks, random, count)
@@ -155,6 +157,15 @@ class EliminationEngine(Engine):
 
     def _require_memory(self, keep: bool) -> None:
         require_room(self._plan, self._graph.cells, keep, self.settings.budget)
+
+    def _sweep_to_draw_from(self, theta: Theta) -> Sweep:
+        """A small sweep is kept with its guide tables, since rejection asks for draws again and again."""
+        if self._drawn_from and np.array_equal(self._drawn_from[0], theta):
+            return self._drawn_from[1]
+        sweep = self._live(theta)[0]
+        if self._cells <= _MOST_CELLS_KEPT:
+            self._drawn_from = theta.copy(), sweep
+        return sweep
 
     def _live(self, theta: Theta) -> tuple[Sweep, float]:
         sweep, log_z = self._weighted(theta, keep=True)
