@@ -11,12 +11,13 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
 MODELS = Path(__file__).resolve().parents[1] / "tests" / "models"
 RELEASED: list[str] = []
+_SHORT_SECONDS, _TURNS = 3, 7
 
 
 @dataclass(frozen=True)
@@ -71,13 +72,24 @@ def _measure(command: Sequence[str], timeout: float) -> Run:
         return Run(seconds, usage.ru_maxrss / 1024, process.returncode, seconds >= timeout, out.read(), err.read())
 
 
+def in_turns(*commands: Callable[[], Run]) -> list[Run]:
+    """A run of each command. Short ones are noisy, so they take several turns, and each gives its median."""
+    runs = [[command()] for command in commands]
+    if all(own[0].seconds < _SHORT_SECONDS for own in runs):
+        for _ in range(_TURNS - 1):
+            for own, command in zip(runs, commands, strict=True):
+                own.append(command())
+    return [sorted(own, key=lambda one: one.seconds)[len(own) // 2] for own in runs]
+
+
 def xcd(*words: object, timeout: float = 300) -> Run:
     command = [sys.executable, "-m", "xcd", *words]
+    if not RELEASED:
+        return run(command, timeout)
     # The earlier xcd goes first, so that any file written is ours.
-    earlier = [run(["env", f"PYTHONPATH={source}", *command], timeout) for source in RELEASED]
-    ours = run(command, timeout)
-    for theirs in earlier:
-        compare("  " + " ".join(Path(str(word)).name for word in words), ours, "released", theirs)
+    earlier = ["env", f"PYTHONPATH={RELEASED[-1]}", *command]
+    theirs, ours = in_turns(lambda: run(earlier, timeout), lambda: run(command, timeout))
+    compare("  " + " ".join(Path(str(word)).name for word in words), ours, "released", theirs)
     return ours
 
 

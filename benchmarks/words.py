@@ -12,13 +12,15 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from harness import MODELS, Run, arguments, compare, peer, xcd
+from harness import MODELS, Run, arguments, compare, in_turns, peer, xcd
 
 SAMPLES, TRIALS = 10_000, 1000
+TOOLS = "pyvsc", "constrainedrandom"
 PEERS = Path(__file__).with_name("words_by_peers.py")
 FIXED, INCR, WRAP = BURSTS = range(3)
 CODES = {"false": 0, "true": 1, "FIXED": FIXED, "INCR": INCR, "WRAP": WRAP}
@@ -84,27 +86,34 @@ def distance(bus: Bus, run: Run) -> float:
     return sum(abs(seen[key] / SAMPLES - share) for key, share in true_shares(bus).items()) / 2
 
 
-def transactions(name: str, peers: str) -> None:
+def transactions(name: str, peers: str, tools: Sequence[str]) -> None:
     bus = BUSES[name]
     shares = np.array(list(true_shares(bus).values()))
     by_chance = abs(np.random.default_rng(1).multinomial(SAMPLES, shares, 200) / SAMPLES - shares).sum(axis=1) / 2
-    ours = xcd("sample", MODELS / f"{name}.xcd", "-n", SAMPLES, "--format", "csv", "--seed", 1)
-    print(f"{name}: distance from uniform {distance(bus, ours):.3f}; by chance {by_chance.mean():.3f}")
-    for tool in "pyvsc", "constrainedrandom":
-        theirs = peer(peers, PEERS.read_text(), tool, name, SAMPLES, timeout=1200)
+
+    def by_xcd(count: int) -> Run:
+        return xcd("sample", MODELS / f"{name}.xcd", "-n", count, "--format", "csv", "--seed", 1)
+
+    def by_peer(tool: str, count: int) -> Run:
+        return peer(peers, PEERS.read_text(), tool, name, count, timeout=1200)
+
+    for tool in tools:
+        ours, theirs = in_turns(partial(by_xcd, SAMPLES), partial(by_peer, tool, SAMPLES))
         compare(f"{SAMPLES:,} samples of {name}", ours, tool, theirs)
-        print(f"  {tool}'s distance from uniform {distance(bus, theirs):.3f}", flush=True)
+        distances = f"xcd {distance(bus, ours):.3f}; {tool} {distance(bus, theirs):.3f}"
+        print(f"  distance from uniform: {distances}; by chance {by_chance.mean():.3f}", flush=True)
     # Starting takes most of our time above, so a longer run shows the speed of the draws.
-    ours = xcd("sample", MODELS / f"{name}.xcd", "-n", 10 * SAMPLES, "--format", "csv", "--seed", 1)
-    theirs = peer(peers, PEERS.read_text(), "constrainedrandom", name, 10 * SAMPLES)
+    ours, theirs = by_xcd(10 * SAMPLES), by_peer("constrainedrandom", 10 * SAMPLES)
     assert len(ours.output.splitlines()) == len(theirs.output.splitlines())
     compare(f"{10 * SAMPLES:,} samples of {name}", ours, "constrainedrandom", theirs)
 
 
 def trial(path: Path) -> None:
     data = json.loads(path.read_text())
-    ours = xcd("sample", MODELS / "caliper.xcd", "--data", path, "-n", TRIALS, "--seed", 1)
-    theirs = peer(sys.executable, REJECTION, path, TRIALS)
+    ours, theirs = in_turns(
+        lambda: xcd("sample", MODELS / "caliper.xcd", "--data", path, "-n", TRIALS, "--seed", 1),
+        lambda: peer(sys.executable, REJECTION, path, TRIALS),
+    )
     arms = [json.loads(line)["treated"] for line in ours.output.splitlines()]
     for treated in np.array(arms), np.loadtxt(theirs.output.splitlines(), delimiter=","):
         signs = 2 * treated - 1
@@ -116,10 +125,11 @@ def trial(path: Path) -> None:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("trial", type=Path, help="the data of `caliper.xcd`")
+    parser.add_argument("--tools", nargs="+", choices=TOOLS, default=TOOLS)
     options = parser.parse_args()
     trial(options.trial)
     for name in BUSES:
-        transactions(name, options.peers)
+        transactions(name, options.peers, options.tools)
 
 
 if __name__ == "__main__":

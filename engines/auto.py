@@ -66,7 +66,9 @@ class Auto(Engine):
             return cost.expected <= limited
         rival = next(iter(self.ranking.values()), Cost(math.inf))
         most = _MOST_PATIENCE + _SECONDS_AN_ENTRY * (structure_of(self.model).size + len(self.model.terms))
-        return cost.expected <= min(3 * rival.seconds, most, limited)
+        # An oracle proves the best solution too, so there an exact method has little more to offer.
+        times = 1.5 if question == "map" else 3
+        return cost.expected <= min(times * rival.seconds, most, limited)
 
     def first(self) -> Engine:
         """The first engine that takes the model."""

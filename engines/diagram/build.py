@@ -19,6 +19,8 @@ _HEAD_START = 2000
 _HANDICAP = 3
 _GROWTH = 1.3
 EDGES_A_SECOND = 7e6
+# A step over wide states takes as long as an edge for each so many bytes that it works on.
+_BYTES_AN_EDGE = 128
 _SECONDS_A_STEP = 3e-4
 _LOOK_AHEAD = 256
 
@@ -37,23 +39,24 @@ class NeedsEdges(TooLarge):
 
 @dataclass(eq=False)
 class Diagram:
-    """Once `finished`, no `layers` means no solution."""
+    """Once `finished`, no `layers` means no solution. `work` is in plain edges, and keeps to `max_edges`."""
 
     program: Program
     budget: Budget
     max_edges: float
     layers: list[Layer] = field(default_factory=list)
     edges: int = 0
+    work: int = 0
     nbytes: int = 0
     finished: bool = False
 
     def __post_init__(self) -> None:
         self._frontier = self.program.start()
-        self._held_elsewhere = 0
+        self._held_elsewhere = self._step_bytes = 0
 
     def grow(self, held_elsewhere: int = 0) -> None:
         """Add one layer."""
-        at, self._held_elsewhere = len(self.layers), held_elsewhere
+        at, self._held_elsewhere, self._step_bytes = len(self.layers), held_elsewhere, 0
         grown = self.program.steps[at].expand(at, self._frontier, self._guard)
         if grown is None:
             self.layers, self.finished = [], True
@@ -61,6 +64,7 @@ class Diagram:
         layer, self._frontier = grown
         self.layers.append(layer)
         self.edges += len(layer.source)
+        self.work += max(len(layer.source), self._step_bytes // _BYTES_AN_EDGE)
         self.nbytes += layer.nbytes + _PASS_BYTES * len(layer.source)
         self.finished = len(self.layers) == len(self.program.steps)
 
@@ -78,11 +82,12 @@ class Diagram:
             raise TooLarge("the layered diagram cannot be built within the time limit")
         if self.edges + edges >= 2**31:
             raise TooLarge("the layered diagram has too many edges to number")
-        room, needed = self.max_edges - self.edges, float(max(edges, nbytes // 2000))
+        self._step_bytes = max(self._step_bytes, nbytes)
+        room, needed = self.max_edges - self.work, float(max(edges, nbytes // _BYTES_AN_EDGE))
         if edges * _LOOK_AHEAD > room:
             needed = max(needed, self._foreseen(edges))
         if needed > room:
-            raise NeedsEdges(self.edges + needed)
+            raise NeedsEdges(self.work + needed)
 
     def _foreseen(self, edges: int) -> float:
         """A low guess at the edges to come: a growing diagram stays wide for a good part of its open stretch."""

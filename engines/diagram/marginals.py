@@ -78,7 +78,7 @@ def by_carrying(
         program = prepared.program(diagram.program.order, [images[node] for node in batch])
         extra = max(new - old for new, old in zip(program.bits, diagram.program.bits, strict=True))
         # Many nodes at once are cheap if they are short-lived; else they multiply each other's states.
-        limit = 8 * diagram.edges if extra <= _FEW_BITS or len(batch) > 1 else 0
+        limit = 8 * diagram.work if extra <= _FEW_BITS or len(batch) > 1 else 0
         limit += _SPARE_EDGES if len(batch) == 1 else 100 * len(program.steps)
         try:
             if len(batch) > 1 and extra > 4 * _FEW_BITS:
