@@ -15,7 +15,6 @@ from xcd.compiler.nodes import Node
 from xcd.compiler.presolve.choices import join_choices
 from xcd.compiler.presolve.classes import Merging, merge_values
 from xcd.compiler.presolve.definitions import define_variables
-from xcd.compiler.presolve.distinct import gather_all_different
 from xcd.compiler.presolve.domains import tighten
 from xcd.compiler.presolve.recoding import Recoding, drop_idle_columns
 from xcd.compiler.presolve.strides import apply_strides
@@ -81,6 +80,9 @@ def presolve(
         model = model if model.projection is None else replace(model, projection=None)
         apply(join_choices)
         for _ in range(0 if _is_clausal(model) else _MOST_ROUNDS):
+            # It brings in the language's functions, which a file of clauses starts sooner without.
+            from xcd.compiler.presolve.distinct import gather_all_different
+
             before = len(steps)
             model = _checked(gather_all_different(model))
             for rewrite in apply_strides, define_variables, tighten:
@@ -107,5 +109,5 @@ def _checked(model: GroundModel) -> GroundModel:
 def _is_clausal(model: GroundModel) -> bool:
     """Methods for clauses have their own propagation, which costs less than rebuilding the model."""
     structure = structure_of(model)
-    longer = len(structure.cardinalities.literals) > 2 * len(structure.cardinalities)
-    return not (longer or len(structure.linear) or structure.unbatched) and all(v.boolean for v in model.variables)
+    has_more = structure.counts or len(structure.linear) or structure.unbatched
+    return not has_more and all(variable.boolean for variable in model.variables)

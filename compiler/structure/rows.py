@@ -90,6 +90,13 @@ class Structure:
         return [*self.tables, *self.globals, *self.others]
 
     @cached_property
+    def counts(self) -> list[list[int]]:
+        """The variables of each cardinality that says more than the two clauses "some hold" and "some fail"."""
+        rows = self.cardinalities
+        pairs = zip(rows.scopes(), rows.allowed, strict=True)
+        return [scope for scope, allowed in pairs if len(scope) > 2 and allowed.intervals != ((1, len(scope) - 1),)]
+
+    @cached_property
     def all_different(self) -> list[Constraint]:
         return [rule for rule in self.globals if isinstance(rule.node, Global) and rule.node.distinct]
 

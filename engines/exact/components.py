@@ -79,7 +79,7 @@ def _groups(model: GroundModel) -> list[list[int]]:
 def _in_long_rules(model: GroundModel) -> set[int]:
     """The variables of the rules and terms that are no clause, no table, and not short."""
     structure = structure_of(model)
-    scopes = [scope for rows in (structure.xors, structure.cardinalities, structure.linear) for scope in rows.scopes()]
+    scopes = [*structure.xors.scopes(), *structure.counts, *structure.linear.scopes()]
     scopes += [structure.scopes[rule] for rule in (*structure.globals, *structure.others)]
     scopes += [term_scope(term) for term in model.terms if term.value.args]
     return {index for scope in scopes if len(scope) >= _SHORT for index in scope}

@@ -18,26 +18,28 @@ class Method(NamedTuple):
     """Its module is imported only when its turn comes, which is once `start` seconds have been stated.
 
     A `compound` method reduces a model to others, and its `attempt` also takes the function that solves those.
-    Unless it is named alone, a method enters only if some variable has at least `width` values.
+    Unless it is named alone, a method enters only if some variable has at least `width` values, and under a
+    projection only if it `projects`.
     """
 
     module: str
     start: float
     compound: bool = False
     width: int = 0
+    projects: bool = False
 
 
 LISTING, ELIMINATION, DIAGRAM = "listing its solutions", "variable elimination", "a layered diagram"
 _CASES, _REJECTION = "solving a few cases apart", "rejection"
 _WITHIN_BOXES, _TILTED = "rejection within boxes", "rejection from tilted draws"
 METHODS = {
-    LISTING: Method("listing", 0.0),
+    LISTING: Method("listing", 0.0, projects=True),
     "the eigenvalues of its kernel": Method("spectral", 0.001),
     "passes over its network of paths": Method("paths.engine", 0.002),
     ELIMINATION: Method("elimination.attempt", 0.002),
     DIAGRAM: Method("layers.attempt", 0.004),
-    "compiling its clauses": Method("clauses.attempt", 0.004),
-    "a decision diagram on its bits": Method("bdd.attempt", 0.01, width=33),
+    "compiling its clauses": Method("clauses.attempt", 0.004, projects=True),
+    "a decision diagram on its bits": Method("bdd.attempt", 0.01, width=33, projects=True),
     "boxes": Method("boxes.attempt", 0.01, width=257),
     _CASES: Method("cases", 0.03, compound=True),
     _REJECTION: Method("rejection.attempt", 0.03, compound=True),
@@ -56,7 +58,10 @@ def solve(task: Task, names: Collection[str] = METHODS) -> Attempt[Engine]:
 
 def solve_whole(task: Task, names: Collection[str]) -> Attempt[Engine]:
     widest = max((variable.domain.size for variable in task.model.variables), default=0)
-    suited = [name for name in METHODS if name in names and (widest >= METHODS[name].width or len(names) == 1)]
+    suited = [name for name in METHODS if name in names]
+    if len(suited) > 1:
+        suited = [name for name in suited if widest >= METHODS[name].width]
+        suited = [name for name in suited if METHODS[name].projects or not task.model.projected]
     return race({name: _entrant(name, task, names) for name in suited}, task.settings.budget)
 
 

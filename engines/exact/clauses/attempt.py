@@ -35,7 +35,7 @@ def attempt(task: Task) -> Attempt[Engine]:
     structure = structure_of(model)
     # Arithmetic becomes clauses that a search without learning gets lost in.
     logic = len(structure.clauses.literals) + len(structure.xors.literals) + 2 * len(structure.tables)
-    has_sums = len(structure.cardinalities.literals) > 2 * len(structure.cardinalities) or len(structure.linear)
+    has_sums = structure.counts or len(structure.linear)
     narrow = all(domain.size <= _MOST_VALUES for domain in structure.domains)
     if model.projected:
         risk = 3.0
