@@ -46,6 +46,8 @@ def attempt(task: Task) -> Attempt[Engine]:
         risk = 100.0 if has_sums or structure.globals else 12.0
     values = sum(min(domain.size, 40 * domain.size.bit_length()) for domain in structure.domains)
     spent = _SECONDS_AN_ENTRY * (structure.size + values + sum(term.coefficient.size for term in model.terms))
+    # Each value of an `alldifferent` has its own at-most-one, of about three clauses an argument.
+    spent += _SECONDS_AN_ENTRY * sum(6 * len(rule.node.args) ** 2 for rule in structure.all_different)
     spent += _seconds_on_wide_arithmetic(structure)
     yield Cost(spent, risk=risk)
     events = events_of(model, task.asked)
