@@ -20,6 +20,8 @@ _MOST_LEVELS = 1 << 14
 _FIRST_SECONDS = 0.02
 # Most diagrams are either tiny or hopeless, so each round that fails makes the next less likely to pay.
 _FIRST_RISK, _ADDED_RISK = 1.5, 1.0
+# Variables that can be listed seldom need their bits, so the methods that list them go first.
+_LISTABLE, _RISK_IF_LISTABLE = 4096, 12.0
 # Each order but the first gets this share of a round's allowance.
 _RUNNER_UP = 1 / 3
 
@@ -27,6 +29,8 @@ _RUNNER_UP = 1 / 3
 def attempt(task: Task) -> Attempt[Engine]:
     model, budget = task.model, task.settings.budget
     depth = _depth(model)
+    listable = all(variable.domain.size <= _LISTABLE for variable in model.variables)
+    risk = _RISK_IF_LISTABLE if listable else _FIRST_RISK
     bits_read = depth + sum(
         arg.width.bit_length() for node in walk(model.required) for arg in node.args if not arg.real
     )
@@ -34,7 +38,7 @@ def attempt(task: Task) -> Attempt[Engine]:
     spent = costs.SECONDS_TO_START + task.samples * depth * costs.SECONDS_TO_DRAW_A_BIT
     # Under an `alldifferent`, a level must tell apart at least the subsets of its arguments.
     longest = max((len(rule.node.args) for rule in structure_of(model).all_different), default=0)
-    yield Cost(spent + ordering + first + 2 ** min(longest, 99) * costs.SECONDS_A_NODE, risk=_FIRST_RISK)
+    yield Cost(spent + ordering + first + 2 ** min(longest, 99) * costs.SECONDS_A_NODE, risk=risk)
 
     from xcd.engines.exact.bdd.build import solutions
     from xcd.engines.exact.bdd.circuit import Circuit
@@ -51,7 +55,7 @@ def attempt(task: Task) -> Attempt[Engine]:
                 layouts.append(layout)
                 spent += ordering
             allowance = min(most, seconds if layout is layouts[0] else seconds * _RUNNER_UP)
-            yield Cost(spent + allowance, risk=_FIRST_RISK + failed * _ADDED_RISK)
+            yield Cost(spent + allowance, risk=risk + failed * _ADDED_RISK)
             circuit = Circuit(depth, allowance, budget)
             try:
                 with circuit.job():

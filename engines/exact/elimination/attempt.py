@@ -18,6 +18,7 @@ from xcd.engines.shared.race import Attempt, Cost
 CELLS_A_SECOND = 2.5e8
 # An entry of a short row costs less, because such rows are read in groups.
 _SECONDS_AN_ENTRY, _SECONDS_A_SHORT_ENTRY, _SHORT = 3e-5, 1e-5, 3
+_SECONDS_A_TERM_CELL = 4e-8
 # A search for a better order takes at most this long, and seldom gains more than the factor.
 _SEARCH_SECONDS, _USUAL_GAIN = 2.0, 300
 # Most models of short rules are narrow, so tables go before other methods that take as long to read one.
@@ -47,6 +48,7 @@ def attempt(task: Task) -> Attempt[Engine]:
 def from_layout(task: Task, layout: Layout, spent: float, risk: float = 3.0) -> Attempt[Engine]:
     if layout.cells == math.inf:
         raise OutOfBudget("the tables of elimination would have too many cells")
+    spent += layout.graph.term_cells * _SECONDS_A_TERM_CELL
     seconds = layout.cells / CELLS_A_SECOND
     if seconds > _SEARCH_SECONDS:
         spent += _SEARCH_SECONDS

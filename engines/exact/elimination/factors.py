@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -65,6 +65,12 @@ class FactorGraph:
 
     def values(self, variable: int) -> Column:
         return self._domain_values[self._domains[variable]]
+
+    @property
+    def term_cells(self) -> int:
+        """The cells of all the terms' tables. Terms on one scope share a table, but each is entered on its own."""
+        scopes = Counter(map(self.scope, self._terms))
+        return sum(terms * math.prod(map(self.sizes.__getitem__, scope)) for scope, terms in scopes.items())
 
     def scope(self, use: Use) -> Scope:
         if self._all_vary:
