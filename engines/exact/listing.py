@@ -25,7 +25,7 @@ from xcd.dsl.errors import NoSolution, OutOfBudget
 from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Moments, Report, Settings, Task
 from xcd.engines.exact.common import NO_SOLUTION, batch_sizes, require_projected, tally_parts
 from xcd.engines.shared.race import Attempt, Cost, within
-from xcd.engines.shared.tally import normalised
+from xcd.engines.shared.tally import log_total, normalised
 
 MOST_ROWS = 1 << 22
 _CELLS_A_SECOND = 2e8
@@ -66,7 +66,7 @@ class ListingEngine(Engine):
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
         if self.model.unweighted(theta) or not len(self.rows):
             return Count(math.log(len(self.rows)) if len(self.rows) else -math.inf, len(self.rows), None, self.report)
-        log_z = _log_total(self._scores(theta))
+        log_z = log_total(self._scores(theta))
         if not self.model.countable(theta):
             return Count(log_z, 0 if log_z == -math.inf else None, None, self.report)
         counts = np.ones(len(self.rows), dtype=object)
@@ -91,7 +91,7 @@ class ListingEngine(Engine):
         _require_weight(scores)
         weights = normalised(scores)
         possible = features if weights.all() else features[weights > 0]
-        return Moments(_log_total(scores), possible.T @ weights[weights > 0], self.report)
+        return Moments(log_total(scores), possible.T @ weights[weights > 0], self.report)
 
     @cached_property
     def _linear_score(self) -> tuple[NDArray[np.float64], Any]:
@@ -125,11 +125,6 @@ def _require_weight(scores: NDArray[np.float64]) -> NDArray[np.float64]:
     if not (scores > -np.inf).any():
         raise NoSolution(NO_SOLUTION)
     return scores
-
-
-def _log_total(scores: NDArray[np.float64]) -> float:
-    top = float(scores.max())
-    return top if top == -math.inf else top + math.log(np.exp(scores - top).sum())
 
 
 def _solutions(model: GroundModel, budget: Budget, most_rows: int) -> Attempt[Assignments]:

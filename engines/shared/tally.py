@@ -23,6 +23,11 @@ def normalised(log_weights: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray(weights / weights.sum())
 
 
+def log_total(log_weights: NDArray[np.float64]) -> float:
+    top = float(log_weights.max(initial=-math.inf))
+    return top if top == -math.inf else top + math.log(np.exp(log_weights - top).sum())
+
+
 def effective_size(weights: NDArray[np.float64]) -> float:
     """Kish's effective number of samples."""
     return float(weights.sum() ** 2 / (weights**2).sum())

@@ -17,7 +17,7 @@ from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Moments, Rep
 from xcd.engines.exact.boxes.boxes import Boxes
 from xcd.engines.exact.boxes.ranges import marginal
 from xcd.engines.exact.common import NO_SOLUTION, batch_sizes, tally_parts
-from xcd.engines.shared.tally import normalised
+from xcd.engines.shared.tally import log_total, normalised
 
 MOST_LISTED = 1 << 21
 _SECONDS_TO_PICK_A_BOX = 2e-7
@@ -66,7 +66,7 @@ class SettledEngine(Engine):
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
         if self._is_uniform(theta):
             return Count(math.log(self._count), self._count, None, self.report)
-        log_z = _log_total(self.model.score(self._rows, theta))
+        log_z = log_total(self.model.score(self._rows, theta))
         return Count(log_z, 0 if log_z == -math.inf else None, None, self.report)
 
     def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
@@ -80,7 +80,7 @@ class SettledEngine(Engine):
         scores = self._live_scores(theta)
         weights = normalised(scores)
         features = self.model.features(self._rows[weights > 0]).T @ weights[weights > 0]
-        return Moments(_log_total(scores), features, self.report)
+        return Moments(log_total(scores), features, self.report)
 
     def _is_uniform(self, theta: Theta) -> bool:
         return self._count > 0 and self.model.unweighted(theta)
@@ -96,8 +96,3 @@ class SettledEngine(Engine):
         if not (scores > -np.inf).any():
             raise NoSolution(NO_SOLUTION)
         return scores
-
-
-def _log_total(scores: Column) -> float:
-    top = float(scores.max(initial=-math.inf))
-    return top if top == -math.inf else top + math.log(np.exp(scores - top).sum())
