@@ -51,7 +51,8 @@ def rejecting(model, solve):
     kept = replace(model, constraints=tuple(set(model.constraints) - set(loose)), terms=model.terms[:-1])
     sieve = Sieve(model, [Group(rules=loose), Group(terms=model.terms[-1:])], dict.fromkeys(loose, 1.0))
     relaxation = Relaxation(finished(solve(task_of(kept))), sieve, model.start)
-    return ProposalEngine(task_of(model), None, Piloted(relaxation, "rejection", draws=3, seconds=2.5e-5))
+    source = relaxation.relaxed.count(model.start, np.random.SeedSequence(0)).report.method
+    return ProposalEngine(task_of(model), None, Piloted(relaxation, source, draws=3, seconds=2.5e-5))
 
 
 def assert_samples_follow(engine, model, seed):
@@ -76,10 +77,10 @@ def test_rejection_as_its_pilots_choose(seed):
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-@pytest.mark.parametrize("solve", [by_listing, by_cases])
-def test_cases_keep_their_true_weights_though_rejection_thins_them_unevenly(solve, seed):
+@pytest.mark.parametrize(("solve", "source"), [(by_listing, "listing"), (by_cases, "3 cases")])
+def test_cases_keep_their_true_weights_though_rejection_thins_them_unevenly(solve, source, seed):
     model = ground(BURST)
-    assert_samples_follow(rejecting(model, solve), model, seed)
+    assert source in assert_samples_follow(rejecting(model, solve), model, seed).method
 
 
 @pytest.mark.parametrize("solve", [by_listing, by_cases])
@@ -95,6 +96,17 @@ def test_the_interval_on_z_holds_as_often_as_it_says(solve):
 def test_cases_alone_are_exact():
     model = ground(BURST)
     assert_exact(finished(by_cases(task_of(model))), model.start)
+
+
+def test_cases_mix_ranges_of_different_widths_exactly():
+    model = ground("var size: 1..5\nvar x: -900..20000\nconstraint size * x <= 17000\nfactor x / 9000 + size / 3")
+    rows = solutions(model)
+    chances, x = softmax(model.score(rows, model.start)), rows[:, 1]
+    engine = finished(by_cases(task_of(model)))
+    answer = engine.marginals(model.start, model.variables[1:], np.random.SeedSequence(1))
+    (found,) = answer.distributions
+    assert answer.report.guarantee == "exact" and sum(found.values()) == pytest.approx(1)
+    assert found == pytest.approx({(lo, hi): chances[(lo <= x) & (x <= hi)].sum() for lo, hi in found})
 
 
 def test_a_case_that_picks_more_than_a_kernels_rank_has_no_weight(monkeypatch):

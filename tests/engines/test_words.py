@@ -177,7 +177,7 @@ def test_a_wide_marginal_comes_as_exact_ranges(method):
     spans = [(-(7 // y), 3 * 10**9 // y) for y in (1, 2, 3)]
     total = sum(hi - lo + 1 for lo, hi in spans)
     wide, narrow = answer.distributions
-    assert answer.report.guarantee == "exact" and 128 <= len(wide) <= 256
+    assert answer.report.guarantee == "exact" and len(wide) == 180
     for (first, last), share in wide.items():
         assert share == pytest.approx(sum(max(min(last, hi) - max(first, lo) + 1, 0) for lo, hi in spans) / total)
     assert narrow == pytest.approx({y: (hi - lo + 1) / total for y, (lo, hi) in enumerate(spans, 1)})

@@ -67,6 +67,9 @@ SUITED = {
                 "engines.exact.elimination.axes._SUM_BLOCK": 2,
             },
         ),
+        "short rows in groups": Trial(
+            ANY | formulas() | chains() | sums(), {"engines.exact.elimination.factors.MANY_CONSTRAINTS": 0}
+        ),
         "case by case": Trial(
             choices() | chains(),
             {
