@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -72,6 +72,11 @@ def _measure(command: Sequence[str], timeout: float) -> Run:
         return Run(seconds, usage.ru_maxrss / 1024, process.returncode, seconds >= timeout, out.read(), err.read())
 
 
+def median(runs: Iterable[Run]) -> Run:
+    ordered = sorted(runs, key=lambda one: one.seconds)
+    return ordered[len(ordered) // 2]
+
+
 def in_turns(*commands: Callable[[], Run]) -> list[Run]:
     """A run of each command. Short ones are noisy, so they take several turns, and each gives its median."""
     runs = [[command()] for command in commands]
@@ -79,7 +84,7 @@ def in_turns(*commands: Callable[[], Run]) -> list[Run]:
         for _ in range(_TURNS - 1):
             for own, command in zip(runs, commands, strict=True):
                 own.append(command())
-    return [sorted(own, key=lambda one: one.seconds)[len(own) // 2] for own in runs]
+    return [median(own) for own in runs]
 
 
 def xcd(*words: object, timeout: float = 300) -> Run:

@@ -14,9 +14,7 @@ COMMANDS = {
 
 
 def median(command: list[object]) -> harness.Run:
-    return sorted((harness.run([sys.executable, *command]) for _ in range(RUNS)), key=lambda run: run.seconds)[
-        RUNS // 2
-    ]
+    return harness.median(harness.run([sys.executable, *command]) for _ in range(RUNS))
 
 
 def main() -> None:

@@ -79,16 +79,17 @@ def presolve(
             return Presolved(model, steps)
         model = model if model.projection is None else replace(model, projection=None)
         apply(join_choices)
-        for _ in range(0 if _is_clausal(model) else _MOST_ROUNDS):
+        if not _is_clausal(model):
             # It brings in the language's functions, which a file of clauses starts sooner without.
             from xcd.compiler.presolve.distinct import gather_all_different
 
-            before = len(steps)
-            model = _checked(gather_all_different(model))
-            for rewrite in apply_strides, define_variables, tighten:
-                apply(rewrite)
-            if len(steps) == before:
-                break
+            for _ in range(_MOST_ROUNDS):
+                before = len(steps)
+                model = _checked(gather_all_different(model))
+                for rewrite in apply_strides, define_variables, tighten:
+                    apply(rewrite)
+                if len(steps) == before:
+                    break
         if merge and (merging := merge_values(model, weighted, asked)):
             steps.append(merging)
             model = merging.recoding.model

@@ -11,16 +11,11 @@ from xcd.compiler.budget import Budget
 from xcd.compiler.evaluate import Assignments, Column
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node
-from xcd.dsl.errors import Unsupported
 from xcd.engines.diagram.order import orders
 from xcd.engines.diagram.program import Program
 from xcd.engines.diagram.recode import Recoded
+from xcd.engines.diagram.refusals import require_no_projection
 from xcd.engines.diagram.rules import Rules
-
-
-def require_no_projection(model: GroundModel) -> None:
-    if model.projected:
-        raise Unsupported("a layered diagram cannot count the projections of solutions")
 
 
 class PreparedModel:

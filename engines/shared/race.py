@@ -17,7 +17,7 @@ from xcd.dsl.errors import OutOfBudget, Unsupported
 Result = TypeVar("Result")
 
 _GROWTH = 3.0
-_USUAL_RISK = 3.0
+USUAL_RISK = 3.0
 
 
 class Cost(NamedTuple):
@@ -27,7 +27,7 @@ class Cost(NamedTuple):
     sure: bool = False
     method: str = ""
     # Unless it is sure, the work may come to nothing, and is taken to cost this many times as much.
-    risk: float = _USUAL_RISK
+    risk: float = USUAL_RISK
 
     @property
     def expected(self) -> float:
@@ -36,7 +36,7 @@ class Cost(NamedTuple):
     def after(self, spent: float, times: float = 1.0) -> Cost:
         """The cost of so many `times` this work, after other work. A high risk of its own does not fall on that."""
         seconds = spent + times * self.seconds
-        at_risk = min(self.risk, _USUAL_RISK) * spent + self.risk * times * self.seconds
+        at_risk = min(self.risk, USUAL_RISK) * spent + self.risk * times * self.seconds
         return self._replace(seconds=seconds, risk=at_risk / seconds if 0 < seconds < math.inf else self.risk)
 
     def __str__(self) -> str:

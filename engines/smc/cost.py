@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from xcd.compiler.nodes import LogDet
 from xcd.compiler.structure.recognise import structure_of
-from xcd.dsl.errors import Unsupported
 from xcd.engines.base import Task
+from xcd.engines.diagram.refusals import require_no_projection
 from xcd.engines.shared.race import Cost
 
 PROMISE = "estimates, with an interval from independent sweeps"
@@ -20,8 +20,7 @@ _EASY_STEPS = 100
 
 def cost(task: Task) -> Cost:
     model = task.model
-    if model.projected:
-        raise Unsupported("a layered diagram cannot count the projections of solutions")
+    require_no_projection(model)
     structure = structure_of(model)
     edges = sum(min(domain.size, 128 + 2 * domain.size.bit_length()) for domain in structure.domains)
     states = {"sample": _STATES_A_SAMPLE * max(task.samples, 100), "map": _STATES_FOR_BEST}.get(task.question, _STATES)

@@ -17,8 +17,9 @@ from xcd.compiler.nodes import Node
 from xcd.dsl.errors import NoSolution, OutOfBudget
 from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Report, Settings
 from xcd.engines.diagram import marginals
-from xcd.engines.diagram.prepared import PreparedModel, require_no_projection
+from xcd.engines.diagram.prepared import PreparedModel
 from xcd.engines.diagram.program import Program
+from xcd.engines.diagram.refusals import require_no_projection
 from xcd.engines.shared.precision import doubted, doubted_best, doubted_count, lost_nats
 from xcd.engines.shared.tally import spread_of_mean, tally_with_errors
 from xcd.engines.smc.replicates import Replicates

@@ -13,7 +13,7 @@ from xcd.engines.base import Engine, Task
 from xcd.engines.exact.elimination.conditioning import eliminate
 from xcd.engines.exact.elimination.engine import Layout
 from xcd.engines.exact.elimination.factors import MANY_CONSTRAINTS
-from xcd.engines.shared.race import Attempt, Cost
+from xcd.engines.shared.race import USUAL_RISK, Attempt, Cost
 
 CELLS_A_SECOND = 2.5e8
 # An entry of a short row costs less, because such rows are read in groups.
@@ -45,7 +45,7 @@ def attempt(task: Task) -> Attempt[Engine]:
     return (yield from from_layout(task, layout, spent))
 
 
-def from_layout(task: Task, layout: Layout, spent: float, risk: float = 3.0) -> Attempt[Engine]:
+def from_layout(task: Task, layout: Layout, spent: float, risk: float = USUAL_RISK) -> Attempt[Engine]:
     if layout.cells == math.inf:
         raise OutOfBudget("the tables of elimination would have too many cells")
     spent += layout.graph.term_cells * _SECONDS_A_TERM_CELL

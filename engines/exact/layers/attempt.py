@@ -7,6 +7,7 @@ from xcd.compiler.structure.recognise import structure_of
 from xcd.compiler.structure.score import term_scope
 from xcd.dsl.errors import Unsupported
 from xcd.engines.base import Engine, Task
+from xcd.engines.diagram.refusals import require_no_projection
 from xcd.engines.shared.race import Attempt, Cost
 
 _SECONDS_AN_ENTRY = 4e-5
@@ -14,8 +15,7 @@ _SECONDS_AN_ENTRY = 4e-5
 
 def attempt(task: Task) -> Attempt[Engine]:
     model = task.model
-    if model.projected:
-        raise Unsupported("a layered diagram cannot count the projections of solutions")
+    require_no_projection(model)
     if any(isinstance(node, LogDet) for node in walk(term.value for term in model.terms if term.value.real)):
         raise Unsupported("a layered diagram cannot merge states under a logdet factor")
     structure = structure_of(model)
