@@ -38,7 +38,7 @@ def k_best(model: GroundModel, theta: Theta, k: int, best_of: Callable[[GroundMo
                 raise
             return
         proven &= best.optimal
-        yield best if proven else Best(best.row, False, replace(best.report, guarantee="estimate"))
+        yield best if proven else replace(best, optimal=False, report=replace(best.report, guarantee="estimate"))
         same = builder.conjunction(builder.equals(variable, int(best.row[variable.index])) for variable in shown)
         model = _constrained(model, builder.negation(same), f"not solution {rank + 1}")
 

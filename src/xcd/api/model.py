@@ -103,35 +103,41 @@ class Model:
         *,
         within: float | None = None,
         progress: Callable[[int], None] | None = None,
+        start: Any = None,
         **options: Unpack[QuestionKeywords],
     ) -> Samples:
         """Draw `n` valid samples; with `within`, among those that score within that gap of the best.
 
-        `progress` is called with the number drawn so far.
+        `progress` is called with the number drawn so far. `start`, here and in the other questions, is one or more
+        solutions that are known already, in any form that `explain` takes.
         """
-        with self._asked(options) as (instance, run):
+        with self._asked(options, start) as (instance, run):
             expect("progress", progress, Callable | None, "a function")  # type: ignore[arg-type]
             return questions.sample(instance, run, n, within, progress)
 
-    def count(self, **options: Unpack[QuestionKeywords]) -> Count:
+    def count(self, *, start: Any = None, **options: Unpack[QuestionKeywords]) -> Count:
         """Log Z, and the number of solutions if each has weight 1."""
-        with self._asked(options) as (instance, run):
+        with self._asked(options, start) as (instance, run):
             return questions.count(instance, run)
 
-    def marginals(self, only: str | Sequence[str] = (), **options: Unpack[QuestionKeywords]) -> Marginals:
+    def marginals(
+        self, only: str | Sequence[str] = (), *, start: Any = None, **options: Unpack[QuestionKeywords]
+    ) -> Marginals:
         """The distribution of every variable and output, or of those that `only` names."""
-        with self._asked(options) as (instance, run):
+        with self._asked(options, start) as (instance, run):
             return questions.marginals(instance, run, texts("`only`", only, "x[1]"))
 
     @overload
-    def map(self, k: None = None, **options: Unpack[QuestionKeywords]) -> Solution: ...
+    def map(self, k: None = None, *, start: Any = None, **options: Unpack[QuestionKeywords]) -> Solution: ...
 
     @overload
-    def map(self, k: int, **options: Unpack[QuestionKeywords]) -> list[Solution]: ...
+    def map(self, k: int, *, start: Any = None, **options: Unpack[QuestionKeywords]) -> list[Solution]: ...
 
-    def map(self, k: int | None = None, **options: Unpack[QuestionKeywords]) -> Solution | list[Solution]:
+    def map(
+        self, k: int | None = None, *, start: Any = None, **options: Unpack[QuestionKeywords]
+    ) -> Solution | list[Solution]:
         """A most probable solution, or a list of the `k` best."""
-        with self._asked(options) as (instance, run):
+        with self._asked(options, start) as (instance, run):
             return questions.best(instance, run) if k is None else questions.several_best(instance, run, k)
 
     def learn(
@@ -200,10 +206,11 @@ class Model:
         return model.given(*given) if given else model, rest
 
     @contextmanager
-    def _asked(self, keywords: QuestionKeywords) -> Iterator[tuple[Instance, Run]]:
+    def _asked(self, keywords: QuestionKeywords, start: Any) -> Iterator[tuple[Instance, Run]]:
         model, rest = self._under(keywords)
         with running(Options.of(rest)) as run:
-            yield model._posed(run.settings.budget), run
+            instance = model._posed(run.settings.budget)
+            yield instance, run if start is None else questions.started(instance, run, model._solutions(start))
 
     def _with_data(self, source: DataSource | None) -> Model:
         return replace(self, _program=self._program.with_data(source)) if source else self

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -19,8 +19,11 @@ from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import LogDet, Node
 from xcd.compiler.shapes import Kind
-from xcd.dsl.errors import Interrupted, NoSolution, OutOfBudget, Unsupported, UsageError, did_you_mean
+from xcd.dsl.errors import DataError, Interrupted, NoSolution, OutOfBudget, Unsupported, UsageError, did_you_mean
 from xcd.engines import base
+
+if TYPE_CHECKING:
+    from xcd.formats.solutions import Assigned
 
 Piece = TypeVar("Piece")
 
@@ -36,6 +39,14 @@ class Instance:
     ground: GroundModel
     theta: Theta
     warnings: tuple[str, ...] = ()
+
+
+def started(instance: Instance, run: Run, solutions: Assigned) -> Run:
+    """The run, with valid assignments for its engines to start from."""
+    for place, score in zip(solutions.places, instance.ground.score(solutions.rows, instance.theta), strict=True):
+        if score == -math.inf:
+            raise DataError(f"{place}: this assignment obeys the rules, but a factor gives it a weight of zero")
+    return replace(run, settings=replace(run.settings, starts=solutions.rows))
 
 
 def sample(
@@ -159,7 +170,8 @@ def _solution(instance: Instance, run: Run, found: base.Best) -> Solution:
     record = run.record(
         found.report, instance.warnings, "time_limit" if run.out_of_time and not found.optimal else None
     )
-    return Solution(record, instance.ground, rows, score, bool(found.optimal))
+    bound = score if found.optimal else None if found.bound is None else max(float(found.bound), score)
+    return Solution(record, instance.ground, rows, score, bool(found.optimal), bound)
 
 
 def _near_best(instance: Instance, run: Run, gap: float) -> GroundModel:

@@ -192,12 +192,21 @@ class Marginals(Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution(Result):
-    """`optimal` says that it is proven that no solution scores higher, other than those listed before this one."""
+    """`optimal` says that it is proven that no solution scores higher, other than those listed before this one.
+
+    `bound` is a score that it is proven that none of those exceeds, or None if no such score is known.
+    """
 
     _ground: GroundModel
     _rows: Assignments
     score: float
     optimal: bool
+    bound: float | None = None
+
+    @property
+    def gap(self) -> float | None:
+        """The most by which another solution can score higher."""
+        return None if self.bound is None else self.bound - self.score
 
     @property
     def assignment(self) -> dict[str, Any]:
@@ -221,7 +230,10 @@ class Solution(Result):
 
     @property
     def _verdict(self) -> str:
-        return f"score {self.score:.12g}, {'optimal' if self.optimal else 'not proven optimal'}"
+        verdict = f"score {self.score:.12g}, {'optimal' if self.optimal else 'not proven optimal'}"
+        return (
+            verdict if self.optimal or self.gap is None else f"{verdict}; bound {self.bound:.12g}, gap {self.gap:.6g}"
+        )
 
 
 def format_of(path: PathLike) -> str:

@@ -75,7 +75,8 @@ def _fields(answer: Answer) -> dict[str, Any]:
         case Marginals():
             return {"marginals": {name: {spelled(value): p for value, p in answer[name].items()} for name in answer}}
         case Solution():
-            return {"assignment": answer.assignment, "score": answer.score, "optimal": answer.optimal}
+            proven = {"optimal": answer.optimal, "bound": answer.bound, "gap": answer.gap}
+            return {"assignment": answer.assignment, "score": answer.score, **proven}
         case list():
             return {**_fields(answer[0]), "solutions": [_fields(solution) for solution in answer]}
     raise TypeError(f"{answer!r} has no JSON form")

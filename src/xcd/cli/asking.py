@@ -12,12 +12,13 @@ from click import option
 
 from xcd.cli import output
 from xcd.cli.options import Callback, ModelFlags, TimedOptions, output_flag, report_flag
-from xcd.dsl.errors import Interrupted, NoSolution, OutOfBudget
+from xcd.dsl.errors import Interrupted, NoSolution, OutOfBudget, UsageError
 
 
 @dataclass(frozen=True)
 class AnswerFlags:
     each: str | None
+    start: str | None
     output: str | None
     report: str | None
 
@@ -26,11 +27,14 @@ def answer_flags(command: Callback) -> Callback:
     """Gives a command `flags`, an `AnswerFlags`."""
 
     @option("--each", metavar="EXAMPLES", help="Answer for each example, with its data and its values as evidence.")
+    @option("--start", metavar="F", help="Solutions to start from, as `sample` and `map` write them.")
     @output_flag
     @report_flag
     @functools.wraps(command)
-    def gathered(each: str | None, output: str | None, report: str | None, **rest: Any) -> None:
-        command(flags=AnswerFlags(each, output, report), **rest)
+    def gathered(each: str | None, start: str | None, output: str | None, report: str | None, **rest: Any) -> None:
+        if each is not None and start is not None:
+            raise UsageError("--start holds solutions of one model, so it does not go with --each")
+        command(flags=AnswerFlags(each, start, output, report), **rest)
 
     return gathered
 
@@ -52,7 +56,10 @@ def answers(
     """
     from xcd.api.writing import last_result
 
-    output.check_writable(flags.output, flags.report, plot, inputs=[*source.files, source.params, flags.each])
+    output.check_writable(
+        flags.output, flags.report, plot, inputs=[*source.files, source.params, flags.each, flags.start]
+    )
+    question = functools.partial(question, start=flags.start)
     found: list[Any] = []
     stop: BaseException | None = None
     try:
