@@ -23,7 +23,9 @@ from xcd.dsl.errors import Unsupported
 # Preprocessing is off throughout: cut short by the time limit, it calls a feasible problem infeasible.
 _ALWAYS = "-preprocess off -ratioGap 0 -allowableGap 0 -increment 1e-7 -timeMode elapsed"
 _HASHED = "-presolve off -cuts off -heuristics off -strong 0 -costStrategy length"
-_SHORT = "-cuts off -heuristics off -strong 0 -maxNodes 2000"
+_PLAIN = "-cuts off -heuristics off -strong 0 -maxNodes"
+_SHORT_NODES = 2000
+_SECONDS_A_NODE, _SECONDS_A_NODE_AND_ENTRY = 1e-4, 2e-7
 # How long after its own time limit CBC is killed.
 _GRACE_SECONDS = 0.7
 
@@ -55,8 +57,13 @@ class Cbc:
             attempt = functools.partial(_attempt, Path(name), len(problem.program.columns), deadline)
             if problem.hashed:
                 return attempt(_HASHED)
+            if problem.work < math.inf:
+                entries = sum(len(row.terms) for row in problem.program.rows)
+                return attempt(
+                    f"{_PLAIN} {int(problem.work / (_SECONDS_A_NODE + _SECONDS_A_NODE_AND_ENTRY * entries))}"
+                )
             # Tight encodings mostly fall to a short plain search, in which cuts and heuristics only cost time.
-            first = attempt(_SHORT, problem.seconds / 3)
+            first = attempt(f"{_PLAIN} {_SHORT_NODES}", problem.seconds / 3)
             if first.status != "stopped":
                 return first
             second = attempt("")
@@ -95,7 +102,7 @@ def _attempt(folder: Path, columns: int, deadline: float, options: str, at_most:
             outcome = _read((folder / "point").read_text(encoding="ascii"), columns)
             return outcome if time.monotonic() - start < 0.95 * seconds else Outcome("stopped", outcome.points)
         # When the bounds alone refute a problem, CBC crashes on writing the solution, and its log is lost.
-        if status == -signal.SIGSEGV and "MilpProblem is infeasible - tighten" in run(command).stdout:
+        if status == -signal.SIGSEGV and "Problem is infeasible - tighten" in run(command).stdout:
             return Outcome("exhausted")
     except subprocess.TimeoutExpired:
         return Outcome("stopped")

@@ -17,6 +17,7 @@ from xcd.dsl.errors import Unsupported
 
 # The solver's limit is on processor time, so a wall-clock deadline is kept in slices.
 _SLICE_SECONDS = 0.3
+_CONFLICTS_A_SECOND = 10_000
 _INTERRUPT_MARK = b"c \n"
 _OPTIONS = {
     # Gaussian elimination stays on at any size: without it, long XORs are hopeless.
@@ -60,7 +61,9 @@ class Session:
         self._literals_loaded, self._xors_loaded = len(formula.literals), len(formula.xors)
 
     def solve(self, assumptions: Sequence[int] = (), conflicts: int | None = None) -> SatResult:
-        """Unknown once the budget's time is spent, or after `conflicts`."""
+        """Unknown once the budget's time or work is spent, or after `conflicts`."""
+        if conflicts is None and self._budget.work < math.inf:
+            conflicts = math.ceil(self._budget.work * _CONFLICTS_A_SECOND)
         while (left := self._budget.seconds_left) > 0:
             limits: dict[str, float] = {} if conflicts is None else {"confl_limit": conflicts}
             if left < math.inf:

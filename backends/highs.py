@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
+import math
+from typing import Any
+
 import highspy
 import numpy as np
 
@@ -17,6 +21,7 @@ _IDLE_ON_PARITIES = (
     "mip_heuristic_run_root_reduced_cost",
 )
 _HASHED = {"presolve": "off", "mip_pscost_minreliable": 0, **dict.fromkeys(_IDLE_ON_PARITIES, False)}
+_SECONDS_A_STEP, _SECONDS_A_STEP_AND_ENTRY = 5e-4, 6e-6
 
 
 def solve(problem: MilpProblem) -> Outcome:
@@ -40,12 +45,33 @@ def solve(problem: MilpProblem) -> Outcome:
     )
     if problem.objective is not None:
         highs.changeColsCost(count, every, -problem.objective)
+    if problem.start:
+        columns, values = np.array(list(problem.start), np.int32), np.array(list(problem.start.values()), np.float64)
+        highs.setSolution(len(columns), columns, values)
+    if problem.work < math.inf:
+        _stop_after(highs, problem.work / (_SECONDS_A_STEP + _SECONDS_A_STEP_AND_ENTRY * len(arrays.values)))
     highs.run()
     status = highs.getModelStatus()
     if status in (highspy.HighsModelStatus.kInfeasible, highspy.HighsModelStatus.kUnboundedOrInfeasible):
         return Outcome("exhausted")
-    if status not in (highspy.HighsModelStatus.kOptimal, highspy.HighsModelStatus.kTimeLimit):
+    stopped = status in (highspy.HighsModelStatus.kTimeLimit, highspy.HighsModelStatus.kInterrupt)
+    if not stopped and status != highspy.HighsModelStatus.kOptimal:
         raise RuntimeError(highs.modelStatusToString(status))
     solution = highs.getSolution()
     points = [np.array(solution.col_value)] if solution.value_valid else []
-    return Outcome("solved" if status == highspy.HighsModelStatus.kOptimal else "stopped", points)
+    if not stopped:
+        return Outcome("solved", points)
+    # With no integer column it ran no search, and has no bound.
+    bound = -highs.getInfo().mip_dual_bound if problem.objective is not None and arrays.integer.any() else math.inf
+    return Outcome("stopped", points, bound=bound if math.isfinite(bound) else None)
+
+
+def _stop_after(highs: highspy.Highs, steps: float) -> None:
+    """A step ends whenever HiGHS asks whether to stop. A limit on nodes would leave the root's cuts unbounded."""
+    taken = itertools.count()
+
+    def check(event: Any) -> None:
+        if next(taken) > steps:
+            event.interrupt()
+
+    highs.cbMipInterrupt.subscribe(check)

@@ -12,7 +12,9 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 import weakref
+from dataclasses import replace
 from multiprocessing.connection import Connection, Pipe
 from typing import NamedTuple
 
@@ -29,6 +31,7 @@ class _Request(NamedTuple):
     module: str
     problem: MilpProblem
     arguments: tuple[str, ...]
+    deadline: float
 
 
 class _Worker:
@@ -51,9 +54,9 @@ class _Worker:
 
     def ask(self, request: _Request) -> Outcome | str | None:
         """The outcome, the text of the solver's error, or None after a time-out."""
-        seconds = request.problem.seconds + _GRACE_SECONDS
         try:
             self._connection.send(request)
+            seconds = max(request.deadline - time.time(), 0) + _GRACE_SECONDS
             if not self._connection.poll(seconds if seconds < _LONGEST_WAIT else None):
                 return None
             reply: Outcome | str = self._connection.recv()
@@ -81,10 +84,11 @@ class Isolated:
 
     def __call__(self, problem: MilpProblem) -> Outcome:
         idle = _idle.setdefault((os.getpid(), self._module), [])
+        request = _Request(self._module, problem, self._arguments, time.time() + problem.seconds)
         worker = idle.pop() if idle else _Worker()
         reply = None
         try:
-            reply = worker.ask(_Request(self._module, problem, self._arguments))
+            reply = worker.ask(request)
         finally:
             if isinstance(reply, Outcome):
                 idle.append(worker)
@@ -115,7 +119,10 @@ def _serve(folder: str, connection: Connection) -> None:
     while True:
         request = requests.get()
         try:
-            reply = importlib.import_module(request.module).solve(request.problem, *request.arguments)
+            solve = importlib.import_module(request.module).solve
+            # Starting and importing come off the solver's time, or it would be killed before it gave its best point.
+            seconds = max(request.deadline - time.time(), 1e-3)
+            reply = solve(replace(request.problem, seconds=seconds), *request.arguments)
         except Exception as error:
             reply = str(error) or repr(error)
         connection.send(reply)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, SupportsFloat
@@ -29,6 +30,8 @@ from xcd.dsl.errors import OutOfBudget, Unsupported
 
 # Solvers' tolerances are absolute, so the objective's largest coefficient is brought up to this power of two.
 _LEAST_EXPONENT = 10
+# A solver's bound is raised by its tolerance, in the units of that objective.
+_BOUND_MARGIN = 1e-6
 
 
 class _Found(NamedTuple):
@@ -50,8 +53,9 @@ class MilpOracle:
     def solve(self, budget: Budget) -> Answer:
         return self._answer(None, budget)
 
-    def optimise(self, theta: Theta, budget: Budget) -> Answer:
-        return self._answer(None if self._model.unweighted(theta) else theta, budget)
+    def optimise(self, theta: Theta, budget: Budget, start: Assignments | None = None) -> Answer:
+        """The solver is told of the solution `start`, and may or may not use it."""
+        return self._answer(None if self._model.unweighted(theta) else theta, budget, start)
 
     def list_cell(self, parities: Parities, limit: int, budget: Budget) -> Cell:
         found: dict[tuple[int, ...], Assignments] = {}
@@ -90,37 +94,50 @@ class MilpOracle:
         inside = (bits @ parities.matrix.T % 2 == parities.odd).all(axis=1)
         return dict(zip(map(tuple, bits[inside].tolist()), rows[inside], strict=True))
 
-    def _answer(self, theta: Theta | None, budget: Budget) -> Answer:
+    def _answer(self, theta: Theta | None, budget: Budget, start: Assignments | None = None) -> Answer:
         try:
             milp = self._lower("solve" if theta is None else "optimise", budget)
             program = milp.program.copy()
             if theta is None:
                 return self._search(milp, program, {}, budget).answer
             objective = milp.objective(theta)
-            objective[UNIT] = 0
+            constant, objective[UNIT] = float(objective[UNIT]), 0
             if abs(objective).max() <= LARGEST_COST:
-                return self._search(milp, program, dict(enumerate(objective.tolist())), budget).answer
+                found = self._search(milp, program, dict(enumerate(objective.tolist())), budget, start).answer
+                return found if found.bound is None else replace(found, bound=found.bound + constant)
             costs = milp.exact_objective(theta)
             costs.pop(UNIT, None)
             return self._search_in_phases(milp, program, costs, budget)
         except OutOfBudget:
             return Answer("unknown")
 
-    def _search(self, milp: Milp, program: Program, costs: Mapping[int, SupportsFloat], budget: Budget) -> _Found:
+    def _search(
+        self,
+        milp: Milp,
+        program: Program,
+        costs: Mapping[int, SupportsFloat],
+        budget: Budget,
+        start: Assignments | None = None,
+    ) -> _Found:
         """The best point that is a solution, or with no `costs` any. Rows that cut off false points join `program`."""
         equations = Equations(program) if milp.networks else None
+        hint = {} if start is None else milp.encode(start)
         while True:
-            objective = _scaled(costs, len(program.columns)) if costs else None
-            outcome = self._call(MilpProblem(program, objective, 0), budget)
+            objective, scale = _scaled(costs, len(program.columns)) if costs else (None, 1.0)
+            outcome = self._call(MilpProblem(program, objective, 0, start=hint), budget)
+            stopped = outcome.status == "stopped"
+            bound = (outcome.bound + _BOUND_MARGIN) / scale if stopped and outcome.bound is not None else None
             if not outcome.points:
-                return _Found(Answer("no" if outcome.status == "exhausted" else "unknown"))
+                return _Found(Answer("no" if outcome.status == "exhausted" else "unknown", None, bound))
             *_, (point, row) = _decoded(milp, outcome)
             if self._model.valid(row[None, :])[0]:
-                return _Found(Answer("unknown" if outcome.status == "stopped" and costs else "yes", row), point)
+                return _Found(Answer("unknown" if stopped and costs else "yes", row, bound), point)
+            if stopped and (budget.work < math.inf or budget.seconds_left <= 0):
+                return _Found(Answer("unknown", None, bound))
             cut = [network.add_cuts(program, point, equations) for network in milp.networks if equations]
             if not any(cut):
-                if outcome.status == "stopped":
-                    return _Found(Answer("unknown"))
+                if stopped:
+                    return _Found(Answer("unknown", None, bound))
                 _exclude(program, milp, point)
 
     def _search_in_phases(self, milp: Milp, program: Program, costs: Costs, budget: Budget) -> Answer:
@@ -137,7 +154,7 @@ class MilpOracle:
                 found = _Found(Answer("unknown"))
             if found.answer.row is None:
                 if not seen:
-                    return found.answer
+                    return replace(found.answer, bound=None)
                 proven = False
                 break
             seen.append(found)
@@ -158,10 +175,10 @@ class MilpOracle:
         budget.check_time()
         self.calls += 1
         seconds = max(budget.seconds_left, 1e-3)
-        outcome = self._solver(replace(problem, seconds=seconds))
+        outcome = self._solver(replace(problem, seconds=seconds, work=budget.work))
         # A solver that is cut short can mistake that for a proof.
         if budget.seconds_left < 0.05 * seconds:
-            return replace(outcome, status="stopped")
+            outcome = replace(outcome, status="stopped")
         if outcome.exact or problem.program.widest <= WIDEST_TRUSTED:
             return outcome
         if outcome.status == "exhausted":
@@ -169,14 +186,15 @@ class MilpOracle:
                 f"this model has numbers of {problem.program.widest.bit_length()} bits, on which a floating-point "
                 "solver's proof that there is no other solution can be false; use `--backend cms` or `cpsat`"
             )
-        return outcome if problem.objective is None else replace(outcome, status="stopped")
+        return outcome if problem.objective is None else replace(outcome, status="stopped", bound=None)
 
 
-def _scaled(costs: Mapping[int, SupportsFloat], columns: int) -> NDArray[np.float64]:
+def _scaled(costs: Mapping[int, SupportsFloat], columns: int) -> tuple[NDArray[np.float64], float]:
+    """The objective for a solver, and what the costs were multiplied by."""
     objective = np.zeros(columns)
     objective[list(costs)] = [float(cost) for cost in costs.values()]
-    exponent = math.frexp(np.abs(objective).max())[1]
-    return np.ldexp(objective, max(_LEAST_EXPONENT - exponent, 0))
+    shift = max(_LEAST_EXPONENT - math.frexp(np.abs(objective).max())[1], 0)
+    return np.ldexp(objective, shift), 2.0 ** min(shift, sys.float_info.max_exp - 1)
 
 
 def _decoded(milp: Milp, outcome: Outcome) -> Iterator[tuple[list[int], Assignments]]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -18,7 +19,8 @@ class MilpProblem:
     """Maximise `objective` over `program`, or with None find any point, within `seconds` (perhaps infinite).
 
     `wanted` is how many points the caller could use; one is always enough. `hashed` says that the rows hold random
-    parities, on which cuts and heuristics are wasted.
+    parities, on which cuts and heuristics are wasted. A solver may ignore the rest: `work` is a cap in nominal seconds,
+    to be counted in its own units, and `start` has the values of some columns at a known point.
     """
 
     program: Program
@@ -26,6 +28,8 @@ class MilpProblem:
     seconds: float
     wanted: int = 1
     hashed: bool = False
+    work: float = math.inf
+    start: Mapping[int, int] = field(default_factory=dict)
 
     @property
     def matrix(self) -> Matrix:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from xcd.dsl.errors import OutOfBudget
 
@@ -16,14 +16,23 @@ def _half_of_memory() -> int:
 
 @dataclass(frozen=True)
 class Budget:
-    """`deadline` is on the wall clock, so that it means the same in a worker process. `memory` is in bytes."""
+    """`deadline` is on the wall clock, so that it means the same in a worker process. `memory` is in bytes.
+
+    `work` caps each search by a built-in oracle. It is in nominal seconds, which the solver counts in its own nodes or
+    conflicts, so that the search ends at the same place under any load.
+    """
 
     deadline: float = math.inf
     memory: int = field(default_factory=_half_of_memory)
+    work: float = math.inf
 
     @property
     def seconds_left(self) -> float:
         return self.deadline - time.time()
+
+    def at_most(self, seconds: float) -> Budget:
+        """This budget, with a deadline no more than so many seconds from now."""
+        return replace(self, deadline=min(self.deadline, time.time() + seconds))
 
     def check_time(self) -> None:
         if self.seconds_left <= 0:

@@ -82,6 +82,18 @@ class Milp:
     def decode(self, point: Sequence[int]) -> Assignments:
         return np.array([value.at(point) for value in self.variables], dtype=self.model.dtype)
 
+    def encode(self, row: Assignments) -> dict[int, int]:
+        """The columns that are each a variable or an indicator of one, at this assignment. They mostly fix the rest."""
+        values = [int(value) for value in row]
+        known = list(zip(self.variables, values, strict=True))
+        for index, choice in self.indicators.items():
+            place = values[index] - self.model.variables[index].lo
+            known += [(indicator, int(at == place)) for at, indicator in choice.items()]
+        lone = (
+            (*next(iter(form.terms.items())), value - form.constant) for form, value in known if len(form.terms) == 1
+        )
+        return {column: multiple // scale for column, scale, multiple in lone}
+
 
 def lower(model: GroundModel, bits: Sequence[Node] = (), budget: Budget | None = None, flows: bool = True) -> Milp:
     """Without `flows`, required connectivity is left in `networks` for the caller to enforce by cuts."""
