@@ -17,6 +17,7 @@ from xcd.dsl.errors import OutOfBudget, Unsupported
 from xcd.engines import catalogue
 from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Report, Task
 from xcd.engines.exact.engine import attempt as exact_attempt
+from xcd.engines.shared.feasibility import FeasibilityChecks
 from xcd.engines.shared.race import Cost, within
 
 Answer = TypeVar("Answer", Count, Marginals, Best, Draws)
@@ -38,6 +39,7 @@ class Auto(Engine):
         self.task = task
         self._opened: dict[str, Engine] = {}
         self._passed_over: dict[str, Unsupported | OutOfBudget] = {}
+        self._checks = FeasibilityChecks(task)
 
     @cached_property
     def statements(self) -> dict[str, Cost | Unsupported]:
@@ -136,8 +138,20 @@ class Auto(Engine):
 
     def _open(self, name: str) -> Engine:
         if name == "exact":
-            return within(exact_attempt(self.task), self.is_worth)
-        return catalogue.open_engine(name, self.task)
+            return within(exact_attempt(self.task), self._goes_on)
+        # An engine that only estimates can spend far longer than it states on a model that has no solution.
+        self._checks.before(Cost(max(self.ranking[name].seconds, _PATIENCE)))
+        return catalogue.open_engine(name, self._started())
+
+    def _goes_on(self, cost: Cost) -> bool:
+        if worth := self.is_worth(cost):
+            self._checks.before(cost)
+        return worth
+
+    def _started(self) -> Task:
+        """The task, with any solution that the checks came upon."""
+        found = self._checks.found
+        return self.task if found is None else replace(self.task, settings=replace(self.settings, starts=found))
 
     def _pass_over(self, name: str, refusal: Unsupported | OutOfBudget) -> None:
         if self.settings.budget.seconds_left <= 0 or getattr(refusal, "partial", None) is not None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import numbers
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -16,7 +15,7 @@ from xcd.api.arguments import whole_number
 from xcd.api.results import Count, Marginals, Samples, Solution
 from xcd.api.run import Run
 from xcd.compiler.evaluate import Assignments
-from xcd.compiler.model import GroundModel, Theta
+from xcd.compiler.model import GroundModel, Origin, Theta
 from xcd.compiler.nodes import LogDet, Node
 from xcd.compiler.shapes import Kind
 from xcd.dsl.errors import DataError, Interrupted, NoSolution, OutOfBudget, Unsupported, UsageError, did_you_mean
@@ -29,7 +28,7 @@ Piece = TypeVar("Piece")
 
 # An explanation is a courtesy, so it may not hold back the verdict for long.
 _CONFLICT_SECONDS = 20
-_CONFLICT_LINES = 30
+_CONFLICT_LINES, _LINES_A_STATEMENT = 30, 3
 
 
 @dataclass(frozen=True)
@@ -136,18 +135,31 @@ def several_best(instance: Instance, run: Run, k: int) -> list[Solution]:
 def why_no_solution(ground: GroundModel, run: Run) -> str:
     from xcd.engines.queries.conflict import minimal_conflict
 
-    budget = replace(run.settings.budget, deadline=min(run.settings.budget.deadline, time.time() + _CONFLICT_SECONDS))
+    budget = run.settings.budget.at_most(_CONFLICT_SECONDS)
     try:
         conflict = minimal_conflict(ground, replace(run.settings, budget=budget))
     except (OutOfBudget, Unsupported) as error:
         return f"there is no solution; the conflicting constraints were not found, as {error}"
     if not conflict.origins:
         return "there is no solution of positive weight"
-    lines = [f"  {origin}" for origin in conflict.origins]
-    if len(lines) > _CONFLICT_LINES:
-        lines[_CONFLICT_LINES:] = [f"  and {len(lines) - _CONFLICT_LINES} more"]
-    needed = "and each is needed for that" if conflict.minimal else "and time ran out before the set was minimal"
-    return "\n".join([f"there is no solution: these constraints conflict, {needed}", *lines])
+    needed = "and each is needed for that" if conflict.minimal else "and perhaps fewer of them do"
+    return "\n  ".join([f"there is no solution: these constraints conflict, {needed}", *_listed(conflict.origins)])
+
+
+def _listed(origins: Sequence[Origin]) -> list[str]:
+    """Of a long list, the first few from each statement."""
+    if len(origins) <= _CONFLICT_LINES:
+        return list(map(str, origins))
+    statements: dict[object, list[Origin]] = {}
+    for origin in origins:
+        statements.setdefault((origin.name, origin.span), []).append(origin)
+    lines: list[str] = []
+    for own in list(statements.values())[:_CONFLICT_LINES]:
+        lines += map(str, own[:_LINES_A_STATEMENT])
+        if len(own) > _LINES_A_STATEMENT:
+            lines.append(f"and {len(own) - _LINES_A_STATEMENT:,} more like it")
+    others = sum(map(len, list(statements.values())[_CONFLICT_LINES:]))
+    return [*lines, f"and {others:,} more"] if others else lines
 
 
 def _multiplied(found: base.Count, ground: GroundModel) -> base.Count:
