@@ -67,7 +67,7 @@ class _Run:
             steps = [self.sweeps * move.sweep for move in walker.moves]
             trace = walker(Leg(rows, new_seed(rng), steps, 1, *stage))
             # Calling a compiled loop costs about a thousand gates.
-            rows, work = trace.draws[:, 0], work + int(trace.work.sum()) + 1000 * len(rows) * len(steps)
+            rows, work = trace.draws[:, 0], work + trace.work + 1000 * len(rows) * len(steps)
 
 
 def _gains(before: Stage, after: Stage, scores: Rows, distances: Rows) -> Rows:

@@ -1,4 +1,4 @@
-"""Moves for any model: Gibbs on small blocks of neighbouring variables, and chains of repairs."""
+"""Gibbs on small blocks of neighbouring variables, under rules of any kind."""
 
 from __future__ import annotations
 
@@ -12,15 +12,12 @@ from numpy.typing import NDArray
 from xcd.engines.mcmc.chain_model import ChainModel, Move, Rows, Weights
 from xcd.engines.mcmc.circuit import Circuit, State, record
 from xcd.engines.mcmc.propagate import assign, keep, settle, write
-from xcd.engines.mcmc.repairs import Trail, new_trail, repair_chain
 from xcd.engines.mcmc.sites import Sites, any_scale, rank_of, sites_of, value_at
 from xcd.engines.shared.jit import below, helper, kernel, uniform
 
 _WINDOW = 5
 _LARGEST_BLOCK = 8
 _MOST_COMBINATIONS = 256
-# A block costs as much as a dozen chains of repairs.
-_BLOCK_SHARE = 0.05
 # One variable of a block tries the `count` members of its domain at `start`, `start + stride`, ..., cyclically.
 _DIAL = record("site start stride count at chosen")
 
@@ -28,8 +25,6 @@ _DIAL = record("site start stride count at chosen")
 class _Own(NamedTuple):
     sites: Sites
     dials: NDArray[Any]
-    trail: Trail
-    block_share: float
 
 
 @helper
@@ -112,11 +107,7 @@ def _gibbs(circuit: Circuit, state: State, own: Sites, dials: Any, beta: float) 
 def _walk(circuit: Circuit, state: State, own: _Own, beta: float, _penalty: float, thin: int, out: Rows) -> None:
     for draw in range(len(out)):
         for _ in range(thin):
-            if uniform(state.totals[0]) < own.block_share:
-                _gibbs(circuit, state, own.sites, own.dials, beta)
-            # Without idle steps, free Booleans would keep a parity that no marginal shows.
-            elif uniform(state.totals[0]) < 0.7:
-                repair_chain(circuit, state, own.sites, own.trail, beta)
+            _gibbs(circuit, state, own.sites, own.dials, beta)
         write(state, out[draw])
 
 
@@ -126,9 +117,9 @@ class Blocks(Move):
     walk = staticmethod(_walk)
 
     def __init__(self, problem: ChainModel, variables: Sequence[int]) -> None:
-        super().__init__("block Gibbs with repairs", variables, problem.wiring(variables), (), True)
-        self._sites = sites_of(problem, variables)
-        self.block_share = _BLOCK_SHARE
+        super().__init__("block Gibbs", variables, problem.wiring(variables), (), True)
+        joint = {tuple(problem.scope[term]): term for term in problem.model.terms if len(problem.scope[term]) > 1}
+        self._sites = sites_of(problem, variables, [*problem.rules, *joint.values()])
 
     def own(self, weights: Weights) -> _Own:
-        return _Own(self._sites, np.zeros(_LARGEST_BLOCK, _DIAL), new_trail(self.wiring.first_rule), self.block_share)
+        return _Own(self._sites, np.zeros(_LARGEST_BLOCK, _DIAL))

@@ -52,13 +52,17 @@ def _varying(series: Series, budget: Budget) -> Iterator[tuple[NDArray[np.intp],
         yield varying[start : start + size], series[varying[start : start + size]].astype(np.float64)
 
 
-def rough_delay(series: Series, budget: Budget) -> float:
-    """The longest autocorrelation time in draws, from lag 1 alone: quick, and never much too long."""
-    delay = 1.0
-    for _, part in _varying(series, budget):
-        movement = (np.diff(part) ** 2).mean(axis=(1, 2)) / part.var(axis=(1, 2))
-        delay = max(delay, 4 / max(movement.min(), 1e-9) - 1)
-    return delay
+def rough_delays(series: Series) -> NDArray[np.float64]:
+    """Each quantity's autocorrelation time in draws: quick, and never much too long.
+
+    Lag 1 shows a slow walk. The spread of the chains' means shows a quick one that stays in a corner.
+    """
+    draws, variance = series.shape[2], np.maximum(series.var(axis=(1, 2)), 1e-300)
+    movement = (np.diff(series) ** 2).mean(axis=(1, 2)) / variance
+    apart = series.mean(axis=2).var(axis=1) / variance
+    # A few chains give that spread only within a factor of three.
+    delays = np.maximum(4 / np.maximum(movement, 1e-9) - 1, draws * apart / np.maximum(3 * (1 - apart), 1e-9))
+    return np.asarray(np.where(np.ptp(series, axis=(1, 2)) > 0, np.maximum(delays, 1), 1.0))
 
 
 def diagnose(series: Series, budget: Budget) -> Diagnosis:

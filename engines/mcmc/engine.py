@@ -14,20 +14,22 @@ from numpy.random import SeedSequence
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node
+from xcd.compiler.structure.recognise import structure_of
 from xcd.dsl.errors import OutOfBudget, Unsupported
 from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Report, Settings
 from xcd.engines.mcmc.cost import require_chains
-from xcd.engines.shared.tally import tally
+from xcd.engines.shared.tally import tally_with_errors
 
 if TYPE_CHECKING:
-    from xcd.engines.mcmc.ensemble import Ensemble
+    from xcd.engines.mcmc.chain_model import Rows
+    from xcd.engines.mcmc.chains import Chains
     from xcd.engines.mcmc.plan import MovePlan
 
 _MARGINAL_ROWS = 16384
 _FEW_ROWS = 1000
 _MARGINAL_WORK = 2e8
 _LEARNING_WORK = 1e7
-_SEARCH_WORK = 2e8
+_CHAINS = 8
 
 
 class McmcEngine(Engine):
@@ -38,7 +40,7 @@ class McmcEngine(Engine):
     def __init__(self, model: GroundModel, settings: Settings) -> None:
         super().__init__(model, settings)
         require_chains(model)
-        self._persistent: Ensemble | None = None
+        self._persistent: Chains | None = None
 
     @cached_property
     def plan(self) -> MovePlan:
@@ -46,10 +48,16 @@ class McmcEngine(Engine):
 
         return MovePlan(self.model)
 
-    def _start(self, theta: Theta, seed: SeedSequence) -> Ensemble:
-        from xcd.engines.mcmc.ensemble import Ensemble
+    def _starts(self, theta: Theta, rng: np.random.Generator) -> Rows:
+        from xcd.engines.mcmc.starts import starting_rows
 
-        return Ensemble(self.plan, theta, self.settings, np.random.default_rng(seed))
+        return starting_rows(self.plan, theta, self.settings, _CHAINS, rng)
+
+    def _start(self, theta: Theta, seed: SeedSequence) -> Chains:
+        from xcd.engines.mcmc.chains import Chains
+
+        rng = np.random.default_rng(seed)
+        return Chains(self.plan, theta, self.settings, self._starts(theta, rng), rng)
 
     def _checked(self, rows: Assignments) -> Assignments:
         if not self.model.valid(rows).all():
@@ -61,20 +69,23 @@ class McmcEngine(Engine):
 
     def _mixed(self, theta: Theta, count: int, seed: SeedSequence, independent: bool) -> Iterator[Draws]:
         from xcd.engines.mcmc.bounds import mixing_bound
-        from xcd.engines.mcmc.monitor import Monitor
+        from xcd.engines.mcmc.islands import island_warning
+        from xcd.engines.mcmc.sampler import Sampler
 
-        chains, monitor, done = self._start(theta, seed), Monitor(self.plan), 0
+        chains, done = self._start(theta, seed), 0
         bound = mixing_bound(self.plan, theta, chains.rows.astype(np.int64))
-        chains.tune(monitor, count if independent else 0)
+        sampler = Sampler(chains, count if independent else _FEW_ROWS, structure_of(self.model).size)
+        if not sampler.warnings and (warning := island_warning(chains, sampler.draws, chains.work / 8)):
+            sampler.warnings.append(warning)
         if not independent:
-            count = int(np.clip(chains.affordable(_MARGINAL_WORK, 1) / chains.thin, count // 4, count))
-        for rows in chains.batches(count, monitor):
+            count = int(np.clip(chains.affordable(_MARGINAL_WORK, 1) / chains.thin, _FEW_ROWS, count))
+        for rows in sampler.batches(count):
             done += len(rows)
-            details = chains.details(done) | {"mixing_bound": bound}
-            measures = f"R-hat {chains.diagnosis.r_hat:.3f}, PSRF {chains.diagnosis.psrf:.3f}"
-            method = f"{len(chains.rows)} chains of {self.plan.description}; {measures}"
+            details = sampler.details(done) | {"mixing_bound": bound}
+            measures = f"R-hat {sampler.diagnosis.r_hat:.3f}, PSRF {sampler.diagnosis.psrf:.3f}"
+            method = f"{len(chains)} chains of {chains.description}; {measures}"
             method += f", effective size {details['effective_size']:,.0f}"
-            yield Draws(rows, self._report(method, details, chains.warnings))
+            yield Draws(rows, self._report(method, details, sampler.warnings))
 
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
         for draws in self._mixed(theta, count, seed, independent=True):
@@ -91,21 +102,22 @@ class McmcEngine(Engine):
         except OutOfBudget:
             if not batches:
                 raise
-        rows = np.asfortranarray(np.concatenate([batch.rows for batch in batches]))
+        rows = np.concatenate([batch.rows for batch in batches])
         report = batches[-1].report
         if len(rows) < _FEW_ROWS and not report.warnings:
             report = replace(report, warnings=(f"the time limit left only {len(rows)} draws to estimate from",))
-        return Marginals(tally(nodes, rows, np.full(len(rows), 1 / len(rows))), report)
+        shares, errors = tally_with_errors(nodes, [rows[chain::_CHAINS] for chain in range(min(_CHAINS, len(rows)))])
+        return Marginals(shares, report, errors)
 
     def weighted_sample(self, theta: Theta, count: int, seed: SeedSequence) -> Draws:
         """Persistent chains: each call goes on from where the last one stopped, for a bounded time and undiagnosed."""
         chains = self._persistent
         if chains is None or not chains.reweigh(theta, self.settings, np.random.default_rng(seed)):
             chains = self._persistent = self._start(theta, seed)
-            chains.thin = min(64 * chains.sweep**2, chains.affordable(2 * _LEARNING_WORK, len(chains.rows)))
+            chains.thin = min(64 * chains.sweep**2, chains.affordable(2 * _LEARNING_WORK, len(chains)))
             chains.advance(1)
             chains.thin = 8 * chains.sweep
-        draws = max(2, -(-count // len(chains.rows)))
+        draws = max(2, -(-count // len(chains)))
         chains.thin = min(chains.thin, max(chains.sweep, chains.affordable(_LEARNING_WORK, count)))
         batch = chains.advance(draws + 1 + draws // 4)[:, -draws:]
         # Independent draws differ from their predecessors as often as from another chain's.
@@ -119,7 +131,7 @@ class McmcEngine(Engine):
         elif moved > 0.95 * apart:
             chains.thin = max(4 * chains.sweep, chains.thin * 0.8)
         rows = self._checked(batch.transpose(1, 0, 2).reshape(draws * len(batch), -1)[:count])
-        return Draws(rows, self._report(f"{len(batch)} persistent chains of {self.plan.description}", details))
+        return Draws(rows, self._report(f"{len(batch)} persistent chains of {chains.description}", details))
 
     def traces(self, theta: Theta, draws: int, thin: int, seed: SeedSequence) -> Assignments:
         """Rows by chain and draw, `thin` steps apart from the very start: for studying how the chains converge."""
@@ -129,9 +141,10 @@ class McmcEngine(Engine):
 
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
         from xcd.engines.mcmc.anneal import RUNS, WIDE, anneal
+        from xcd.engines.mcmc.plan import described
 
         # Finding starts proves that there is a solution, or that there is none.
-        weights, rng = self._start(theta, seed).walker.weights, np.random.default_rng(seed.spawn(1)[0])
+        weights, rng = self._start(theta, seed).weights, np.random.default_rng(seed.spawn(1)[0])
         found = anneal(self.plan, weights, self.settings.budget, self.settings.executor, rng)
         if found.margin == math.inf:
             raise Unsupported("the mcmc engine cannot count this model: annealing did not lead to its solutions")
@@ -139,25 +152,13 @@ class McmcEngine(Engine):
         count = max(1, round(math.exp(found.log_z))) if self.model.unweighted(theta) and found.log_z < 700 else None
         details = {"runs": RUNS, "particles": found.particles, "stages": found.stages}
         warnings = ["the annealing runs disagree widely, so log Z may lie above the interval"] * (margin > WIDE)
-        report = self._report(f"annealing by {self.plan.description}", details, warnings)
+        report = self._report(f"annealing by {described(self.plan.moves)}", details, warnings)
         return Count(found.log_z, count, (found.log_z - margin, found.log_z + margin), report)
 
     def best(self, theta: Theta, seed: SeedSequence) -> Best:
-        from xcd.engines.mcmc.walker import measured
+        from xcd.engines.mcmc.cooling import best_solution
 
-        chains, budget = self._start(theta, seed), self.settings.budget
-        best, scores = chains.rows[0], measured(self.plan.whole, chains.walker.weights, chains.rows, budget)[0]
-        top, free = scores[0], max(1, len(self.plan.problem.free))
-        # The starts' scores differ by about the root of the number of variables times what one move changes.
-        betas = np.geomspace(0.3, 300, 48) * math.sqrt(free) / (scores.std() or math.sqrt(free))
-        try:
-            for beta in betas.tolist():
-                chains.thin = min(chains.sweep**2, chains.affordable(_SEARCH_WORK, len(betas) * 8 * len(chains.rows)))
-                rows = np.concatenate(chains.advance(8, beta))
-                scores = measured(self.plan.whole, chains.walker.weights, rows, budget)[0]
-                if scores.max() > top:
-                    best, top = rows[scores.argmax()], scores.max()
-        except OutOfBudget:
-            pass  # The best so far is as much an answer as the last would have been.
-        report = self._report(f"simulated annealing by {self.plan.description}", {"steps": chains.steps})
+        chains = self._start(theta, seed)
+        best = best_solution(chains)
+        report = self._report(f"simulated annealing by {chains.description}", {"steps": chains.steps})
         return Best(self._checked(best[None, :].astype(np.int64))[0], False, report)

@@ -1,23 +1,30 @@
-"""Which moves suit a model, judged from its ordinary constraints."""
+"""Which moves may suit a model, judged from its ordinary constraints. Burn-in finds out which of them pay."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 
 from xcd.compiler import nodes as n
+from xcd.compiler.budget import Budget
 from xcd.compiler.globals.connected import Connected
 from xcd.compiler.model import GroundModel
+from xcd.engines.mcmc.axes import all_axes
 from xcd.engines.mcmc.blocks import Blocks
 from xcd.engines.mcmc.chain_model import ChainModel, Move, Space
 from xcd.engines.mcmc.circuit import Wiring
-from xcd.engines.mcmc.latin import LatinSquare, latin_squares
-from xcd.engines.mcmc.matchings import matchings
+from xcd.engines.mcmc.cycles import Cycles, plain_sums
+from xcd.engines.mcmc.partition import part_diagrams
+from xcd.engines.mcmc.parts import Parts
+from xcd.engines.mcmc.relaxed import Relaxed
 from xcd.engines.mcmc.routes import permutations
-from xcd.engines.mcmc.sites import SingleSites
-from xcd.engines.mcmc.subsets import subset
+from xcd.engines.mcmc.rows import LinearRules
+from xcd.engines.mcmc.sites import FEW_VALUES, SingleSites
+from xcd.engines.mcmc.slices import Slices
+from xcd.engines.mcmc.subsets import Subset, subset
 
 _LONG = 32
+_WIDTHS = (2, 3)
 
 
 def _covered(moves: Iterable[Move]) -> set[int]:
@@ -27,33 +34,78 @@ def _covered(moves: Iterable[Move]) -> set[int]:
 class MovePlan:
     """`moves` go from solution to solution, and with `connected` they are known to reach every one.
 
-    `spaces` share out the free variables, and their product holds every solution: counts begin there.
+    The `structured` ones, on permutations and subsets, keep some rules by construction.
     """
 
     def __init__(self, model: GroundModel) -> None:
         self.problem = problem = ChainModel(model)
-        self.spaces: list[Space] = [*permutations(problem)]
-        self.spaces += matchings(problem, _covered(self.spaces))
-        self.subset = subset(problem, _covered(self.spaces))
-        self.spaces += [self.subset] if self.subset else []
-        self.squares = latin_squares(problem)
-        in_squares = _covered(self.squares)
-        self._beside_squares = [space for space in self.spaces if in_squares.isdisjoint(space.variables)]
-        self.moves: list[Move] = [*self.squares, *self._beside_squares]
-        if rest := self._outside(self.spaces):
-            self.spaces.append(SingleSites(problem, rest))
-        free, kept = set(problem.free), {rule for move in self.moves for rule in move.keeps}
+        self.structured = self._structured(crossed=False)
+        self.subset = next((move for move in self.structured if isinstance(move, Subset)), None)
+        free, kept = set(problem.free), {rule for move in self.structured for rule in move.keeps}
         others = [rule for rule in problem.rules if rule not in kept and not free.isdisjoint(problem.scope[rule])]
-        self.connected = all(move.connects for move in self.moves) and (not others or self._spans_graph(others))
-        # Within one long permutation or large square, a block finds little that its own moves do not.
-        orders = [set(move.variables) for move in self.moves if move is not self.subset and move.sweep > _LONG]
+        self.connected = all(move.connects for move in self.structured) and (not others or self._spans_graph(others))
+        # Within one long permutation, its own moves usually do better than general ones.
+        orders = [set(move.variables) for move in self.structured if move is not self.subset and move.sweep > _LONG]
         confined = all(any(free.intersection(problem.scope[rule]) <= order for order in orders) for rule in others)
-        if loose := self._outside(self.moves) if self.connected or (others and confined) else problem.free:
-            self.moves.append(Blocks(problem, loose))
+        self.moves: list[Move] = [*self.structured]
+        if not self.connected and not (others and confined):
+            self.moves += self._general
+        elif loose := self.outside(self.structured):
+            self.moves += [SingleSites(problem, loose), Blocks(problem, loose)]
+        self._further: list[Move] | None = None
 
-    def _outside(self, moves: Iterable[Move]) -> list[int]:
+    def _structured(self, crossed: bool) -> list[Space]:
+        spaces: list[Space] = [*permutations(self.problem, crossed)]
+        picks = subset(self.problem, _covered(spaces), crossed=crossed)
+        return [*spaces, picks] if picks else spaces
+
+    @cached_property
+    def spaces(self) -> list[Space]:
+        """They share out the free variables, and their product holds every solution: counts begin there."""
+        return self.with_single_sites(self.structured if self.connected else self._structured(crossed=True))
+
+    def with_single_sites(self, spaces: list[Space]) -> list[Space]:
+        return [*spaces, SingleSites(self.problem, rest)] if (rest := self.outside(spaces)) else spaces
+
+    def outside(self, moves: Iterable[Move]) -> list[int]:
         covered = _covered(moves)
         return [index for index in self.problem.free if index not in covered]
+
+    @cached_property
+    def _linear(self) -> LinearRules:
+        return LinearRules(self.problem)
+
+    @cached_property
+    def relaxed(self) -> Relaxed:
+        return Relaxed(self.problem, self._linear)
+
+    @cached_property
+    def _general(self) -> list[Move]:
+        problem = self.problem
+        moves: list[Move] = [self.relaxed]
+        sums = plain_sums(problem) if any(domain.size > 2 for domain in problem.domains) else {}
+        in_sums = {index for scales in sums.values() for index in scales}
+        if any(problem.domains[index].size > (2 if index in in_sums else FEW_VALUES) for index in problem.free):
+            numbers = [at for at, index in enumerate(problem.free) if self.relaxed.linear.first_atoms[at] < 0]
+            if numbers or in_sums:
+                moves.append(Cycles(problem, sums))
+        if not self._linear.covered.union(sums).issuperset(problem.rules):
+            moves.append(Blocks(problem, problem.free))
+        return moves
+
+    def further_moves(self, budget: Budget) -> list[Move]:
+        """Those that take longer to set up, for when the first ones prove slow."""
+        if self.connected or not self.problem.free:
+            return []
+        if self._further is None:
+            further = [move for move in self._general if move not in self.moves]
+            if len(self.relaxed.linear.rows):
+                axes = list(all_axes(self.problem))
+                further += [Slices(self.relaxed, axis, k) for axis in axes for k in _WIDTHS if k <= len(axis.members)]
+            if parts := part_diagrams(self.problem, budget):
+                further.append(Parts(self.problem, parts))
+            self._further = further
+        return self._further
 
     def _spans_graph(self, rules: list[n.Node]) -> bool:
         """Whether all that is asked is a number of edges that join a graph: those sets are a matroid's bases."""
@@ -72,13 +124,10 @@ class MovePlan:
         return Wiring(model.variables, problem.tables, model.terms, problem.rules, (), held, problem.widened)
 
     @cached_property
-    def repair_moves(self) -> Sequence[Space | LatinSquare]:
-        """Moves on disjoint variables that can lead from an invalid assignment to a solution."""
-        if not self.squares:
-            return self.spaces
-        moves: list[Space | LatinSquare] = [*self.squares, *self._beside_squares]
-        return [*moves, SingleSites(self.problem, rest)] if (rest := self._outside(moves)) else moves
+    def terms(self) -> Wiring:
+        """The circuit of the score alone, for solutions."""
+        return Wiring(self.problem.model.variables, self.problem.tables, self.problem.model.terms, (), (), {}, ())
 
-    @property
-    def description(self) -> str:
-        return ", ".join(dict.fromkeys(move.name for move in self.moves)) or "no moves"
+
+def described(moves: Iterable[Move]) -> str:
+    return ", ".join(dict.fromkeys(move.name for move in moves)) or "no moves"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -241,12 +242,18 @@ def _shared_legs(problem: ChainModel, variables: Sequence[int]) -> list[list[Ter
     return [[terms[signature] for signature in common] for terms in found]
 
 
-def permutations(problem: ChainModel) -> list[Permutation]:
-    """A move for each of some disjoint `alldifferent` constraints on plain variables, the longest first."""
+def permutations(problem: ChainModel, crossed: bool = True) -> list[Permutation]:
+    """A move for each of some disjoint `alldifferent` constraints on plain variables, the longest first.
+
+    Those that others cross all along, as in a Latin square, are left out unless `crossed`: few swaps would be valid.
+    """
     moves: list[Permutation] = []
     taken: set[int] = set()
     rules = [rule for rule in problem.rules if isinstance(rule, AllDifferent)]
+    uses = Counter(index for rule in rules for index in problem.scope[rule])
     for rule in sorted(rules, key=lambda rule: -len(rule.args)):
+        if not crossed and sum(uses[index] for index in problem.scope[rule]) >= 2 * len(problem.scope[rule]):
+            continue
         if not all(isinstance(arg, n.Var | n.Const) for arg in rule.args):
             continue
         domains = [problem.domains[arg.index] if isinstance(arg, n.Var) else n.domain_of(arg) for arg in rule.args]

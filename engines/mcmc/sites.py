@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from xcd.compiler.domain import Domain
+from xcd.compiler.model import Term
+from xcd.compiler.nodes import Node
 from xcd.engines.mcmc.chain_model import ChainModel, Rows, Space, Weights
 from xcd.engines.mcmc.circuit import Circuit, State, record
 from xcd.engines.mcmc.propagate import assign, decide, gain, settle, write
@@ -23,17 +26,15 @@ class Sites(NamedTuple):
     sites: NDArray[Any]
     intervals: NDArray[np.int64]
     links: NDArray[np.int64]
-    # Scope `s` holds the sites `links[ends[s]:ends[s + 1]]`, ascending. The first `rules` are the constraints'.
+    # Scope `s` holds the sites `links[ends[s]:ends[s + 1]]`, ascending.
     ends: NDArray[np.int64]
-    rules: int
-    # The binary logarithm of the largest domain of more than `FEW_VALUES`, or 0.
-    widest: float
 
 
 @inlined
 def value_at(own: Sites, site: Any, rank: int) -> float:
     at = site.first
-    rank %= site.size
+    if not 0 <= rank < site.size:
+        rank %= site.size
     while rank > own.intervals[at, 1] - own.intervals[at, 0]:
         rank -= own.intervals[at, 1] - own.intervals[at, 0] + 1
         at += 1
@@ -69,11 +70,11 @@ def _walk(circuit: Circuit, state: State, own: Sites, beta: float, penalty: floa
         write(state, out[draw])
 
 
-def sites_of(problem: ChainModel, variables: Sequence[int]) -> Sites:
+def sites_of(problem: ChainModel, variables: Sequence[int], parts: Iterable[Node | Term] = ()) -> Sites:
+    """Each of the rules and terms in `parts` that reads some of the variables gives a scope."""
     site_of = {variable: site for site, variable in enumerate(variables)}
-    inside = {part: tuple(site_of[at] for at in scope if at in site_of) for part, scope in problem.scope.items()}
-    rules = [inside[rule] for rule in problem.rules if inside[rule]]
-    scopes = rules + list(dict.fromkeys(inside[term] for term in problem.model.terms if len(inside[term]) > 1))
+    inside = ([site_of[at] for at in problem.scope[part] if at in site_of] for part in parts)
+    scopes = [scope for scope in inside if scope]
     around: list[list[int]] = [[] for _ in variables]
     for number, scope in enumerate(scopes):
         for site in scope:
@@ -86,8 +87,7 @@ def sites_of(problem: ChainModel, variables: Sequence[int]) -> Sites:
     sites["scopes"], sites["scopes_end"] = ends[len(scopes) : -1], ends[len(scopes) + 1 :]
     intervals = np.array([interval for domain in domains for interval in domain.intervals])
     links = np.array([link for links in (*scopes, *around) for link in links], dtype=np.int64)
-    widest = sites["size"].max()
-    return Sites(sites, intervals, links, ends, len(rules), math.log2(widest) if widest > FEW_VALUES else 0.0)
+    return Sites(sites, intervals, links, ends)
 
 
 class SingleSites(Space):
@@ -105,7 +105,15 @@ class SingleSites(Space):
         return sum(math.log(domain.size) for domain in self._domains)
 
     def scatter(self, rows: Rows, rng: np.random.Generator) -> None:
-        for index, domain in zip(self.variables, self._domains, strict=True):
-            lows, highs = np.array(domain.intervals).T
-            ends, ranks = np.cumsum(highs - lows + 1), rng.integers(domain.size, size=len(rows))
-            rows[:, index] = ranks + (highs + 1 - ends)[np.searchsorted(ends, ranks, side="right")]
+        scatter(rows, self.variables, self._domains, rng)
+
+
+def scatter(rows: Rows, variables: Sequence[int], domains: Sequence[Domain], rng: np.random.Generator) -> None:
+    """Overwrite these variables in each row with uniform draws from their domains."""
+    alike: dict[Domain, list[int]] = {}
+    for index, domain in zip(variables, domains, strict=True):
+        alike.setdefault(domain, []).append(index)
+    for domain, indices in alike.items():
+        lows, highs = np.array(domain.intervals).T
+        ends, ranks = np.cumsum(highs - lows + 1), rng.integers(domain.size, size=(len(rows), len(indices)))
+        rows[:, indices] = ranks + (highs + 1 - ends)[np.searchsorted(ends, ranks, side="right")]

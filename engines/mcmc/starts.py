@@ -1,10 +1,10 @@
-"""Valid assignments far apart from each other, and a search for solutions that the chains never saw."""
+"""Solutions to start from, far apart from each other."""
 
 from __future__ import annotations
 
-import contextlib
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,65 +12,92 @@ import numpy as np
 from xcd.backends.protocol import Parities
 from xcd.backends.registry import open_oracle
 from xcd.compiler import nodes as n
-from xcd.compiler.build import FALSE, Builder
+from xcd.compiler.budget import Budget
+from xcd.compiler.build import Builder
 from xcd.compiler.determinants import require_rank
-from xcd.compiler.domain import Domain
-from xcd.compiler.evaluate import evaluate
 from xcd.compiler.model import Theta
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings
+from xcd.engines.mcmc import penalties
 from xcd.engines.mcmc.chain_model import Rows, Space, Weights
-from xcd.engines.mcmc.latin import LatinSquare
 from xcd.engines.mcmc.plan import MovePlan
+from xcd.engines.mcmc.sites import scatter
 from xcd.engines.mcmc.walker import Leg, Walker, measured, new_seed
+from xcd.engines.shared.starts import known_solutions
 
 _PENALTIES = (1.0, 2.0, 3.0, 4.5, 7.0, 12.0)
 _REPAIR_WORK = 3e7
 _SPARE_ITEMS = 10
-_PROBE_SECONDS = 3
-_MOST_QUESTIONS = 128
-_MOST_PROBES = 8
+_ORACLE_SECONDS = 10
 
 
-def scattered(plan: MovePlan, moves: Iterable[Space | LatinSquare], count: int, rng: np.random.Generator) -> Rows:
-    """Random rows, each move drawing its own variables."""
-    rows = np.tile(np.array([domain.lo for domain in plan.problem.domains], dtype=np.float64), (count, 1))
-    for move in moves:
-        move.scatter(rows, rng)
+def scattered(plan: MovePlan, spaces: Iterable[Space], count: int, rng: np.random.Generator) -> Rows:
+    """Random rows, each space drawing its own variables."""
+    domains = plan.problem.domains
+    rows = np.empty((count, len(domains)))
+    scatter(rows, range(len(domains)), domains, rng)
+    for space in spaces:
+        space.scatter(rows, rng)
     return rows
 
 
 def starting_rows(plan: MovePlan, theta: Theta, settings: Settings, count: int, rng: np.random.Generator) -> Rows:
-    weights, rows = plan.problem.tables.weights(theta), scattered(plan, plan.repair_moves, count, rng)
-    if (
-        plan.subset
-        and plan.subset in plan.repair_moves
-        and any(isinstance(term.value, n.LogDet) for term in plan.problem.model.terms)
-    ):
+    """Up to half of them are the solutions known beforehand; more only if no others are found."""
+    weights, budget = plan.problem.tables.weights(theta), settings.budget
+    known = known_solutions(plan.problem.model, settings).astype(np.float64)
+    known = known[measured(plan.terms, weights, known, budget)[1] == 0] if len(known) else known
+    rows = np.concatenate([known[: (count + 1) // 2], repaired_rows(plan, weights, count - len(known[: (count + 1) // 2]), rng, budget)])
+    if len(rows) == count:
+        return rows
+    if len(rows):
+        # Any more are only for the diagnostics, and not worth a long wait.
+        brief = replace(budget, deadline=time.time() + min(_ORACLE_SECONDS, budget.seconds_left / 4))
+        with suppress(Unsupported, OutOfBudget):
+            rows = np.concatenate([rows, _with_oracle(plan, weights, replace(settings, budget=brief), count - len(rows), rng)])
+    else:
+        _check_ranks(plan, theta)
+        rows = _with_oracle(plan, weights, settings, count, rng)
+    if not len(rows):
+        raise Unsupported("the mcmc engine found no solution of non-zero weight to start from; bring one with `--start`")
+    return rows[np.arange(count) % len(rows)]
+
+
+def repaired_rows(plan: MovePlan, weights: Weights, count: int, rng: np.random.Generator, budget: Budget) -> Rows:
+    """Random rows that were led to solutions; fewer than `count` if one resisted."""
+    rows = scattered(plan, plan.structured, count, rng)
+    if plan.subset and any(isinstance(term.value, n.LogDet) for term in plan.problem.model.terms):
         # A uniform set holds half of the items, and its minor is dear and likely to be singular.
         root = plan.subset.root
         plan.subset.fill(rows, rng.integers(root.least, min(root.most, root.least + _SPARE_ITEMS) + 1, count), rng)
-    stuck = _repair(plan, weights, settings, rows, rng)
-    if len(stuck):
-        _check_ranks(plan, theta)
-        rows[stuck] = _from_oracle(plan, settings, len(stuck), rng)
-        if len(_repair(plan, weights, settings, rows, rng)):
-            raise Unsupported("the mcmc engine found no solution of non-zero weight to start from")
-    return rows
+    return rows[: _repair(plan, weights, rows, rng, budget)]
 
 
-def _repair(plan: MovePlan, weights: Weights, settings: Settings, rows: Rows, rng: np.random.Generator) -> list[int]:
-    """Anneal each row on its distance from valid, in place. Returns the first that resists, and the invalid rest."""
-    walker = Walker(plan.repair_moves, weights, settings.budget)
-    invalid = np.flatnonzero(measured(plan.whole, weights, rows, settings.budget)[1]).tolist()
-    while invalid and plan.repair_moves and _anneal(plan, walker, rows[invalid[0]], rng):
-        del invalid[0]
-    return list(invalid)
+def _repair(plan: MovePlan, weights: Weights, rows: Rows, rng: np.random.Generator, budget: Budget) -> int:
+    """Anneal each row on its distance from valid, in place, up to the first that resists. Returns how many did not."""
+    walker = None
+    if plan.structured or plan.connected or not plan.problem.free:
+        walker = Walker(plan.with_single_sites(plan.structured), weights, budget)
+    for done, row in enumerate(rows):
+        # That one was repaired shows that it can be done.
+        work = _REPAIR_WORK * (4 if done else 1)
+        if walker and _anneal(plan, walker, row, rng):
+            continue
+        if plan.connected or not plan.problem.free:
+            return done
+        if walker:
+            walker, row[:] = None, scattered(plan, (), 1, rng)[0]
+        elif plan.structured:
+            row[:] = scattered(plan, (), 1, rng)[0]
+        if not penalties.repair(plan.relaxed, weights, row, work, rng, budget):
+            return done
+    return len(rows)
 
 
 def _anneal(plan: MovePlan, walker: Walker, row: Rows, rng: np.random.Generator) -> bool:
     work, sweeps = 0, 1
-    while work < _REPAIR_WORK:
+    if not measured(plan.whole, walker.weights, row[None, :], walker.budget)[1][0]:
+        return True
+    while work < _REPAIR_WORK and walker.moves:
         for penalty in _PENALTIES:
             steps = [sweeps * len(move.variables) for move in walker.moves]
             trace = walker(Leg(row[None, :], new_seed(rng), steps, 8, 0.0, penalty))
@@ -78,7 +105,7 @@ def _anneal(plan: MovePlan, walker: Walker, row: Rows, rng: np.random.Generator)
             row[:] = trace.draws[0, -1 if distances.all() else distances.argmin()]
             if not distances.all():
                 return True
-            work += trace.work.sum()
+            work += trace.work
         sweeps *= 2
     return False
 
@@ -89,6 +116,14 @@ def _check_ranks(plan: MovePlan, theta: Theta) -> None:
             picks = {arg.index for arg in term.value.args if isinstance(arg, n.Var)}
             least = max((quota.least for quota in plan.subset.root if quota.items <= picks), default=0)
             require_rank(term.value.kernel, term.origin, least)
+
+
+def _with_oracle(plan: MovePlan, weights: Weights, settings: Settings, count: int, rng: np.random.Generator) -> Rows:
+    """An oracle knows only the rules, so a solution of weight zero is repaired, or dropped."""
+    rows = _from_oracle(plan, settings, count, rng)
+    for row in rows[:0] if plan.connected or not plan.problem.free else rows:
+        penalties.repair(plan.relaxed, weights, row, _REPAIR_WORK / count, rng, settings.budget)
+    return np.asarray(rows[measured(plan.whole, weights, rows, settings.budget)[1] == 0])
 
 
 def _from_oracle(plan: MovePlan, settings: Settings, count: int, rng: np.random.Generator) -> Rows:
@@ -113,27 +148,3 @@ def _from_oracle(plan: MovePlan, settings: Settings, count: int, rng: np.random.
         else:
             fixed -= 1
     return np.array(rows)
-
-
-def unseen_solutions(plan: MovePlan, settings: Settings, seen: Mapping[n.Node, Domain]) -> Rows:
-    """What a brief search finds of solutions in which a node takes a value that it was not `seen` to take."""
-    builder, model = Builder(), replace(plan.problem.model, terms=())
-    novelties = [builder.negation(builder.within(node, values)) for node, values in seen.items()]
-    novelties = [novelty for novelty in novelties if novelty is not FALSE]
-    rows = np.zeros((0, len(model.variables)))
-    if not novelties:
-        return rows
-    # One question rules them all out, and that is the usual answer.
-    bits = list(dict.fromkeys([builder.disjunction(novelties), *novelties[:_MOST_QUESTIONS]]))
-    budget = replace(settings.budget, deadline=time.time() + min(_PROBE_SECONDS, settings.budget.seconds_left / 8))
-    answered = np.zeros(len(bits), dtype=bool)
-    with contextlib.suppress(Unsupported, OutOfBudget):
-        oracle = open_oracle(settings.backend, model, bits, "cells")
-        for at in range(len(bits)):
-            if not answered[at]:
-                cell = oracle.list_cell(Parities(np.arange(len(bits))[None, :] == at, np.ones(1, bool)), 0, budget)
-                rows = np.concatenate([rows, cell.rows.astype(np.float64)])
-                answered |= np.any(evaluate(bits, cell.rows), axis=1) if len(cell.rows) else False
-                if not answered[0] or cell.status == "unknown" or len(rows) >= _MOST_PROBES:
-                    break
-    return rows

@@ -148,8 +148,13 @@ class Subset(Space):
             row[self.root.draw(size, rng)] = 1
 
 
-def subset(problem: ChainModel, taken: set[int], open_chains: tuple[str, ...] | None = None) -> Subset | None:
-    """The move for the Booleans that no other move has `taken`, if any is under a quota or a `logdet`."""
+def subset(
+    problem: ChainModel, taken: set[int], open_chains: tuple[str, ...] | None = None, crossed: bool = True
+) -> Subset | None:
+    """The move for the Booleans that no other move has `taken`, if any is under a quota or a `logdet`.
+
+    Quotas that cross each other leave few of its steps valid, so they get it only if `crossed`, or for a `logdet`.
+    """
     items = frozenset(index for index in problem.free if index not in taken and problem.model.variables[index].boolean)
     elsewhere = taken.union(problem.free) - items
     on_free = {rule: limit.within(problem.domains) for rule, limit in problem.cardinalities.items()}
@@ -163,6 +168,8 @@ def subset(problem: ChainModel, taken: set[int], open_chains: tuple[str, ...] | 
     root = quota_tree(items, limits)
     # A quota keeps the ends of a limit; a limit with gaps is left to the circuit, as any other constraint is.
     groups = {quota.items: Domain.between(quota.least, quota.most) for quota in root}
+    if not crossed and not determinants and not limits.keys() <= groups.keys():
+        return None
     rules = [rule for rule, (group, allowed) in found.items() if group in groups and not groups[group] - allowed]
     ends = [
         _ends(problem, group, limits[group]) for group in groups if group in limits and len(limits[group].intervals) > 1

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from xcd.compiler.budget import Budget
 from xcd.dsl.errors import DataError
@@ -19,17 +18,17 @@ from xcd.engines.mcmc.propagate import load, measure
 
 # Work is counted in gates, of which a core does about fifty million a second.
 _WORK_A_CALL = 1e7
-_FIRST_CALL_STEPS = 1 << 10
+_FIRST_CALL_STEPS = 64
 _SHORTEST_TURN = 128
 
 
 @dataclass(frozen=True)
 class Leg:
-    """From each of `rows`, take `draws` draws, with `steps[m]` steps of move m before each."""
+    """From each of `rows`, take `draws` draws, with `steps[m]` steps of move m before each, on average."""
 
     rows: Rows
     seed: int
-    steps: Sequence[int]
+    steps: Sequence[float]
     draws: int = 1
     beta: float = 1.0
     penalty: float = math.inf
@@ -37,10 +36,12 @@ class Leg:
 
 @dataclass(frozen=True)
 class Trace:
-    """`draws[start, draw]` is a row. `work[m]` is what move m spent."""
+    """`draws[start, draw]` is a row, and the walk can go on from `ends`. `step_work` is `work` less that of loading."""
 
     draws: Rows
-    work: NDArray[np.int64]
+    ends: Rows
+    work: int
+    step_work: int
 
 
 def new_seed(rng: np.random.Generator) -> int:
@@ -55,12 +56,19 @@ class _Runner:
         self._circuit, self._state = move.wiring.circuit(weights), move.wiring.state()
         self._own = move.own(weights)
         self._work = self._state.totals["work"]
+        self.loading = self.calls = 0
 
     def reset(self, seed: int) -> None:
         totals = self._state.totals
-        totals["random"], totals["work"], totals["faults"], self._slice = seed, 0, 0, _FIRST_CALL_STEPS
+        totals["random"], totals["work"], totals["faults"], self._slice, self.calls = seed, 0, 0, _FIRST_CALL_STEPS, 0
 
-    def run(self, row: Rows, thin: int, leg: Leg, out: Rows) -> None:
+    def measure_loading(self, row: Rows) -> None:
+        self.reset(0)
+        load(self._circuit, self._state, row)
+        self._walk(self._circuit, self._state, self._own, 1.0, math.inf, 0, row[None, :][:0])
+        self.loading = int(self._work[0])
+
+    def run(self, row: Rows, thin: int, beta: float, penalty: float, out: Rows) -> None:
         done, owed = 0, thin
         while done < len(out):
             self._budget.check_time()
@@ -68,24 +76,28 @@ class _Runner:
             draws = min(len(out) - done, max(1, self._slice // thin)) if steps == thin else 1
             before = self._work[0]
             load(self._circuit, self._state, row)
-            self._walk(self._circuit, self._state, self._own, leg.beta, leg.penalty, steps, out[done : done + draws])
+            self._walk(self._circuit, self._state, self._own, beta, penalty, steps, out[done : done + draws])
             affordable = steps * draws * _WORK_A_CALL // (self._work[0] - before)
             self._slice = max(1, int(min(affordable, max(self._slice, 8 * steps * draws))))
-            row, owed = out[done + draws - 1], owed - steps
+            row, owed, self.calls = out[done + draws - 1], owed - steps, self.calls + 1
             if not owed:
                 done, owed = done + draws, thin
 
-    def spent(self, leg: Leg) -> int:
-        if self._state.totals["faults"][0] and leg.penalty == math.inf:
+    def spent(self, penalty: float) -> int:
+        if self._state.totals["faults"][0] and penalty == math.inf:
             raise DataError("a factor gives a score of plus infinity")
         return int(self._work[0])
 
 
 @dataclass
 class Walker:
+    """The moves take turns of about `turn` steps in all. Move m waits until it is owed `batches[m]` steps."""
+
     moves: Sequence[Move]
     weights: Weights
     budget: Budget
+    batches: Sequence[float] = ()
+    turn: float = 0.0
 
     @cached_property
     def _runners(self) -> list[_Runner]:
@@ -94,23 +106,47 @@ class Walker:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_runners"}
 
+    def loading_work(self, row: Rows) -> int:
+        """What it costs the moves to take up a solution."""
+        for runner in self._runners:
+            runner.measure_loading(row)
+        return sum(runner.loading for runner in self._runners)
+
     def __call__(self, leg: Leg) -> Trace:
-        for runner, seed in zip(
-            self._runners, np.random.default_rng(leg.seed).integers(2**63, size=len(self.moves)), strict=True
-        ):
-            runner.reset(seed)
-        # One move may wait on another, so more steps must also mean more turns.
-        turns = math.ceil(sum(leg.steps) / max(_SHORTEST_TURN, 4 * sum(move.sweep for move in self.moves)))
-        draws = np.empty((len(leg.rows), leg.draws, leg.rows.shape[1]))
-        for row, out in zip(leg.rows, draws, strict=True):
+        owed = self.begin(np.random.default_rng(leg.seed), len(leg.rows))
+        turns, draws = self.turns(leg), np.empty((len(leg.rows), leg.draws, leg.rows.shape[1]))
+        for row, out, debts in zip(leg.rows, draws, owed, strict=True):
             if len(self.moves) == 1:
-                self._runners[0].run(row, leg.steps[0], leg, out)
+                self._runners[0].run(row, math.ceil(leg.steps[0]), leg.beta, leg.penalty, out)
                 continue
             for draw in range(leg.draws):
                 out[draw] = out[draw - 1] if draw else row
-                for runner, steps in list(zip(self._runners, leg.steps, strict=True)) * turns:
-                    runner.run(out[draw], -(-steps // turns), leg, out[draw : draw + 1])
-        return Trace(draws, np.array([runner.spent(leg) for runner in self._runners], dtype=np.int64))
+                for _ in range(turns):
+                    self.take_turn(out[draw : draw + 1], debts, leg, turns, leg.beta)
+        return self.trace(draws, draws[:, -1], leg)
+
+    def begin(self, rng: np.random.Generator, count: int) -> list[list[float]]:
+        """Start a leg. Returns the steps that each move is owed at first, for so many rows."""
+        for runner in self._runners:
+            runner.reset(new_seed(rng))
+        owed: list[list[float]] = (rng.random((count, len(self.moves))) * (self.batches or 1)).tolist()
+        return owed
+
+    def turns(self, leg: Leg) -> int:
+        """How many lie between two draws. One move may wait on another, so more steps must also mean more turns."""
+        return math.ceil(sum(leg.steps) / (self.turn or max(_SHORTEST_TURN, 4 * sum(m.sweep for m in self.moves))))
+
+    def take_turn(self, rows: Rows, owed: list[float], leg: Leg, turns: int, beta: float) -> None:
+        """Move the one row in place."""
+        for number, runner in enumerate(self._runners):
+            owed[number] += leg.steps[number] / turns
+            if owed[number] >= (self.batches[number] if self.batches else 1):
+                runner.run(rows[0], int(owed[number]), beta, leg.penalty, rows)
+                owed[number] %= 1
+
+    def trace(self, draws: Rows, ends: Rows, leg: Leg) -> Trace:
+        work = sum(runner.spent(leg.penalty) for runner in self._runners)
+        return Trace(draws, ends, work, work - sum(runner.calls * runner.loading for runner in self._runners))
 
 
 def measured(wiring: Wiring, weights: Weights, rows: Rows, budget: Budget) -> tuple[Rows, Rows]:

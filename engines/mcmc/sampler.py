@@ -1,0 +1,190 @@
+"""Running the chains until they agree, with stronger methods if they prove slow, and thinning their draws."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from xcd.compiler.evaluate import Assignments
+from xcd.engines.mcmc.chains import Chains
+from xcd.engines.mcmc.diagnostics import Diagnosis, Series, against_shuffled, diagnose, rough_delays
+from xcd.engines.mcmc.tempering import next_beta
+
+WANTED_EFFICIENCY = 0.8
+# However few samples are asked for, the chains are judged on draws that are worth this many.
+_JUDGED_SIZE = 256
+_FEWEST_DRAWS, _MOST_DRAWS = 64, 256
+_FEWEST_TO_JUDGE = 512
+_TRACED_DRAWS = 100
+_CELLS = 1 << 22
+_BATCH_WORK = 2e8
+# What burn-in may spend before it gives up, unless a time limit says how long the user will wait.
+_PATIENCE = 2e9
+_PATIENCE_A_VARIABLE = 2e7
+# Further moves are tried when the answer would cost this much without them, and tempering once this much is spent.
+_SLOW, _SLOW_AN_ENTRY = 5e7, 4000
+_STUCK = 5e7
+_MOST_RUNGS = 24
+# Thinning aims at this correlation between a chain's consecutive samples.
+_CORRELATION = 0.06
+
+
+class Sampler:
+    """Burns the chains in when it is made. `draws` are those by chain on which they were last judged."""
+
+    def __init__(self, chains: Chains, count: int, entries: int) -> None:
+        self.chains, self._budget = chains, chains.settings.budget
+        self.diagnosis, self.efficiency, self.warnings = Diagnosis(), 1.0, list[str]()
+        self._patience = min(_PATIENCE, _PATIENCE_A_VARIABLE * len(chains.plan.problem.free))
+        self._slow = max(_SLOW, _SLOW_AN_ENTRY * entries)
+        self._most_draws = max(_FEWEST_DRAWS, _CELLS // max(1, chains.rows.size))
+        self._may_add_moves, self._may_temper = True, bool(chains.weights.any())
+        self._burn_in(count)
+        self.burn_in = chains.steps
+
+    def series(self, draws: Assignments) -> Series:
+        return self.chains.monitor.series(draws, self.chains.scores(draws))
+
+    def _burn_in(self, count: int) -> None:
+        """Run ever thinner rounds until one shows the chains mixed, then set `thin` for nearly independent draws."""
+        chains, budget, draws = self.chains, self._budget, min(_MOST_DRAWS, self._most_draws)
+        allowed, longest = budget.seconds_left, len(chains) * draws / _JUDGED_SIZE
+        chains.thin /= longest
+        self.draws = chains.advance(draws // 2)[:, draws // 4 :]
+        while True:
+            began, before = budget.seconds_left, chains.work
+            chains.monitor.focus(self.draws, budget)
+            self.draws = chains.advance(draws)
+            series, spent = self.series(self.draws), chains.work - before
+            delay = float(rough_delays(series).max())
+            if judged := delay <= longest:
+                self.diagnosis = diagnose(series, budget)
+                delay = 1 / self.diagnosis.efficiency
+                if delay <= longest and self.diagnosis.agreed:
+                    break
+            if self._strengthen(spent * delay / longest * (1 + count / _JUDGED_SIZE), delay / draws):
+                chains.thin /= longest
+                continue
+            frozen = delay > 1e6
+            room = (self._patience / (16 if frozen else 1) - chains.work) / spent
+            if allowed < math.inf:
+                by_clock = (budget.seconds_left - allowed / 2) / max(1e-3, began - budget.seconds_left)
+                room = min(room, by_clock) if frozen else by_clock
+            if room < 1.5:
+                self.diagnosis = self.diagnosis if judged else diagnose(series, budget)
+                self.efficiency = self.diagnosis.efficiency
+                self.warnings.append(self._complaint())
+                self._keep_traces(series)
+                return
+            chains.thin *= min(max(1.7, 1.7 * delay / longest), 8.0, room)
+        if count >= 32 * _JUDGED_SIZE and delay > 2 and allowed == math.inf:
+            # The worst of many noisy delays is too long, and before so many samples a closer look pays.
+            closer = chains.advance(min(8 * draws, count // len(chains), self._most_draws))
+            delay = 1 / diagnose(self.series(closer), budget).efficiency
+        correlation = max((delay - 1) / (delay + 1), _CORRELATION)
+        chains.thin *= math.log(_CORRELATION) / math.log(correlation)
+        self.efficiency = (1 - _CORRELATION) / (1 + _CORRELATION)
+        self._keep_traces(series)
+
+    def _strengthen(self, foreseen_work: float, delay_in_rounds: float) -> bool:
+        """Whether the chains now step in another way."""
+        if self._may_add_moves and foreseen_work > self._slow:
+            self._may_add_moves = False
+            if self.chains.add_further_moves():
+                return True
+        if self._may_temper and not self._may_add_moves and delay_in_rounds > 0.25 and self.chains.work > _STUCK:
+            self._may_temper = False
+            return self._temper()
+        return False
+
+    def _temper(self) -> bool:
+        """Heat copies of the chains by steps until they mix quickly. False if that takes too many."""
+        chains, thin = self.chains, self.chains.thin
+        rungs, betas, chains.thin = [chains.replicas], [1.0], max(chains.sweep, chains.mixture.turn)
+        while len(betas) <= _MOST_RUNGS:
+            draws, ends = chains.run(rungs[-1], _FEWEST_DRAWS // 2, betas[-1])
+            rungs[-1], series = ends, self.series(draws[:, _FEWEST_DRAWS // 8 :])
+            if len(betas) > 1 and rough_delays(series).max() < 8:
+                chains.replicas, chains.betas = np.concatenate(rungs, axis=1), betas
+                chains.sweep = chains.thin
+                return True
+            rungs, betas = [*rungs, ends], [*betas, next_beta(betas[-1], series[0])]
+        chains.thin = thin
+        return False
+
+    def _keep_traces(self, series: Series) -> None:
+        shown = [quantity for quantity in (0, self.diagnosis.worst) if np.ptp(series[quantity])]
+        name = self.chains.monitor.name
+        self._traces = {name(at).strip("`"): series[at, :4, -_TRACED_DRAWS:].round(4).tolist() for at in shown}
+
+    def _complaint(self) -> str:
+        chains = self.chains
+        name, r_hat = chains.monitor.name(self.diagnosis.worst), max(self.diagnosis.r_hat, self.diagnosis.psrf)
+        if self.diagnosis.agreed:
+            sign = f"the draws of {name} are worth only {self.efficiency:.0%} as many independent ones"
+        else:
+            sign = f"they disagree on {name} (R-hat {r_hat:.3g})"
+        advice = "give a long `--time-limit`, which lets them run on"
+        if not chains.plan.connected:
+            advice += ", or loosen the tightest rule, since the moves may not connect the solutions"
+        return f"the chains have not mixed after {chains.steps:,} steps each: {sign}, so the answer may be biased; {advice}"
+
+    def batches(self, count: int) -> Iterator[Assignments]:
+        """`count` rows, the chains taking turns. The first batch is thinned until it is efficient."""
+        chains, size, checked = self.chains, len(self.chains), True
+        if self.warnings:
+            chains.thin = min(chains.thin, chains.affordable(min(self._patience, chains.work_left()) / 4, count))
+        judged = max(8 * _JUDGED_SIZE, count // 8 if self._budget.deadline == math.inf else 0)
+        while count:
+            brisk = int(chains.affordable(_BATCH_WORK, size) / chains.thin)
+            draws = min(-(-count // size), self._most_draws, max(judged // size if checked else 1, brisk))
+            draws = int(min(draws, max(1, chains.affordable(chains.work_left() / 4, size) / chains.thin)))
+            batch = chains.advance(draws)
+            if checked and not self.warnings and draws * size >= _FEWEST_TO_JUDGE:
+                batch = self._efficient(batch)
+            checked = False
+            rows = batch.transpose(1, 0, 2).reshape(draws * size, -1)[:count]
+            count -= len(rows)
+            yield rows
+
+    def _efficient(self, batch: Assignments) -> Assignments:
+        """The batch, or a thinner one in its place."""
+        chains, draws = self.chains, batch.shape[1]
+        for retries in 3, 2, 1, 0:
+            series = self.series(batch)
+            diagnosis = diagnose(series, self._budget)
+            self.efficiency = diagnosis.efficiency
+            if self.efficiency < WANTED_EFFICIENCY:
+                self.efficiency = against_shuffled(series, diagnosis, chains.rng, self._budget)
+            hurried = chains.affordable(chains.work_left(), draws * len(chains)) < 4 * chains.thin
+            if self.efficiency >= WANTED_EFFICIENCY or not retries or hurried:
+                break
+            chains.thin, self.burn_in = 2 * chains.thin, chains.steps
+            batch = chains.advance(draws)
+        # R-hat is noisy on short chains, and a short batch is no evidence against a longer round.
+        if draws >= _MOST_DRAWS or self.efficiency < WANTED_EFFICIENCY:
+            self.diagnosis = diagnosis
+        if self.efficiency < WANTED_EFFICIENCY:
+            self.warnings.append(self._complaint())
+        return batch
+
+    def details(self, rows: int) -> dict[str, Any]:
+        def plain(value: float) -> float | None:
+            return round(value, 4) if math.isfinite(value) else None
+
+        chains = self.chains
+        return {
+            "chains": len(chains),
+            "temperatures": len(chains.betas),
+            "burn_in": self.burn_in,
+            "thinning": math.ceil(chains.thin),
+            "steps": chains.steps * len(chains),
+            "r_hat": plain(self.diagnosis.r_hat),
+            "psrf": plain(self.diagnosis.psrf),
+            "effective_size": round(self.efficiency * rows, 1),
+            "known_connected": chains.plan.connected,
+            "traces": self._traces,
+        }
