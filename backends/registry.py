@@ -14,6 +14,7 @@ from xcd.compiler.globals.base import Global
 from xcd.compiler.milp.program import WIDEST_TRUSTED
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, walk
+from xcd.compiler.structure.recognise import structure_of
 from xcd.dsl.errors import Unsupported, UsageError, did_you_mean
 
 Purpose = Literal["solve", "optimise", "cells"]
@@ -45,6 +46,19 @@ def resolve(name: str, model: GroundModel, purpose: Purpose) -> str:
 
         check_terms(model)
     return name
+
+
+def for_long_search(model: GroundModel) -> str:
+    """The MILP backend for a best solution that a plain search does not settle.
+
+    CP-SAT learns from conflicts, which pays under logic. Tables and subtour cuts live on the LP, where HiGHS is faster.
+    """
+    structure = structure_of(model)
+    tables = len(structure.tables) + sum(len(term.keys) > 1 for term in model.terms)
+    logic = len(structure.clauses) + len(structure.xors) + len(structure.others)
+    logic += sum(bool(term.value.args) for term in model.terms)
+    suits = logic > tables and len(structure.all_different) == len(structure.globals)
+    return "cpsat" if suits and _fault("cpsat") is None else "highs"
 
 
 def installed() -> list[tuple[str, bool, str]]:

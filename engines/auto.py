@@ -19,6 +19,7 @@ from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Report, Task
 from xcd.engines.exact.engine import attempt as exact_attempt
 from xcd.engines.shared.feasibility import FeasibilityChecks
 from xcd.engines.shared.race import Cost, within
+from xcd.engines.turns import Turns
 
 Answer = TypeVar("Answer", Count, Marginals, Best, Draws)
 
@@ -100,7 +101,18 @@ class Auto(Engine):
         return self._ask(lambda engine: engine.marginals(theta, nodes, seed))
 
     def best(self, theta: Theta, seed: SeedSequence) -> Best:
-        return self._ask(lambda engine: engine.best(theta, seed))
+        try:
+            return self._open("exact").best(theta, seed)
+        except (Unsupported, OutOfBudget) as refusal:
+            self._pass_over("exact", refusal)
+        self._checks.before(Cost(_PATIENCE))
+        turns = Turns(self.task, self.ranking)
+        found = turns.best(seed)
+        self._passed_over |= turns.refusals
+        if found is None:
+            self.settings.budget.check_time()
+            raise self._refusal()
+        return self._explained(found)
 
     def _ask(self, ask: Callable[[Engine], Answer]) -> Answer:
         doubtful: Answer | None = None

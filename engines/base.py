@@ -44,7 +44,7 @@ class Task:
 
     Unless the question is "learn", it will be asked under this `theta` only. `samples` is how many will be drawn, and
     `asked` are the nodes whose marginals are wanted. With `only_exact`, Z must be exact and not `bounded`. No method
-    will be let work for more than `patience` seconds.
+    will be let work for more than `patience` seconds. With `must_prove`, only a proven best solution is of use.
     """
 
     model: GroundModel
@@ -55,6 +55,7 @@ class Task:
     asked: Sequence[Node] = ()
     only_exact: bool = False
     patience: float = 40.0
+    must_prove: bool = False
 
 
 @dataclass(frozen=True)
@@ -160,6 +161,10 @@ class Engine:
 
     def best(self, theta: Theta, seed: SeedSequence) -> Best:
         raise self._cannot("find the best solution")
+
+    def resumed(self, settings: Settings) -> Engine:
+        """The engine for another turn at `best`, with a new budget and starts. It may keep its work so far."""
+        return type(self)(self.model, settings)
 
     def moments(self, theta: Theta) -> Moments | None:
         """Exact moments, or None from an engine that can only sample them."""

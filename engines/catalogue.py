@@ -17,7 +17,10 @@ CLASSES = {
     "mcmc": "McmcEngine",
     "bp": "BpEngine",
     "oracle": "OracleEngine",
+    "columns": "ColumnsEngine",
 }
+# Those that a user can name. The other two give only the best solution, and only `auto` asks them.
+NAMED = tuple(name for name in CLASSES if name not in ("oracle", "columns"))
 
 
 def cost_of(name: str, task: Task) -> Cost:

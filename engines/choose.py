@@ -23,8 +23,10 @@ from xcd.engines.auto import Auto
 from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Question, Report, Settings, Task
 from xcd.engines.exact.engine import open_exact
 from xcd.engines.shared.decoded import Decoded, inner_task
+from xcd.engines.shared.incumbent import Incumbent
+from xcd.engines.shared.starts import with_start
 
-NAMES = ("auto", "exact", *(name for name in catalogue.CLASSES if name != "oracle"))
+NAMES = ("auto", "exact", *catalogue.NAMED)
 
 _PATIENCE_WHEN_NAMED = 1800.0
 
@@ -32,12 +34,18 @@ Answer = TypeVar("Answer")
 
 
 def choose(
-    name: str, model: GroundModel, settings: Settings, question: Question, theta: Theta, samples: int = 0
+    name: str,
+    model: GroundModel,
+    settings: Settings,
+    question: Question,
+    theta: Theta,
+    samples: int = 0,
+    must_prove: bool = False,
 ) -> Engine:
     """Unless the question is "learn", the engine may be asked under this `theta` only."""
     if name == "auto" and settings.backend != "auto":
         name = "oracle" if question == "map" else "xor"
-    task = Task(model, settings, question, theta, samples)
+    task = Task(model, settings, question, theta, samples, must_prove=must_prove)
     if name == "exact":
         task = replace(task, patience=_PATIENCE_WHEN_NAMED)
     if question == "learn":
@@ -98,7 +106,19 @@ class _Chosen(Engine):
         return found
 
     def best(self, theta: Theta, seed: SeedSequence) -> Best:
-        return self._ask(self._task, lambda engine: engine.best(theta, seed))
+        """However the engine fares, the answer is no worse than the best of the starts."""
+        incumbent = Incumbent(self._task)
+        try:
+            found = self._ask(self._task, lambda engine: engine.best(theta, seed))
+        except OutOfBudget as stop:
+            if isinstance(stop.partial, Best):
+                incumbent.offer(stop.partial)
+            stop.partial = incumbent.best
+            raise
+        if found.optimal or incumbent.best is None:
+            return found
+        incumbent.offer(found)
+        return incumbent.best
 
     def _ask(self, task: Task, ask: Callable[[Engine], Answer]) -> Answer:
         """Huge penalties are rules: that none is paid, or where that cannot be, that no more is paid than must be."""
@@ -113,20 +133,26 @@ class _Chosen(Engine):
             except (NoSolution, AboveRank, OutOfBudget) as failure:
                 if getattr(failure, "partial", None) is not None or task.settings.budget.seconds_left <= 0:
                     raise
-            if (total := _greatest_total(penalties, task)) is not None:
+            if least := _least_penalised(penalties, task):
+                if task.question == "map":
+                    task = replace(task, settings=with_start(task.model, task.settings, least.row))
                 # A determinant may be zero at every solution with that total.
                 with suppress(NoSolution, AboveRank):
-                    return ask_at(penalties, total)
+                    if least.optimal:
+                        return ask_at(penalties, int(evaluate([penalties.total], least.row[None, :])[0][0]))
         return ask(_open(self.name, task))
 
 
-def _greatest_total(penalties: Penalties, task: Task) -> int | None:
-    """None if it would not outweigh the next, or cannot be proven."""
+def _least_penalised(penalties: Penalties, task: Task) -> Best | None:
+    """A solution of the greatest total. None if that would not outweigh the next, or no engine finds one."""
     if not penalties.graded:
         return None
-    engine = _open("auto", Task(penalties.alone(), task.settings, "map", task.theta))
+    budget, is_map = task.settings.budget, task.question == "map"
+    # `map` can do without the proof, and must have time left for the small weights.
+    settings = replace(task.settings, budget=budget.at_most(budget.seconds_left / 2) if is_map else budget)
+    own = Task(penalties.alone(), settings, "map", task.theta, must_prove=task.must_prove or not is_map)
     try:
-        found = engine.best(task.theta, SeedSequence(0))
-    except Unsupported:
+        return _open("auto", own).best(task.theta, SeedSequence(0))
+    except (Unsupported, OutOfBudget):
+        budget.check_time()
         return None
-    return int(evaluate([penalties.total], found.row[None, :])[0][0]) if found.optimal else None

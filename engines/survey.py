@@ -19,6 +19,7 @@ from xcd.engines.shared.race import Cost
 # The race is followed for about this many seconds of work that may come to nothing.
 _GLANCE = 0.25
 _SAMPLES = 1000
+_IN_WORDS = {"oracle": "an oracle", "columns": "column generation"}
 _QUESTIONS: tuple[Question, ...] = ("count", "marginals", "sample", "map", "learn")
 
 
@@ -30,7 +31,7 @@ class Verdict(NamedTuple):
 
 def survey(model: GroundModel, settings: Settings, theta: Theta) -> list[tuple[str, bool, str]]:
     """For each engine: whether it can take the model, and why. The last row is what `auto` would do."""
-    names = [name for name in catalogue.CLASSES if name != "oracle"]
+    names = catalogue.NAMED
     try:
         model = presolve(without_idle_terms(model, theta), settings.budget).model
     except NoSolution:
@@ -48,7 +49,7 @@ def survey(model: GroundModel, settings: Settings, theta: Theta) -> list[tuple[s
     picks: dict[str, list[str]] = {}
     for question, auto in autos.items():
         if name := next(iter(auto.ranking), ""):
-            picks.setdefault("an oracle" if name == "oracle" else name, []).append(question)
+            picks.setdefault(_IN_WORDS.get(name, name), []).append(question)
     plan = "; ".join(f"{name} for {', '.join(asked)}" for name, asked in picks.items()) or "none"
     start = "tries exact, and then takes" if exact.usable else "takes"
     return [exact, *others, Verdict("auto", exact.usable or bool(picks), f"{start} {plan}")]

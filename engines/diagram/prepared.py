@@ -19,12 +19,12 @@ from xcd.engines.diagram.rules import Rules
 
 
 class PreparedModel:
-    """The variables, rules and orders that all of a model's diagrams share."""
+    """The variables, rules and orders that all of a model's diagrams share. `recode` may change the variables."""
 
-    def __init__(self, model: GroundModel, budget: Budget) -> None:
+    def __init__(self, model: GroundModel, budget: Budget, recode: bool = True) -> None:
         require_no_projection(model)
         self.budget = budget
-        self.recoded = Recoded(model)
+        self.recoded = Recoded(model, recode)
         self.rules = Rules(self.recoded.structure, budget)
 
     @cached_property

@@ -28,7 +28,7 @@ _MOST_CANCELLED = 1 << 32
 class Recoded:
     """`structure` and `terms` have the same solutions and scores as the model, one for one."""
 
-    def __init__(self, model: GroundModel) -> None:
+    def __init__(self, model: GroundModel, recode: bool = True) -> None:
         self._variables: list[Var] = []
         # Which power of two a variable stands for, if it is a bit of a wide integer.
         self.significance: dict[int, int] = {}
@@ -37,7 +37,7 @@ class Recoded:
         self._builder = Builder()
         self._replacements: dict[Node, Node] = {}
         self._decoder: Evaluator | None = None
-        groups, wide = one_hot_groups(model), _wide_variables(model)
+        groups, wide = (one_hot_groups(model), _wide_variables(model)) if recode else ([], set())
         self.structure = structure_of(self._recode(model, groups, wide) if groups or wide else model)
         self.terms = [part for term in self.terms for part in addends(self._builder, term, _MOST_CANCELLED)]
 

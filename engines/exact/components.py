@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import SeedSequence
 
 from xcd.compiler.build import Builder
 from xcd.compiler.evaluate import Assignments
-from xcd.compiler.model import Constraint, GroundModel, Term, Theta
-from xcd.compiler.nodes import Node, support, variable
-from xcd.compiler.rewrite import over_variables, substitute
-from xcd.compiler.structure.recognise import normalised, structure_of
+from xcd.compiler.model import GroundModel, Theta
+from xcd.compiler.nodes import Node, support
+from xcd.compiler.rewrite import substitute
+from xcd.compiler.structure.recognise import structure_of
 from xcd.compiler.structure.score import term_scope
 from xcd.dsl.errors import Unsupported
 from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings, Task
 from xcd.engines.exact.common import Solve, require_projected
+from xcd.engines.shared.parts import Part, components, parts_of
 from xcd.engines.shared.race import Attempt, Cost, Ledger
 
 # Components of up to this many assignments, or of short rules on narrow variables, go into one part. Elimination
@@ -26,17 +27,6 @@ from xcd.engines.shared.race import Attempt, Cost, Ledger
 _TINY = 1024
 _SHORT, _NARROW = 3, 256
 _SECONDS_TO_COPY_AN_ENTRY, _SECONDS_A_PART = 2e-5, 1e-3
-
-
-@dataclass(frozen=True)
-class Part:
-    """`model` is over the `columns` of the whole, and `renaming` turns the whole's variables into its own."""
-
-    model: GroundModel
-    columns: list[int]
-    renaming: Mapping[Node, Node]
-    # The nodes whose marginals its engine was told of, and their images.
-    asked: dict[Node, Node] = field(default_factory=dict)
 
 
 def solve_in_parts(task: Task, solve: Solve) -> Attempt[Engine]:
@@ -47,7 +37,7 @@ def solve_in_parts(task: Task, solve: Solve) -> Attempt[Engine]:
     entries = structure_of(model).size + len(model.terms) + len(model.variables)
     ledger = Ledger(entries * _SECONDS_TO_COPY_AN_ENTRY + len(groups) * _SECONDS_A_PART)
     yield Cost(ledger.spent, risk=1.0, method="solving its independent parts apart")
-    parts, engines = _parts(model, groups), []
+    parts, engines = parts_of(model, groups), []
     for part, asked in zip(parts, _shared_out(parts, task.asked), strict=True):
         # The parts are all held at once, so each gets half of an even share, and its part by size of the other half.
         memory = int(budget.memory * (1 / len(parts) + len(part.columns) / len(model.variables)) / 2)
@@ -65,7 +55,7 @@ def _groups(model: GroundModel) -> list[list[int]]:
     if not hard:
         return [list(range(len(sizes)))]
     groups, easy = [], []
-    for members in _components(model):
+    for members in components(len(sizes), [*structure_of(model).scopes.values(), *map(term_scope, model.terms)]):
         tiny = len(members) < _TINY.bit_length() and math.prod(sizes[index] for index in members) <= _TINY
         if tiny or hard.isdisjoint(members):
             easy += members
@@ -83,48 +73,6 @@ def _in_long_rules(model: GroundModel) -> set[int]:
     scopes += [structure.scopes[rule] for rule in (*structure.globals, *structure.others)]
     scopes += [term_scope(term) for term in model.terms if term.value.args]
     return {index for scope in scopes if len(scope) >= _SHORT for index in scope}
-
-
-def _components(model: GroundModel) -> list[list[int]]:
-    parent = list(range(len(model.variables)))
-
-    def root(index: int) -> int:
-        while parent[index] != index:
-            parent[index] = parent[parent[index]]
-            index = parent[index]
-        return index
-
-    for scope in *structure_of(model).scopes.values(), *map(term_scope, model.terms):
-        for index in scope[1:]:
-            parent[root(index)] = root(scope[0])
-    components: dict[int, list[int]] = {}
-    for index in range(len(parent)):
-        components.setdefault(root(index), []).append(index)
-    return list(components.values())
-
-
-def _parts(model: GroundModel, groups: Sequence[list[int]]) -> list[Part]:
-    structure = structure_of(model)
-    owner = {index: at for at, members in enumerate(groups) for index in members}
-    constraints: list[list[Constraint]] = [[] for _ in groups]
-    terms: list[list[Term]] = [[] for _ in groups]
-    # What reads no variable may go into any part.
-    for rule in structure.constraints:
-        scope = structure.scopes.get(rule) or [old.index for old in support([rule.node])]
-        constraints[owner[scope[0]] if scope else 0].append(rule)
-    for term in model.terms:
-        terms[owner[scope[0]] if (scope := term_scope(term)) else 0].append(term)
-    builder, parts = Builder(), []
-    shown = None if model.projection is None else set(model.projection)
-    for at, columns in enumerate(groups):
-        own = [variable(place, model.variables[index].domain) for place, index in enumerate(columns)]
-        renaming: dict[Node, Node] = {model.variables[index]: new for index, new in zip(columns, own, strict=True)}
-        piece = GroundModel(model.variables, tuple(constraints[at]), tuple(terms[at]), start=model.start)
-        piece = over_variables(builder, piece, own, renaming)
-        if shown is not None and not shown.issuperset(columns):
-            piece = replace(piece, projection=tuple(place for place, index in enumerate(columns) if index in shown))
-        parts.append(Part(normalised(piece), columns, renaming))
-    return parts
 
 
 def _shared_out(parts: Sequence[Part], nodes: Sequence[Node]) -> list[dict[Node, Node]]:

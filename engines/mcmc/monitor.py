@@ -54,7 +54,9 @@ class Monitor:
 
         def delays(columns: Assignments) -> NDArray[np.float64]:
             budget.check_time()
-            others = np.minimum(*(np.count_nonzero(columns != end(axis=0), axis=0) for end in (columns.min, columns.max)))
+            others = np.minimum(
+                *(np.count_nonzero(columns != end(axis=0), axis=0) for end in (columns.min, columns.max))
+            )
             common, found = np.flatnonzero(others >= _RAREST * len(rows)), np.zeros(columns.shape[1])
             found[common] = rough_delays(_finite(columns[:, common].T).reshape(len(common), *draws.shape[:2]))
             return found

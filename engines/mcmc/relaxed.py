@@ -28,9 +28,7 @@ _LEAST_PATIENCE, _PATIENCE_A_RULE = 2000, 40
 # A rule: first the rows, and then those that only the circuit knows. `over` and `under` are its penalties for each unit
 # by which it is off, and `place` is where it stands among the broken ones, or -1. An entry is high if toggling its atom
 # would lower the row's `total`, and the `high` ones come first. The rest is a proposal's scratch, and tuning's tallies.
-_RULE = record(
-    "total high place stamp new_total new_high visits time_over time_under", "over under back_down back_up"
-)
+_RULE = record("total high place stamp new_total new_high visits time_over time_under", "over under back_down back_up")
 # How many of an atom's tests fail; a value has one. `via` is the toggle that last changed a conjunction.
 _TRUTH = record("missing stamp was_missing via")
 # An atom that a proposal toggles, and the chances that a wish to toggle it makes that proposal, or the reverse.

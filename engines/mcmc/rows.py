@@ -57,7 +57,9 @@ class LinearRules:
         owners, entries = entries["row"][members], entries[members]
         leading = rows["first"][owners]
         values, coefficients = atoms["value"][entries["atom"]], entries["coefficient"]
-        odd = (atoms["site"][entries["atom"]] < 0) | (values != values[leading]) | (coefficients != coefficients[leading])
+        odd = (
+            (atoms["site"][entries["atom"]] < 0) | (values != values[leading]) | (coefficients != coefficients[leading])
+        )
         return np.asarray(owners[np.bincount(owners, odd, len(rows))[owners] == 0])
 
 

@@ -46,19 +46,25 @@ def starting_rows(plan: MovePlan, theta: Theta, settings: Settings, count: int, 
     weights, budget = plan.problem.tables.weights(theta), settings.budget
     known = known_solutions(plan.problem.model, settings).astype(np.float64)
     known = known[measured(plan.terms, weights, known, budget)[1] == 0] if len(known) else known
-    rows = np.concatenate([known[: (count + 1) // 2], repaired_rows(plan, weights, count - len(known[: (count + 1) // 2]), rng, budget)])
+    rows = np.concatenate(
+        [known[: (count + 1) // 2], repaired_rows(plan, weights, count - len(known[: (count + 1) // 2]), rng, budget)]
+    )
     if len(rows) == count:
         return rows
     if len(rows):
         # Any more are only for the diagnostics, and not worth a long wait.
         brief = replace(budget, deadline=time.time() + min(_ORACLE_SECONDS, budget.seconds_left / 4))
         with suppress(Unsupported, OutOfBudget):
-            rows = np.concatenate([rows, _with_oracle(plan, weights, replace(settings, budget=brief), count - len(rows), rng)])
+            rows = np.concatenate(
+                [rows, _with_oracle(plan, weights, replace(settings, budget=brief), count - len(rows), rng)]
+            )
     else:
         _check_ranks(plan, theta)
         rows = _with_oracle(plan, weights, settings, count, rng)
     if not len(rows):
-        raise Unsupported("the mcmc engine found no solution of non-zero weight to start from; bring one with `--start`")
+        raise Unsupported(
+            "the mcmc engine found no solution of non-zero weight to start from; bring one with `--start`"
+        )
     return rows[np.arange(count) % len(rows)]
 
 

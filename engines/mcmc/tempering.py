@@ -22,7 +22,9 @@ def next_beta(beta: float, scores: NDArray[np.float64]) -> float:
     return max(beta - _SPACING / max(spread, 1e-300), 0.6 * beta)
 
 
-def swap_neighbours(betas: NDArray[np.float64], scores: NDArray[np.float64], first: int, noise: NDArray[np.float64]) -> list[int]:
+def swap_neighbours(
+    betas: NDArray[np.float64], scores: NDArray[np.float64], first: int, noise: NDArray[np.float64]
+) -> list[int]:
     """The replica that each temperature has after every other pair, from `first` on, was offered a swap.
 
     The `noise` is exponential. Even and odd pairs take turns, which carries a replica on in one direction.

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from xcd.compiler.evaluate import Assignments
-from xcd.compiler.model import GroundModel
+from xcd.compiler.model import GroundModel, Theta
 from xcd.engines.base import Settings
 
 
@@ -15,3 +17,15 @@ def known_solutions(model: GroundModel, settings: Settings) -> Assignments:
     if rows is None or rows.shape[1] != len(model.variables):
         return np.zeros((0, len(model.variables)), dtype=model.dtype)
     return rows[model.valid(rows)].astype(model.dtype)
+
+
+def with_start(model: GroundModel, settings: Settings, row: Assignments) -> Settings:
+    """The settings, with one more solution of this model."""
+    return replace(settings, starts=np.concatenate([known_solutions(model, settings), row[None, :]]))
+
+
+def best_known(model: GroundModel, settings: Settings, theta: Theta) -> Assignments | None:
+    """The known solution of the highest score, unless there is none of any weight."""
+    rows = known_solutions(model, settings)
+    scores = model.score(rows, theta) if len(rows) else np.zeros(0)
+    return rows[scores.argmax()] if scores.max(initial=-np.inf) > -np.inf else None

@@ -16,7 +16,7 @@ from xcd.compiler.model import Theta
 from xcd.compiler.nodes import Node
 from xcd.dsl.errors import Interrupted, NoSolution, OutOfBudget
 from xcd.engines.base import Best, Count, Draws, Engine, Guarantee, Marginals, Report
-from xcd.engines.shared.optimum import best_by_oracle
+from xcd.engines.shared.optimum import Optimiser
 from xcd.engines.shared.tally import effective_size, normalised, tally
 from xcd.engines.xor.embedding import LN2
 from xcd.engines.xor.measure import measure
@@ -37,7 +37,7 @@ class XorEngine(Engine):
         return Spaces(self.model, self.settings)
 
     def best(self, theta: Theta, seed: SeedSequence) -> Best:
-        return best_by_oracle(self.model, theta, self.settings)
+        return Optimiser(self.model, self.settings.backend).best(theta, self.settings)
 
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
         rng, progress = np.random.default_rng(seed), Progress()

@@ -8,6 +8,7 @@ import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 
 from xcd.dsl.errors import OutOfBudget
@@ -15,6 +16,7 @@ from xcd.dsl.errors import OutOfBudget
 _GRACE_SECONDS = 1.2
 # The system's timer takes no more.
 _LONGEST_SECONDS = 1e8
+_held = ContextVar("held", default=False)
 
 
 @contextmanager
@@ -30,7 +32,9 @@ def hard_limit(seconds: float | None) -> Iterator[None]:
 
     def ring(_: int, frame: FrameType | None) -> None:
         # A library that is half imported would stay broken, so that waits for a later ring.
-        if _imports_under_way(frame) <= imports_at_start:
+        if _imports_under_way(frame) <= imports_at_start and not _held.get():
+            # What was finished has to be decoded before the next ring.
+            signal.setitimer(signal.ITIMER_REAL, _GRACE_SECONDS, _GRACE_SECONDS / 4)
             raise OutOfBudget("the time limit was reached")
 
     before = signal.signal(signal.SIGALRM, ring)
@@ -40,6 +44,16 @@ def hard_limit(seconds: float | None) -> Iterator[None]:
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
+
+
+@contextmanager
+def held_back() -> Iterator[None]:
+    """The alarm waits for the end of the block, which finishes an answer."""
+    before = _held.set(True)
+    try:
+        yield
+    finally:
+        _held.reset(before)
 
 
 def _alarm_is_free() -> bool:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from xcd.api.alarm import held_back
 from xcd.api.arguments import whole_number
 from xcd.api.results import Count, Marginals, Samples, Solution
 from xcd.api.run import Run
@@ -171,10 +172,11 @@ def _multiplied(found: base.Count, ground: GroundModel) -> base.Count:
     return replace(found, log_z=found.log_z + shift, count=number, interval=interval)
 
 
-def _best_of(ground: GroundModel, theta: Theta, run: Run) -> base.Best:
-    return run.choose(ground, theta, "map").best(theta, run.randomness(1))
+def _best_of(ground: GroundModel, theta: Theta, run: Run, must_prove: bool = False) -> base.Best:
+    return run.choose(ground, theta, "map", must_prove=must_prove).best(theta, run.randomness(1))
 
 
+@held_back()
 def _solution(instance: Instance, run: Run, found: base.Best) -> Solution:
     rows = found.row.reshape(1, -1)
     _recheck(instance.ground, rows, found.report)
@@ -192,9 +194,8 @@ def _near_best(instance: Instance, run: Run, gap: float) -> GroundModel:
     if not isinstance(gap, numbers.Real) or not 0 <= gap < math.inf:
         raise UsageError(f"the gap must be a number of at least 0, not {gap!r}")
     # The gap is measured from a proven optimum, which the sampling engine may not be able to give.
-    top = _best_of(
-        instance.ground, instance.theta, run if run.engine in ("exact", "xor") else replace(run, engine="auto")
-    )
+    proving = run if run.engine in ("exact", "xor") else replace(run, engine="auto")
+    top = _best_of(instance.ground, instance.theta, proving, must_prove=True)
     if not top.optimal:
         run.settings.budget.check_time()
         raise Unsupported("no engine proved the best score of this model, so the gap has nothing to be measured from")

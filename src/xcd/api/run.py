@@ -46,8 +46,10 @@ class Run:
         """Different paths give independent streams."""
         return SeedSequence(self.seed, spawn_key=path)
 
-    def choose(self, model: GroundModel, theta: Theta, question: Question, samples: int = 0) -> Engine:
-        return choose(self.engine, model, self.settings, question, theta, samples)
+    def choose(
+        self, model: GroundModel, theta: Theta, question: Question, samples: int = 0, must_prove: bool = False
+    ) -> Engine:
+        return choose(self.engine, model, self.settings, question, theta, samples, must_prove)
 
     def record(self, report: Report, more_warnings: Sequence[str] = (), stopped: Stop | None = None) -> dict[str, Any]:
         """What `--report` saves. Each warning is also raised as an `XcdWarning`."""
