@@ -5,16 +5,20 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from numpy.random import SeedSequence
 
 from xcd.compiler.budget import Budget
+from xcd.compiler.structure.recognise import structure_of
 from xcd.dsl.errors import Interrupted, NoSolution, OutOfBudget, Unsupported
 from xcd.engines import catalogue
 from xcd.engines.base import Best, Engine, Task
+from xcd.engines.exact import methods
+from xcd.engines.exact.engine import ExactEngine
 from xcd.engines.shared.incumbent import Incumbent
-from xcd.engines.shared.race import Cost
+from xcd.engines.shared.race import Cost, within
 
 _FIRST_SECONDS, _GROWTH = 2.0, 6.0
 # With no time limit and a solution in hand, the search ends after this many rounds. With none, after the second number.
@@ -23,6 +27,7 @@ _ROUNDS, _MOST_ROUNDS = 2, 12
 _SPARE_SECONDS = 0.5
 # An engine that used less than this share of its turn has no use for another.
 _IDLE_SHARE = 0.1
+_ELIMINATION_SECONDS = 20.0
 _LOCAL_SEARCH = "mcmc"
 
 
@@ -71,9 +76,20 @@ class Turns:
                     self._take(name, budget, SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, turn)))
                 if self._incumbent.best:
                     waiting += [other for other in self._need_start if other not in waiting]
+            if number == 0 and not self._incumbent.proven:
+                self._eliminate(seed)
             unlimited = self._budget.deadline == math.inf and not self._task.must_prove
             if unlimited and number + 1 >= _ROUNDS and self._incumbent.best:
                 return
+
+    def _eliminate(self, seed: SeedSequence) -> None:
+        """Tables lost the race to an oracle's hopeful cost. Now that it has had a try, they are worth more seconds."""
+        if structure_of(self._task.model).counts:
+            return
+        most = min(_ELIMINATION_SECONDS, self._budget.seconds_left / 3)
+        with suppress(Unsupported, OutOfBudget):
+            tables = within(methods.solve(self._task, [methods.ELIMINATION]), lambda cost: cost.expected <= most)
+            self._incumbent.offer(ExactEngine(self._task, tables).best(self._task.theta, seed))
 
     def _entrants(self, number: int) -> list[str]:
         has_solution, first = self._incumbent.best is not None, next(iter(self._ranking), None)

@@ -136,6 +136,11 @@ class Encoder:
         return list(cells.values()), [int(table[cell]) for cell in at]
 
     def _tabulated(self, node: Node, keys: Sequence[Var]) -> Linear:
+        if isinstance(node, n.Within) and isinstance(tested := node.args[0], Var):
+            # An `alldifferent` makes a test for each value, so a whole table for each would take quadratic time.
+            choice, inside = self.choice(tested), node.allowed & tested.domain
+            if inside and inside.size < len(choice):
+                return total(choice[value - tested.lo] for value in inside).known_within(0, 1)
         return gates.weighted(*self._table(node, keys))
 
     def _operation(self, node: Node) -> Linear:

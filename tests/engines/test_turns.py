@@ -38,7 +38,7 @@ factor -7
 """
 
 
-def played(monkeypatch, budget=None, must_prove=False, **scripts):
+def played(monkeypatch, budget=None, must_prove=False, tables_seconds=0, **scripts):
     """The answer and the turns. Each engine raises or gives `(x, optimal, bound)` by a script, whose end repeats."""
     model, turns = ground(LADDER), []
 
@@ -54,6 +54,7 @@ def played(monkeypatch, budget=None, must_prove=False, **scripts):
         return type(name, (Scripted,), {"name": name})(task.model, task.settings)
 
     monkeypatch.setattr(catalogue, "open_engine", open_scripted)
+    monkeypatch.setattr("xcd.engines.turns._ELIMINATION_SECONDS", tables_seconds)
     task = Task(model, Settings(budget=budget or Budget()), "map", model.start, must_prove=must_prove)
     return Turns(task, {name: cost for name, cost in RANKING.items() if name in scripts}).best(SEED), turns
 
@@ -92,6 +93,11 @@ def test_it_goes_on_until_there_is_a_solution_and_a_local_search_then_gets_anoth
 def test_where_only_a_proof_will_do_it_goes_on_for_one(monkeypatch):
     found, _ = played(monkeypatch, must_prove=True, oracle=[*[(10, False, None)] * 4, (50, True, None)])
     assert (found.row[0], found.optimal) == (50, True)
+
+
+def test_tables_get_a_second_try_after_the_first_round(monkeypatch):
+    found, turns = played(monkeypatch, tables_seconds=20, oracle=[(10, False, None)])
+    assert (found.row[0], found.optimal, found.report.engine, len(turns)) == (100, True, "exact", 1)
 
 
 def test_a_time_limit_is_shared_and_running_out_is_no_proof(monkeypatch):
@@ -149,6 +155,7 @@ def little_work(monkeypatch):
     """Only HiGHS, and too briefly for a proof."""
     monkeypatch.setattr(Auto, "is_worth", lambda self, cost: False)
     monkeypatch.setattr(Auto, "ranking", {"oracle": RANKING["oracle"]})
+    monkeypatch.setattr("xcd.engines.turns._ELIMINATION_SECONDS", 0)
     monkeypatch.setattr("xcd.engines.turns._FIRST_SECONDS", 0.003)
     monkeypatch.setattr("xcd.engines.oracle.engine._PLAIN_WORK", 1e-6)
     monkeypatch.setattr("xcd.engines.oracle.engine.for_long_search", lambda model: "highs")
