@@ -29,7 +29,10 @@ _MOST_ENTRIES = 10_000
 _MOST_VALUES = 64
 _MOST_QUESTIONS = 128
 _MOST_UNSEEN = 4
-_PROBE_DRAWS = 16
+_PROBE_DRAWS = 64
+# In standard deviations.
+_ODD = 3.0
+_CELLS = 1 << 22
 
 
 class Probes(NamedTuple):
@@ -59,37 +62,32 @@ def island_warning(chains: Chains, draws: Assignments, work: float) -> str | Non
     starts, exhaustive = far_solutions(chains, drawn, work)
     if not exhaustive and (drawn == drawn[0]).all():
         return "the chains never left one solution, and there may be others; bring some with `--start`"
+    nodes = [*chains.plan.problem.model.variables, *chains.monitor.cases]
+
+    def quantities(rows: Assignments | Rows) -> Rows:
+        rows = rows.astype(chains.dtype)
+        return np.column_stack([rows, *evaluate(chains.monitor.cases, rows), chains.scores(rows)])
+
     if not len(starts):
         return None
-    replicas = np.repeat(starts[:, None], len(chains.betas), axis=1)
-    probes = chains.run(replicas, 2 * _PROBE_DRAWS)[0][:, _PROBE_DRAWS:]
-    for probe in probes:
-        if name := _difference(chains, draws, probe):
-            # Once more and for longer, since among many quantities one may be apart by chance.
-            again = chains.run(np.repeat(probe[None, -1:], len(chains.betas), axis=1).astype(float), 4 * _PROBE_DRAWS)
-            if name := _difference(chains, draws, again[0][0]):
-                return (
-                    f"the moves do not connect the solutions: a chain from a start that differs in {name} never joined"
-                    " the rest, so the answer leaves such solutions out; ask about them apart, with `--given`"
-                )
+    usual = quantities(drawn[:: max(1, drawn.size // _CELLS)])
+    mean, spread = usual.mean(axis=0), usual.std(axis=0)
+    for start in starts:
+        # A probe has joined the rest once all that was odd about its start has been usual.
+        replicas = np.repeat(start[None, None, :], len(chains.betas), axis=1)
+        odd = np.ones(len(mean), dtype=bool)
+        for _ in range(_PROBE_DRAWS):
+            odd &= abs(quantities(replicas[:, 0])[0] - mean) > _ODD * spread + 1e-9 * (1 + abs(mean))
+            if not odd.any():
+                break
+            replicas = chains.run(replicas, 1)[1]
+        else:
+            name = chains.monitor.name_of(nodes[int(odd.argmax())]) if odd[:-1].any() else "the score"
+            return (
+                f"the moves do not connect the solutions: a chain from a start that differs in {name} never joined the"
+                " rest, so the answer leaves such solutions out; ask about each kind apart, with `--given`"
+            )
     return None
-
-
-def _difference(chains: Chains, draws: Assignments, probe: Assignments) -> str | None:
-    """The name of a quantity in which a probe's rows lie apart from the draws."""
-    monitor, drawn = chains.monitor, draws[:, -_PROBE_DRAWS * 2 :].reshape(-1, draws.shape[2])
-    nodes = [*chains.plan.problem.model.variables, *monitor.cases]
-
-    def quantities(rows: Assignments) -> Rows:
-        return np.column_stack([rows, *evaluate(monitor.cases, rows), chains.scores(rows)])
-
-    usual, own = quantities(drawn), quantities(probe)
-    # The median too, since a rare value that only the probe happened to draw is no sign of an island.
-    by_median = abs(np.median(own, axis=0) - np.median(usual, axis=0))
-    apart = np.minimum(by_median, abs(own.mean(axis=0) - usual.mean(axis=0)) - usual.std(axis=0)) > 1e-9
-    if not apart.any():
-        return None
-    return monitor.name_of(nodes[int(apart.argmax())]) if apart[:-1].any() else "the score"
 
 
 def _unseen(chains: Chains, drawn: Assignments) -> Probes:

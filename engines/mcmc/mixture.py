@@ -18,7 +18,7 @@ Distances = Callable[[Rows, Rows], NDArray[np.float64]]
 
 # Python's part in a call of a compiled loop, in gates.
 _CALL_WORK = 1500
-_FIRST_TRIAL, _LONGEST_TRIAL = 2e3, 2e5
+_FIRST_TRIAL, _LONGEST_TRIAL = 2e3, 5e6
 # A trial is judged once the best move has gone this share of the way to an independent draw.
 _FAR = 0.25
 _WORTHWHILE = 0.2
@@ -71,7 +71,8 @@ class Trial:
             ends = [self._run(number, math.ceil(work / cost), rows)[0] for number, cost in enumerate(self._costs)]
             # A step may cost more than the trial allows.
             progress = np.array([distances(rows, end) for end in ends]) * np.minimum(1, work / self._costs)[:, None]
-            best, is_last = progress.max(axis=0), work >= max(_LONGEST_TRIAL, 16 * self._loads.max())
+            best = progress.max(axis=0)
+            is_last = work >= max(_LONGEST_TRIAL / (len(rows) * len(self._moves)), 4 * self._loads.max())
             judged = unjudged & ((best >= _FAR * apart) | is_last)
             merit = np.maximum(merit, (progress / np.maximum(best, 1e-300))[:, judged].max(axis=1, initial=0))
             unjudged, work = unjudged & ~judged, 4 * work

@@ -1,12 +1,13 @@
 """Tuning the relaxed chain, which is done in burn-in only.
 
-Each side of each row is to be passed equally often. That centres the rows, so that sparse ones do not drift to one
-side, and softens those that seldom bind. Together they leave about a fifth of the steps valid.
+Each side of each row is to be passed equally often, for the entries that can push it there. That centres the rows, so
+that sparse ones do not drift to one side, and softens those that seldom bind. Together they leave about a tenth of the steps valid.
 """
 
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,7 @@ from xcd.engines.mcmc.propagate import load
 from xcd.engines.mcmc.relaxed import Own, Relaxed
 from xcd.engines.mcmc.walker import new_seed
 
-_VALID_SHARE = 0.2
+_VALID_SHARE = 0.1
 _ROUNDS = 24
 _LEAST_STEPS, _STEPS_A_RULE, _MOST_WORK = 2000, 100, 1e6
 # A row is judged by its own tally, and not by its statement's, once rows like it are broken this often.
@@ -38,14 +39,18 @@ def tune(
     circuit, state = move.wiring.circuit(weights), move.wiring.state()
     totals, steps = state.totals[0], max(_LEAST_STEPS, _STEPS_A_RULE * move.rule_count)
     totals["random"] = new_seed(rng)
+    # A call costs a reading of the model, so each round begins with as long a one as the last allows.
+    most_work, thin = max(_MOST_WORK, 8 * len(move.linear.entries)), 1
     for number in range(done, _ROUNDS):
-        own, row, thin, began = move.own(weights), rows[number % len(rows)], 1, totals["work"]
+        own, row, began = move.own(weights), rows[number % len(rows)], totals["work"]
         tally = own.tally[0]
-        while tally["steps"] < steps and totals["work"] - began < _MOST_WORK:
+        while tally["steps"] < steps / 2 and totals["work"] - began < most_work / 2:
             budget.check_time()
+            before = tally["steps"], totals["work"]
             load(circuit, state, row)
             move.walk(circuit, state, own, beta, math.inf, thin, row[None, :])
-            thin = max(1, min(8 * thin, (steps - tally["steps"]) * tally["valid"] // tally["steps"]))
+            room = min(steps / (tally["steps"] - before[0]), most_work / (totals["work"] - before[1]))
+            thin = max(1, int(thin * min(8, room)))
         _adjust(move, own, min(1.0, 8 / (1 + number)))
     return int(totals["work"])
 
@@ -57,8 +62,11 @@ def _adjust(move: Relaxed, own: Own, gain: float) -> None:
     shift = 0.5 * gain * np.clip(math.log(math.log(valid) / math.log(_VALID_SHARE)), -2, 2)
     if len(rows):
         is_open = np.stack([rows["over_open"], rows["under_open"]], axis=1) > 0
-        times = _smoothed_times(own.rules[: len(rows)], rows["statement"])
-        unevenness = np.log((times + 1) / (times[is_open].mean() + 1))
+        rules = own.rules[: len(rows)]
+        times = np.stack([rules["time_over"], rules["time_under"]], axis=1)
+        logs = np.log(_times_an_entry(times, rules, rows) + 1)
+        # Against the level of a typical defect, which rows that never bind do not drag down.
+        unevenness = logs - np.average(logs[is_open], weights=times[is_open] + 1e-9)
         penalties = np.minimum(move.penalties + shift + 0.3 * gain * np.clip(unevenness, -2, 2), _MOST)
         # One side may draw the chain on, but only as much as the other holds it back.
         two_sided = is_open.all(axis=1, keepdims=True)
@@ -72,16 +80,22 @@ def _adjust(move: Relaxed, own: Own, gain: float) -> None:
         move.exchange_share += 0.5 * gain * (wanted - move.exchange_share)
 
 
-def _smoothed_times(rules: NDArray[np.void], statements: NDArray[np.int64]) -> NDArray[np.float64]:
-    """How long each row was over and under. Where visits are few, the mean of its statement's rows stands in."""
+def _times_an_entry(times: NDArray[np.int64], rules: NDArray[Any], rows: NDArray[Any]) -> NDArray[np.float64]:
+    """How long each row was over and under, scaled to as many entries that could push it there as its like have.
 
-    def by_statement(values: NDArray[np.int64]) -> NDArray[np.float64]:
+    Where visits are few, the mean of its statement's rows stands in.
+    """
+    statements = rows["statement"]
+
+    def by_statement(values: NDArray[Any]) -> NDArray[np.float64]:
         return np.asarray((np.bincount(statements, values) / np.maximum(np.bincount(statements), 1))[statements])
 
-    visits = by_statement(rules["visits"])
-    trust = visits / (visits + _TRUSTED_VISITS)
-    sides = rules["time_over"], rules["time_under"]
-    return np.stack([trust * times + (1 - trust) * by_statement(times) for times in sides], axis=1)
+    visits, scaled = by_statement(rules["visits"]), []
+    for side, pushers in zip(times.T, (rows["last"] - rows["first"] - rules["high"], rules["high"]), strict=True):
+        share = (pushers + 1) / by_statement(pushers + 1)
+        trust = share * visits / (share * visits + _TRUSTED_VISITS)
+        scaled.append(trust * side / share + (1 - trust) * by_statement(side))
+    return np.stack(scaled, axis=1)
 
 
 def repair(move: Relaxed, weights: Weights, row: Rows, work: float, rng: np.random.Generator, budget: Budget) -> bool:

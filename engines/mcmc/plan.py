@@ -24,6 +24,7 @@ from xcd.engines.mcmc.slices import Slices
 from xcd.engines.mcmc.subsets import Subset, subset
 
 _LONG = 32
+_FEW_SPACES = 3
 _WIDTHS = (2, 3)
 
 
@@ -47,8 +48,12 @@ class MovePlan:
         # Within one long permutation, its own moves usually do better than general ones.
         orders = [set(move.variables) for move in self.structured if move is not self.subset and move.sweep > _LONG]
         confined = all(any(free.intersection(problem.scope[rule]) <= order for order in orders) for rule in others)
+        is_general = not self.connected and not (others and confined)
+        if is_general and len(self.structured) > _FEW_SPACES:
+            # Excursions swap values too, and need no turn of their own for each of many short permutations.
+            self.structured = [move for move in self.structured if move is self.subset or move.sweep > _LONG]
         self.moves: list[Move] = [*self.structured]
-        if not self.connected and not (others and confined):
+        if is_general:
             self.moves += self._general
         elif loose := self.outside(self.structured):
             self.moves += [SingleSites(problem, loose), Blocks(problem, loose)]

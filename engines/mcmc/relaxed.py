@@ -405,7 +405,13 @@ class Relaxed(Move):
         self.penalties = np.full((len(self.linear.rows), 2), _FIRST_PENALTY)
         self.softness, self.exchange_share = _FIRST_PENALTY, 0.5 if len(self._exchange_rows) else 0.05
         # Going back costs as much as reading the model does.
-        self.patience = max(_LEAST_PATIENCE, _PATIENCE_A_RULE * self.rule_count, len(self.linear.entries) // 4)
+        defects = min(self.rule_count, len(problem.free))
+        self.patience = max(_LEAST_PATIENCE, _PATIENCE_A_RULE * defects, len(self.linear.entries) // 4)
+
+    @property
+    def sweep(self) -> int:
+        """An excursion makes several changes."""
+        return 1 + len(self.variables) // 4
 
     def own(self, weights: Weights) -> Own:
         def integers(count: int) -> NDArray[np.int64]:

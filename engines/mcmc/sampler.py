@@ -20,13 +20,14 @@ _FEWEST_DRAWS, _MOST_DRAWS = 64, 256
 _FEWEST_TO_JUDGE = 512
 _TRACED_DRAWS = 100
 _CELLS = 1 << 22
+_PILOT_WORK = 1e7
 _BATCH_WORK = 2e8
 # What burn-in may spend before it gives up, unless a time limit says how long the user will wait.
 _PATIENCE = 2e9
 _PATIENCE_A_VARIABLE = 2e7
-# Further moves are tried when the answer would cost this much without them, and tempering once this much is spent.
-_SLOW, _SLOW_AN_ENTRY = 5e7, 4000
-_STUCK = 5e7
+# Further moves are tried when the answer would cost this much without them, and tempering if a round of this much is stuck.
+_SLOW, _SLOW_AN_ENTRY = 5e7, 1e4
+_STUCK = 1e7
 _MOST_RUNGS = 24
 # Thinning aims at this correlation between a chain's consecutive samples.
 _CORRELATION = 0.06
@@ -42,60 +43,79 @@ class Sampler:
         self._slow = max(_SLOW, _SLOW_AN_ENTRY * entries)
         self._most_draws = max(_FEWEST_DRAWS, _CELLS // max(1, chains.rows.size))
         self._may_add_moves, self._may_temper = True, bool(chains.weights.any())
-        self._burn_in(count)
+        self._count, self._round = count, min(_MOST_DRAWS, self._most_draws) // 2 * 2
+        # The longest autocorrelation time, in draws, at which a round is worth enough.
+        self._longest = len(chains) * self._round / _JUDGED_SIZE
+        delay = self._burn_in()
+        if not self.warnings:
+            self._thin_out(delay)
         self.burn_in = chains.steps
 
     def series(self, draws: Assignments) -> Series:
         return self.chains.monitor.series(draws, self.chains.scores(draws))
 
-    def _burn_in(self, count: int) -> None:
-        """Run ever thinner rounds until one shows the chains mixed, then set `thin` for nearly independent draws."""
-        chains, budget, draws = self.chains, self._budget, min(_MOST_DRAWS, self._most_draws)
-        allowed, longest = budget.seconds_left, len(chains) * draws / _JUDGED_SIZE
-        chains.thin /= longest
-        self.draws = chains.advance(draws // 2)[:, draws // 4 :]
+    def _burn_in(self) -> float:
+        """Run ever longer rounds until one shows the chains mixed or the patience is spent. Returns its delay."""
+        chains, budget = self.chains, self._budget
+        allowed, pilot = budget.seconds_left, chains.affordable(_PILOT_WORK, len(chains) * self._round)
+        chains.thin = max(1.0, min(chains.thin / (2 * self._longest), pilot))
+        self.draws, extending = chains.advance(self._round // 2)[:, self._round // 4 :], False
         while True:
             began, before = budget.seconds_left, chains.work
-            chains.monitor.focus(self.draws, budget)
-            self.draws = chains.advance(draws)
-            series, spent = self.series(self.draws), chains.work - before
+            self._run_round(extending)
+            series, whole = self.series(self.draws), 1 + extending
+            work, seconds = whole * (chains.work - before), whole * (began - budget.seconds_left)
             delay = float(rough_delays(series).max())
-            if judged := delay <= longest:
+            if judged := delay <= self._longest:
                 self.diagnosis = diagnose(series, budget)
                 delay = 1 / self.diagnosis.efficiency
-                if delay <= longest and self.diagnosis.agreed:
+                if delay <= self._longest and self.diagnosis.agreed:
                     break
-            if self._strengthen(spent * delay / longest * (1 + count / _JUDGED_SIZE), delay / draws):
-                chains.thin /= longest
+            if self._strengthen(work, delay):
+                chains.thin, extending = max(1.0, chains.thin / self._longest), False
                 continue
             frozen = delay > 1e6
-            room = (self._patience / (16 if frozen else 1) - chains.work) / spent
+            room = (self._patience / (16 if frozen else 1) - chains.work) / work
             if allowed < math.inf:
-                by_clock = (budget.seconds_left - allowed / 2) / max(1e-3, began - budget.seconds_left)
+                by_clock = (budget.seconds_left - allowed / 2) / max(1e-3, seconds)
                 room = min(room, by_clock) if frozen else by_clock
-            if room < 1.5:
+            extending = delay < 2 * self._longest
+            if room < (1 if extending else 2):
                 self.diagnosis = self.diagnosis if judged else diagnose(series, budget)
                 self.efficiency = self.diagnosis.efficiency
                 self.warnings.append(self._complaint())
-                self._keep_traces(series)
-                return
-            chains.thin *= min(max(1.7, 1.7 * delay / longest), 8.0, room)
-        if count >= 32 * _JUDGED_SIZE and delay > 2 and allowed == math.inf:
+                break
+            chains.thin *= 2 if extending else min(1.3 * delay / self._longest, 8.0, room)
+        self._keep_traces(series)
+        return delay
+
+    def _run_round(self, extending: bool) -> None:
+        """A round that came close is `extending`: every other draw of it is kept, and as many again are added."""
+        if extending:
+            self.draws = np.concatenate([self.draws[:, 1::2], self.chains.advance(self._round // 2)], axis=1)
+        else:
+            self.chains.monitor.focus(self.draws, self._budget)
+            self.draws = self.chains.advance(self._round)
+
+    def _thin_out(self, delay: float) -> None:
+        """Set the thinning for nearly independent draws."""
+        chains = self.chains
+        if self._count >= 32 * _JUDGED_SIZE and delay > 2 and self._budget.deadline == math.inf:
             # The worst of many noisy delays is too long, and before so many samples a closer look pays.
-            closer = chains.advance(min(8 * draws, count // len(chains), self._most_draws))
-            delay = 1 / diagnose(self.series(closer), budget).efficiency
+            closer = chains.advance(min(8 * self._round, self._count // len(chains), self._most_draws))
+            delay = 1 / diagnose(self.series(closer), self._budget).efficiency
         correlation = max((delay - 1) / (delay + 1), _CORRELATION)
         chains.thin *= math.log(_CORRELATION) / math.log(correlation)
         self.efficiency = (1 - _CORRELATION) / (1 + _CORRELATION)
-        self._keep_traces(series)
 
-    def _strengthen(self, foreseen_work: float, delay_in_rounds: float) -> bool:
-        """Whether the chains now step in another way."""
-        if self._may_add_moves and foreseen_work > self._slow:
+    def _strengthen(self, work: float, delay: float) -> bool:
+        """Whether the chains now step in another way, after a round of so much work."""
+        foreseen = work * min(delay, self._round) / self._longest * (1 + self._count / _JUDGED_SIZE)
+        if self._may_add_moves and foreseen > self._slow:
             self._may_add_moves = False
             if self.chains.add_further_moves():
                 return True
-        if self._may_temper and not self._may_add_moves and delay_in_rounds > 0.25 and self.chains.work > _STUCK:
+        if self._may_temper and not self._may_add_moves and delay > self._round / 4 and work > _STUCK:
             self._may_temper = False
             return self._temper()
         return False
