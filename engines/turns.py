@@ -14,7 +14,7 @@ from xcd.compiler.budget import Budget
 from xcd.compiler.structure.recognise import structure_of
 from xcd.dsl.errors import Interrupted, NoSolution, OutOfBudget, Unsupported
 from xcd.engines import catalogue
-from xcd.engines.base import Best, Engine, Task
+from xcd.engines.base import Best, Engine, Settings, Task
 from xcd.engines.exact import methods
 from xcd.engines.exact.engine import ExactEngine
 from xcd.engines.shared.incumbent import Incumbent
@@ -28,7 +28,7 @@ _SPARE_SECONDS = 0.5
 # An engine that used less than this share of its turn has no use for another.
 _IDLE_SHARE = 0.1
 _ELIMINATION_SECONDS = 20.0
-_LOCAL_SEARCH = "mcmc"
+_LOCAL_SEARCH, _LOCAL_SEARCH_COST = "mcmc", Cost(6.0, risk=1.0)
 
 
 class Turns:
@@ -41,9 +41,7 @@ class Turns:
         self.refusals: dict[str, Unsupported | OutOfBudget] = {}
         self._task, self._budget = task, task.settings.budget
         # A local search has an answer soon, so it goes ahead of whatever is slow to get going.
-        soon = {
-            name: Cost(_FIRST_SECONDS, risk=1.0) if name == _LOCAL_SEARCH else cost for name, cost in ranking.items()
-        }
+        soon = {name: _LOCAL_SEARCH_COST if name == _LOCAL_SEARCH else cost for name, cost in ranking.items()}
         self._ranking = dict(sorted(soon.items(), key=lambda pair: pair[1].expected))
         self._incumbent = Incumbent(task)
         self._engines: dict[str, Engine] = {}
@@ -62,24 +60,24 @@ class Turns:
         return self._incumbent.best
 
     def _play(self, seed: SeedSequence) -> None:
-        turns = itertools.count()
+        turns, incumbent = itertools.count(), self._incumbent
         for number in range(_MOST_ROUNDS):
-            seconds = _FIRST_SECONDS * _GROWTH**number
-            waiting = self._entrants(number)
+            is_last = self._budget.deadline == math.inf and number + 1 >= _ROUNDS
+            seconds, entrants = _FIRST_SECONDS * _GROWTH**number, self._entrants(number)
+            waiting = [name for name in entrants if self._gets_going(name, entrants, seconds, is_last)]
             while waiting:
                 turn = next(turns)
-                if self._incumbent.proven or self._budget.seconds_left <= (_SPARE_SECONDS if turn else 0):
+                if incumbent.proven or self._budget.seconds_left <= (_SPARE_SECONDS if turn else 0):
                     return
-                budget = self._share(waiting, seconds)
-                name = waiting.pop(0)
-                if self._is_affordable(name, budget, number):
+                budget, name = self._share(waiting[0], waiting, seconds), waiting.pop(0)
+                # With no time to share out, a local search waits while a proof that is under way may make it needless.
+                if name != _LOCAL_SEARCH or is_last or budget.deadline < math.inf or incumbent.prover is None:
                     self._take(name, budget, SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, turn)))
-                if self._incumbent.best:
+                if incumbent.best:
                     waiting += [other for other in self._need_start if other not in waiting]
-            if number == 0 and not self._incumbent.proven:
+            if number == 0 and not incumbent.proven:
                 self._eliminate(seed)
-            unlimited = self._budget.deadline == math.inf and not self._task.must_prove
-            if unlimited and number + 1 >= _ROUNDS and self._incumbent.best:
+            if is_last and incumbent.best and not self._task.must_prove:
                 return
 
     def _eliminate(self, seed: SeedSequence) -> None:
@@ -106,16 +104,20 @@ class Turns:
 
         return [name for name, cost in self._ranking.items() if enters(name, cost)]
 
-    def _share(self, waiting: Sequence[str], seconds: float) -> Budget:
-        """The budget of the first that waits. A round that would leave too little for another takes all the time."""
-        weights, left = [self._weight(name) for name in waiting], self._budget.seconds_left
+    def _gets_going(self, name: str, entrants: Sequence[str], seconds: float, is_last: bool) -> bool:
+        """An engine waits for a turn that is long beside its stated cost, unless it is the cheapest."""
+        budget = self._share(name, entrants, seconds)
+        room = min(budget.seconds_left, budget.work * (_GROWTH if is_last else 1))
+        return name in (entrants[0], _LOCAL_SEARCH) or 2 * self._ranking[name].seconds <= room
+
+    def _share(self, name: str, waiting: Sequence[str], seconds: float) -> Budget:
+        """A round that would leave too little for another takes all the time, and so does an engine with no rival."""
+        weight, total, left = self._weight(name), sum(map(self._weight, waiting)), self._budget.seconds_left
         if left == math.inf:
-            return replace(self._budget, work=seconds * weights[0])
-        rivals = len(self._entrants(0)) > 1
-        is_last = not rivals or left < 2 * seconds * sum(weights)
-        share = weights[0] * (left / sum(weights) if is_last else seconds)
-        first, cost = next(iter(self._ranking.items()))
-        if waiting[0] == first and cost.sure and self._incumbent.best is None:
+            return replace(self._budget, work=weight * seconds)
+        takes_all = left < 2 * seconds * total or len(self._entrants(0)) < 2
+        share, cost = weight * (left / total if takes_all else seconds), self._ranking[name]
+        if name == next(iter(self._ranking)) and cost.sure and self._incumbent.best is None:
             # Shares that are too short for any engine to get going would leave no answer at all.
             share = max(share, _GROWTH * cost.seconds)
         return self._budget.at_most(share)
@@ -125,42 +127,37 @@ class Turns:
         finder = self._incumbent.finder or next(iter(self._ranking))
         return 1 + (name == finder) + (name == self._incumbent.prover)
 
-    def _is_affordable(self, name: str, budget: Budget, number: int) -> bool:
-        """An engine waits for a turn in which it can get going, unless it is the cheapest that is left."""
-        cheapest = next((other for other in self._ranking if other not in self._done | self._need_start), name)
-        is_last = budget.deadline == math.inf and number + 1 >= _ROUNDS
-        room = min(budget.seconds_left, budget.work * (_GROWTH if is_last else 1))
-        return name in (cheapest, _LOCAL_SEARCH) or 2 * self._ranking[name].seconds <= room
-
     def _take(self, name: str, budget: Budget, seed: SeedSequence) -> None:
-        task, incumbent, allowed = self._task, self._incumbent, budget.seconds_left
-        had_start, proves = incumbent.best is not None, self._ranking[name].sure
-        settings = replace(task.settings, budget=budget, starts=incumbent.best.row[None, :] if incumbent.best else None)
+        start, allowed = self._incumbent.best, budget.seconds_left
+        settings = replace(self._task.settings, budget=budget, starts=start.row[None, :] if start else None)
         self._need_start.discard(name)
+        if not (self._ranking[name].sure or name == _LOCAL_SEARCH):
+            self._done.add(name)
         try:
-            earlier = self._engines.get(name)
-            engine = (
-                earlier.resumed(settings) if earlier else catalogue.open_engine(name, replace(task, settings=settings))
-            )
-            self._engines[name] = engine
-            incumbent.offer(engine.best(task.theta, seed))
-            self.refusals.pop(name, None)
+            self._incumbent.offer(self._engine(name, settings).best(self._task.theta, seed))
         except NoSolution:
-            if not had_start:
+            if not start:
                 raise
             self._done.add(name)
         except (Unsupported, OutOfBudget, Interrupted) as stop:
             if isinstance(partial := getattr(stop, "partial", None), Best):
-                incumbent.offer(partial)
+                self._incumbent.offer(partial)
             if isinstance(stop, Interrupted):
                 raise
             # A copy, because the traceback holds on to all that the engine built.
             self.refusals[name] = (Unsupported if isinstance(stop, Unsupported) else OutOfBudget)(str(stop))
-            if isinstance(stop, Unsupported) or not (
-                proves or budget.seconds_left <= _SPARE_SECONDS or name == _LOCAL_SEARCH
-            ):
-                self._engines.pop(name, None)
-                (self._need_start if name == _LOCAL_SEARCH and not had_start else self._done).add(name)
-            return
-        if not (proves or name == _LOCAL_SEARCH) or (1 - _IDLE_SHARE) * allowed < budget.seconds_left < math.inf:
-            self._done.add(name)
+            if isinstance(stop, Unsupported):
+                (self._need_start if name == _LOCAL_SEARCH and not start else self._done).add(name)
+        else:
+            self.refusals.pop(name, None)
+            if (1 - _IDLE_SHARE) * allowed < budget.seconds_left < math.inf:
+                self._done.add(name)
+        if name in self._done:
+            self._engines.pop(name, None)
+
+    def _engine(self, name: str, settings: Settings) -> Engine:
+        if name in self._engines:
+            self._engines[name] = self._engines[name].resumed(settings)
+        else:
+            self._engines[name] = catalogue.open_engine(name, replace(self._task, settings=settings))
+        return self._engines[name]

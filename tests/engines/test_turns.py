@@ -61,7 +61,7 @@ def played(monkeypatch, budget=None, must_prove=False, tables_seconds=0, **scrip
 
 def test_each_turn_starts_from_the_best_so_far_and_the_tightest_bound_is_kept(monkeypatch):
     found, turns = played(
-        monkeypatch, oracle=[(10, False, 60.0), (30, False, 80.0)], mcmc=[(40, False, None), (35, False, None)], smc=[]
+        monkeypatch, oracle=[(10, False, None), (30, False, 60.0)], mcmc=[(40, False, None), (35, False, 80.0)], smc=[]
     )
     assert [turn[:2] for turn in turns] == [("oracle", None), ("mcmc", 10), ("oracle", 40), ("mcmc", 40)]
     assert (found.row[0], found.optimal, found.bound, found.report.engine) == (40, False, 60.0, "mcmc")
@@ -70,7 +70,7 @@ def test_each_turn_starts_from_the_best_so_far_and_the_tightest_bound_is_kept(mo
 
 def test_one_engines_solution_is_proven_by_anothers_bound(monkeypatch):
     found, turns = played(monkeypatch, oracle=[(10, False, 40.0)], mcmc=[(40, False, None)])
-    assert (found.optimal, found.report.guarantee, len(turns)) == (True, "exact", 2)
+    assert (found.optimal, found.report.guarantee, len(turns)) == (True, "exact", 3)
 
 
 @pytest.mark.parametrize("claim", [(20, True, None), (20, False, 30.0), NoSolution("none")])
