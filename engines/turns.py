@@ -28,7 +28,7 @@ _SPARE_SECONDS = 0.5
 # An engine that used less than this share of its turn has no use for another.
 _IDLE_SHARE = 0.1
 _ELIMINATION_SECONDS = 20.0
-_LOCAL_SEARCH, _LOCAL_SEARCH_COST = "mcmc", Cost(6.0, risk=1.0)
+_LOCAL_SEARCH, _COLUMNS = "mcmc", "columns"
 
 
 class Turns:
@@ -40,9 +40,7 @@ class Turns:
     def __init__(self, task: Task, ranking: Mapping[str, Cost]) -> None:
         self.refusals: dict[str, Unsupported | OutOfBudget] = {}
         self._task, self._budget = task, task.settings.budget
-        # A local search has an answer soon, so it goes ahead of whatever is slow to get going.
-        soon = {name: _LOCAL_SEARCH_COST if name == _LOCAL_SEARCH else cost for name, cost in ranking.items()}
-        self._ranking = dict(sorted(soon.items(), key=lambda pair: pair[1].expected))
+        self._ranking = dict(sorted(ranking.items(), key=_precedence))
         self._incumbent = Incumbent(task)
         self._engines: dict[str, Engine] = {}
         self._done: set[str] = set()
@@ -116,10 +114,10 @@ class Turns:
         if left == math.inf:
             return replace(self._budget, work=weight * seconds)
         takes_all = left < 2 * seconds * total or len(self._entrants(0)) < 2
-        share, cost = weight * (left / total if takes_all else seconds), self._ranking[name]
-        if name == next(iter(self._ranking)) and cost.sure and self._incumbent.best is None:
-            # Shares that are too short for any engine to get going would leave no answer at all.
-            share = max(share, _GROWTH * cost.seconds)
+        share = weight * (left / total if takes_all else seconds)
+        if name == _COLUMNS and self._incumbent.best is None:
+            # Once its parts are compiled it soon has a solution, where shorter shares might leave none at all.
+            share = max(share, _GROWTH * self._ranking[name].seconds)
         return self._budget.at_most(share)
 
     def _weight(self, name: str) -> int:
@@ -161,3 +159,11 @@ class Turns:
         else:
             self._engines[name] = catalogue.open_engine(name, replace(self._task, settings=settings))
         return self._engines[name]
+
+
+def _precedence(entry: tuple[str, Cost]) -> tuple[float, bool]:
+    """The cheapest goes first, but the two that make the most of a short turn go ahead of any that is slow to start."""
+    name, cost = entry
+    if name == _LOCAL_SEARCH:
+        return _FIRST_SECONDS, True
+    return min(cost.expected, _FIRST_SECONDS) if name == _COLUMNS else cost.expected, False
