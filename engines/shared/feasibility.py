@@ -19,6 +19,8 @@ from xcd.engines.shared.starts import known_solutions
 _SUMS_SECONDS = 0.3, 4e-6
 _SEARCH_SECONDS = 1.0, 5e-5
 _SEARCH_WORK, _LARGEST_SEARCHED = 0.3, 20_000
+# An entry of a rule that is no row brings helper columns, and the first LP is beyond any limit on the work.
+_HELPER_ENTRIES = 8
 # A check is made before work that is expected to cost this many times as much.
 _RATIO = 4
 _SHARE_OF_LIMIT = 0.2
@@ -46,16 +48,13 @@ class FeasibilityChecks:
     @cached_property
     def _waiting(self) -> list[tuple[float, Callable[[], None]]]:
         task, structure = self._task, structure_of(self._task.model)
-        sums = len(structure.cardinalities) + len(structure.linear)
-        if (
-            not (structure.counts or len(structure.linear))
-            or sums < 2
-            or len(known_solutions(task.model, task.settings))
-        ):
+        has_sum, rows = structure.counts or len(structure.linear), sum(map(len, structure.batches))
+        if not has_sum or rows < 2 or len(known_solutions(task.model, task.settings)):
             return []
+        in_rows = sum(len(batch.literals) for batch in structure.batches)
         checks = [(_SUMS_SECONDS, self._add_up)]
         # `map` goes on to an oracle anyway.
-        if task.question != "map" and structure.size <= _LARGEST_SEARCHED:
+        if task.question != "map" and in_rows + _HELPER_ENTRIES * (structure.size - in_rows) <= _LARGEST_SEARCHED:
             checks.append((_SEARCH_SECONDS, self._search))
         return [(start + each * structure.size, check) for (start, each), check in checks]
 
