@@ -6,26 +6,28 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
 
+import numpy as np
 from numpy.random import SeedSequence
 
+from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import Theta
 from xcd.compiler.nodes import Node
 from xcd.compiler.structure.recognise import structure_of
 from xcd.dsl.errors import OutOfBudget, Unsupported
 from xcd.engines import catalogue
+from xcd.engines.audit import Answer, Audited, compared, open_engine
 from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Report, Task
 from xcd.engines.exact.engine import attempt as exact_attempt
 from xcd.engines.shared.feasibility import FeasibilityChecks
-from xcd.engines.shared.race import Cost, within
+from xcd.engines.shared.race import USUAL_RISK, Cost, within
 from xcd.engines.turns import Turns
-
-Answer = TypeVar("Answer", Count, Marginals, Best, Draws)
 
 # An exact answer is worth this many seconds, or three times the next engine's cost, up to the second number.
 _PATIENCE, _MOST_PATIENCE = 15.0, 40.0
 _SECONDS_AN_ENTRY = 1e-4
+# Beside an engine that seldom fails, work that may come to nothing is worth only that engine's cost, or this much.
+_LEAST_PATIENCE = 3.0
 # Under a time limit, enough is left for the next engine.
 _SHARE_OF_LIMIT = 0.5
 
@@ -41,6 +43,8 @@ class Auto(Engine):
         self._opened: dict[str, Engine] = {}
         self._passed_over: dict[str, Unsupported | OutOfBudget] = {}
         self._checks = FeasibilityChecks(task)
+        # Solutions that a doubtful estimate drew or missed, which the next engine must account for.
+        self._seen: list[Assignments] = []
 
     @cached_property
     def statements(self) -> dict[str, Cost | Unsupported]:
@@ -63,11 +67,15 @@ class Auto(Engine):
         """Whether an exact method should go on at this cost. Small costs are settled without asking any rival."""
         question, seconds_left = self.task.question, self.settings.budget.seconds_left
         limited = _SHARE_OF_LIMIT * seconds_left
-        if cost.expected <= min(0.3 if question == "map" else _PATIENCE, max(limited, 0.3)):
+        if cost.expected <= min(0.3 if question == "map" else _LEAST_PATIENCE, max(limited, 0.3)):
             return True
         if question != "map" and limited < math.inf:
             return cost.expected <= limited
         rival = next(iter(self.ranking.values()), Cost(math.inf))
+        if rival.risk < USUAL_RISK and not cost.sure:
+            return cost.expected <= min(rival.expected, _PATIENCE)
+        if question != "map" and cost.expected <= _PATIENCE:
+            return True
         most = _MOST_PATIENCE + _SECONDS_AN_ENTRY * (structure_of(self.model).size + len(self.model.terms))
         # An oracle proves the best solution too, so there an exact method has little more to offer.
         times = 1.5 if question == "map" else 3
@@ -128,8 +136,14 @@ class Auto(Engine):
                 self._pass_over(name, refusal)
                 continue
             if not estimates or not answer.report.warnings:
-                return self._explained(answer)
-            doubtful = answer if doubtful is None or _worth(answer.report) > _worth(doubtful.report) else doubtful
+                return self._explained(compared(answer, doubtful))
+            if isinstance(answer, Draws):
+                self._seen.append(answer.rows[:1])
+            if isinstance(engine, Audited):
+                self._seen.insert(0, engine.missed)
+            if doubtful and _worth(doubtful.report) >= _worth(answer.report):
+                answer, doubtful = doubtful, answer
+            doubtful = compared(answer, doubtful)
         if doubtful is None:
             raise self._refusal()
         return self._explained(doubtful)
@@ -153,7 +167,7 @@ class Auto(Engine):
             return within(exact_attempt(self.task), self._goes_on)
         # An engine that only estimates can spend far longer than it states on a model that has no solution.
         self._checks.before(Cost(max(self.ranking[name].seconds, _PATIENCE)))
-        return catalogue.open_engine(name, self._started())
+        return open_engine(name, self._started())
 
     def _goes_on(self, cost: Cost) -> bool:
         if worth := self.is_worth(cost):
@@ -161,9 +175,9 @@ class Auto(Engine):
         return worth
 
     def _started(self) -> Task:
-        """The task, with any solution that the checks came upon."""
-        found = self._checks.found
-        return self.task if found is None else replace(self.task, settings=replace(self.settings, starts=found))
+        """The task, with any solutions that the checks and the other engines came upon."""
+        found = [rows for rows in (*self._seen, self._checks.found, self.settings.starts) if rows is not None]
+        return replace(self.task, settings=replace(self.settings, starts=np.concatenate(found))) if found else self.task
 
     def _pass_over(self, name: str, refusal: Unsupported | OutOfBudget) -> None:
         if self.settings.budget.seconds_left <= 0 or getattr(refusal, "partial", None) is not None:

@@ -19,6 +19,7 @@ from xcd.compiler.presolve.penalties import Penalties, huge_penalties
 from xcd.compiler.structure.score import without_idle_terms
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines import catalogue
+from xcd.engines.audit import open_engine
 from xcd.engines.auto import Auto
 from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Question, Report, Settings, Task
 from xcd.engines.exact.engine import open_exact
@@ -60,7 +61,7 @@ def _open(name: str, task: Task, merge: bool = True, offset: float | None = None
     if name == "auto":
         engine = Auto(inner).first() if task.question == "learn" else Auto(inner)
     else:
-        engine = open_exact(inner) if name == "exact" else catalogue.open_engine(name, inner)
+        engine = open_exact(inner) if name == "exact" else open_engine(name, inner)
     return Decoded(task, presolved, engine, offset)
 
 

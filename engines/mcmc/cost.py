@@ -3,32 +3,51 @@
 from __future__ import annotations
 
 from xcd.compiler.model import GroundModel
-from xcd.compiler.nodes import LogDet, Node, Sum, walk
+from xcd.compiler.nodes import LogDet, Node, Sum, Within, walk
 from xcd.compiler.structure.recognise import structure_of
+from xcd.compiler.structure.rows import Structure
 from xcd.dsl.errors import Unsupported
 from xcd.engines.base import Task
-from xcd.engines.shared.race import Cost
+from xcd.engines.shared.race import USUAL_RISK, Cost
 
 PROMISE = "estimates, with diagnostics from several chains"
 
 # The chains hold values as doubles, in which integers up to here, and their differences, are exact.
 _WIDEST = 2**52
-_START_SECONDS = 2.0
-_SECONDS_AN_ENTRY = 3e-7
+_MOST_VALUES = 1 << 20
+_START_SECONDS = 1.2
+_SECONDS_TO_READ_AN_ENTRY = 1e-5
+# For an independent draw.
+_SECONDS_A_DRAW, _SECONDS_AN_ENTRY = 1e-4, 1e-7
 # Draws: to burn in, and for the questions that ask for no samples.
-_BURN_IN, _DRAWS = 2000, {"count": 300_000, "marginals": 16_000, "map": 30_000}
+_BURN_IN, _DRAWS = 600, {"count": 300_000, "marginals": 16_000, "map": 30_000}
+_RISK_UNDER_QUOTAS = 1.5
 
 
 def cost(task: Task) -> Cost:
     model = task.model
     require_chains(model)
     structure = structure_of(model)
-    draws = _BURN_IN + _DRAWS.get(task.question, task.samples)
-    seconds = _START_SECONDS + draws * _SECONDS_AN_ENTRY * (structure.size + len(model.variables) + len(model.terms))
-    # With no move of its own, a rule may hold the chains up for long. Annealing to many rules counts poorly.
-    has_moves = len(structure.constraints) - len(structure.unary) <= len(structure.globals) + _quotas(model)
-    counts_poorly = task.question == "count" and len(structure.constraints) > 1 and not _has_determinant(model)
-    return Cost(seconds * (1 if has_moves else 10) * (30 if counts_poorly else 1))
+    entries = structure.size + len(model.variables) + len(model.terms)
+    draws = _BURN_IN + 1.5 * _DRAWS.get(task.question, task.samples)
+    seconds = _START_SECONDS + _SECONDS_TO_READ_AN_ENTRY * entries
+    seconds += draws * (_SECONDS_A_DRAW + _SECONDS_AN_ENTRY * entries)
+    # Annealing to many rules counts poorly.
+    if task.question == "count" and len(structure.constraints) > 1 and not _has_determinant(model):
+        return Cost(30 * seconds)
+    if _counts_values(structure):
+        return Cost(seconds, risk=_RISK_UNDER_QUOTAS if task.question in ("sample", "learn") else USUAL_RISK)
+    # Clauses, tables and parities may hold the chains up for long.
+    return Cost(seconds * (2 if len(structure.constraints) - len(structure.unary) <= len(structure.globals) else 20))
+
+
+def _counts_values(structure: Structure) -> bool:
+    """Whether it has quotas, margins or the like, on numbers that are no machine words, and no parities."""
+    others = (rule.node for rule in structure.others)
+    sums = any(isinstance(node, Within) and isinstance(node.args[0], Sum) and len(node.args[0].args) > 2 for node in others)
+    linear = (len(scope) > 2 for scope in structure.linear.scopes())
+    counts = sums or bool(structure.counts) or any(linear) or len(structure.all_different) > 1
+    return counts and not len(structure.xors) and all(domain.size <= _MOST_VALUES for domain in structure.domains)
 
 
 def require_chains(model: GroundModel) -> None:
@@ -39,10 +58,6 @@ def require_chains(model: GroundModel) -> None:
     nodes = walk([*roots, *(node for term in model.terms for node in term.nodes)])
     if any(not node.real and _magnitude(node) > _WIDEST for node in nodes):
         raise Unsupported("the mcmc engine takes integers of up to 52 bits, and this model has wider ones")
-
-
-def _quotas(model: GroundModel) -> int:
-    return len(structure_of(model).cardinalities)
 
 
 def _has_determinant(model: GroundModel) -> bool:

@@ -30,6 +30,7 @@ _FEW_ROWS = 1000
 _MARGINAL_WORK = 2e8
 _LEARNING_WORK = 1e7
 _CHAINS = 8
+_PROBE_WORK, _PROBE_DRAWS = 1e7, 16
 
 
 class McmcEngine(Engine):
@@ -75,7 +76,7 @@ class McmcEngine(Engine):
         chains, done = self._start(theta, seed), 0
         bound = mixing_bound(self.plan, theta, chains.rows.astype(np.int64))
         sampler = Sampler(chains, count if independent else _FEW_ROWS, structure_of(self.model).size)
-        if not sampler.warnings and (warning := island_warning(chains, sampler.draws, chains.work / 8)):
+        if not sampler.warnings and (warning := island_warning(chains, sampler.draws)):
             sampler.warnings.append(warning)
         if not independent:
             count = int(np.clip(chains.affordable(_MARGINAL_WORK, 1) / chains.thin, _FEW_ROWS, count))
@@ -138,6 +139,19 @@ class McmcEngine(Engine):
         chains = self._start(theta, seed)
         chains.thin = thin
         return chains.advance(draws)
+
+    def probes(self, theta: Theta, drawn: Assignments, starts: Assignments, seed: SeedSequence) -> Assignments:
+        """Short chains, as rows by chain and draw, from the `starts` and from heavy solutions unlike those `drawn`."""
+        from xcd.engines.mcmc.chains import Chains
+        from xcd.engines.mcmc.islands import heavy_solutions, of_some_weight
+
+        rows = drawn[:: max(1, len(drawn) // _CHAINS)][:_CHAINS].astype(np.float64)
+        chains = Chains(self.plan, theta, self.settings, rows, np.random.default_rng(seed))
+        rows = np.concatenate([of_some_weight(chains, starts), heavy_solutions(chains, drawn, _PROBE_WORK)])
+        chains.thin = min(16 * chains.sweep, chains.affordable(_PROBE_WORK, _PROBE_DRAWS * max(1, len(rows))))
+        draws = chains.run(rows[:, None], _PROBE_DRAWS)[0][:, _PROBE_DRAWS // 2 :]
+        # The heaviest first, since only a few can be followed up.
+        return draws[np.argsort(-chains.scores(draws).mean(axis=1), kind="stable")]
 
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
         from xcd.engines.mcmc.anneal import RUNS, WIDE, anneal

@@ -1,0 +1,180 @@
+"""Holding an estimate against solutions that its engine did not find.
+
+Sweeps that share one look-ahead agree with each other even where it hides a mode from them all. So other means look for
+heavy solutions and for unseen ones. Where one has values that the engine seldom draws, the case of those values is
+counted by itself. Z is at least that of any case, and the draws must give the case its share.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.random import SeedSequence
+from numpy.typing import NDArray
+
+from xcd.compiler.build import Builder
+from xcd.compiler.evaluate import Assignments
+from xcd.compiler.model import Constraint, GroundModel, Theta
+from xcd.compiler.nodes import Node
+from xcd.compiler.structure.recognise import structure_of
+from xcd.dsl.errors import OutOfBudget, Unsupported
+from xcd.engines import catalogue
+from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Report, Task
+from xcd.engines.shared.starts import known_solutions
+from xcd.engines.shared.tally import normalised
+
+# The chains look for islands themselves, but not when they count.
+_AUDITED = {"smc": ("sample", "count", "marginals"), "mcmc": ("count",)}
+_DRAWS = 128
+_WIDTH = 256
+_MOST_ENTRIES = 100_000
+_MOST_CASES = 6
+_RARE = 0.1
+# A case was missed if it holds this share of Z, and was drawn less than a tenth as often.
+_MATERIAL = 0.05
+_OWN_STREAM = 2**32 - 2
+
+Answer = TypeVar("Answer", Count, Marginals, Best, Draws)
+# Some variables' values, by index.
+Case = tuple[tuple[int, int], ...]
+
+
+class Miss(NamedTuple):
+    """A `case` whose log Z is about `log_z`, where the engine's draws put that of the whole model at `log_seen`."""
+
+    case: Case
+    log_z: float
+    log_seen: float
+
+
+def open_engine(name: str, task: Task) -> Engine:
+    """The engine of this name, audited if it needs that."""
+    engine = catalogue.open_engine(name, task)
+    return Audited(engine) if task.question in _AUDITED.get(name, ()) else engine
+
+
+def compared(answer: Answer, other: Answer | None) -> Answer:
+    """An answer, with a warning if another engine's count contradicts it."""
+    if not (isinstance(answer, Count) and isinstance(other, Count) and answer.interval and other.interval):
+        return answer
+    # A doubtful count may lie far too low, which its own warning explains; it is seldom far too high.
+    higher, lower = other.interval[0] > answer.interval[1], other.interval[1] < answer.interval[0]
+    if not higher and not (lower and answer.report.warnings):
+        return answer
+    warning = (
+        f"the engines disagree: log Z is {other.log_z - answer.log_z:+.3g} from this by `{other.report.engine}`;"
+        " the higher is the likelier, and `--engine xor` can prove a bound"
+    )
+    return replace(answer, report=replace(answer.report, warnings=(*answer.report.warnings, warning)))
+
+
+class Audited(Engine):
+    """Adds a warning to an estimate that missed something. `missed` then holds solutions of that kind."""
+
+    def __init__(self, inner: Engine) -> None:
+        super().__init__(inner.model, inner.settings)
+        self.name, self._inner = inner.name, inner
+        self.missed: Assignments = np.zeros((0, len(self.model.variables)), dtype=self.model.dtype)
+
+    def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
+        miss = None
+        for number, draws in enumerate(self._inner.sample(theta, count, seed)):
+            miss = miss if number else self._miss(draws.report, theta, seed)
+            yield replace(draws, report=self._warned(draws.report, miss))
+
+    def weighted_sample(self, theta: Theta, count: int, seed: SeedSequence) -> Draws:
+        return self._inner.weighted_sample(theta, count, seed)
+
+    def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
+        found = self._inner.marginals(theta, nodes, seed)
+        return replace(found, report=self._warned(found.report, self._miss(found.report, theta, seed)))
+
+    def count(self, theta: Theta, seed: SeedSequence) -> Count:
+        found = self._inner.count(theta, seed)
+        miss = self._miss(found.report, theta, seed, found.log_z)
+        if miss and found.interval:
+            found = replace(found, interval=(found.interval[0], float(np.logaddexp(found.interval[1], miss.log_z))))
+        return replace(found, report=self._warned(found.report, miss))
+
+    def _miss(self, report: Report, theta: Theta, seed: SeedSequence, log_z: float | None = None) -> Miss | None:
+        """An audit that cannot be finished finds nothing, and leaves the answer as it is."""
+        if report.guarantee != "estimate" or structure_of(self.model).size + len(self.model.terms) > _MOST_ENTRIES:
+            return None
+        seed = SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, _OWN_STREAM))
+        with suppress(Unsupported, OutOfBudget):
+            draws = self._inner.weighted_sample(theta, _DRAWS, seed)
+            weights = normalised(np.zeros(len(draws.rows)) if draws.log_weights is None else draws.log_weights)
+            for case, (row, share) in _cases(self._probes(theta, draws, seed), draws.rows, weights).items():
+                log_z = self._counted(self.model, theta, seed).log_z if log_z is None else log_z
+                with suppress(OutOfBudget):
+                    counted = self._counted(_given(self.model, case), theta, seed)
+                    least = counted.interval[0] if counted.interval else counted.log_z
+                    if least - log_z > math.log(max(_MATERIAL, 10 * share)):
+                        self.missed = row[None, :].astype(self.model.dtype)
+                        return Miss(case, counted.log_z, log_z)
+        return None
+
+    def _probes(self, theta: Theta, draws: Draws, seed: SeedSequence) -> list[Assignments]:
+        """Groups of solutions, each from one place that the draws may lack."""
+        from xcd.engines.mcmc.engine import McmcEngine
+        from xcd.engines.shared.unseen import unseen_solutions
+
+        unseen = unseen_solutions(self.model, self.settings, draws.rows).rows
+        starts = np.concatenate([known_solutions(self.model, self.settings), unseen])
+        if not self.model.unweighted(theta):
+            with suppress(Unsupported):
+                return list(McmcEngine(self.model, self.settings).probes(theta, draws.rows, starts, seed))
+        return list(starts[:, None])
+
+    def _counted(self, model: GroundModel, theta: Theta, seed: SeedSequence) -> Count:
+        from xcd.engines.smc.engine import SmcEngine
+
+        return SmcEngine(model, self.settings, _WIDTH).count(theta, seed)
+
+    def _warned(self, report: Report, miss: Miss | None) -> Report:
+        if miss is None:
+            return report
+        share = min(0.99, math.exp(miss.log_z - np.logaddexp(miss.log_z, miss.log_seen)))
+        warning = (
+            f"the estimate missed solutions that hold about {share:.0%} of the weight or more, in which"
+            f" {_described(self.model, miss.case)}; ask about that case and about the rest apart, with `--given`"
+        )
+        return replace(report, warnings=(*report.warnings, warning))
+
+
+def _cases(
+    probes: Sequence[Assignments], drawn: Assignments, weights: NDArray[np.float64]
+) -> dict[Case, tuple[Assignments, float]]:
+    """The values that a probe keeps and that are never drawn, or seldom; with its row, and the case's share of draws."""
+    found: dict[Case, tuple[Assignments, float]] = {}
+    for probe in probes:
+        row, agrees = probe[-1], drawn == probe[-1]
+        kept, shares = (probe == row).all(axis=0), weights @ agrees
+        for rare in np.flatnonzero(kept & (shares == 0)), np.flatnonzero(kept & (shares < _RARE)):
+            share = float(weights @ agrees[:, rare].all(axis=1))
+            if share < _RARE / 10 and len(found) < _MOST_CASES:
+                found.setdefault(tuple(zip(rare.tolist(), row[rare].tolist(), strict=True)), (row, share))
+    return found
+
+
+def _given(model: GroundModel, case: Case) -> GroundModel:
+    builder = Builder()
+    more = (Constraint(builder.equals(model.variables[index], value)) for index, value in case)
+    return replace(model, constraints=(*model.constraints, *more))
+
+
+def _described(model: GroundModel, case: Case) -> str:
+    """The case's first value that is a cell of the user's."""
+    values: dict[Node, int] = {model.variables[index]: value for index, value in case}
+    for block in model.declared.values():
+        for name, node in zip(block.cell_names(), block.nodes, strict=True):
+            if node in values:
+                shown = model.shown(block.kind, values[node])
+                rest = f", and {len(case) - 1:,} more variables have rare values" * (len(case) > 1)
+                return f"`{name}` is {str(shown).lower() if block.kind == 'bool' else shown}{rest}"
+    return "some variables have rare values"
