@@ -126,7 +126,7 @@ class Auto(Engine):
         doubtful: Answer | None = None
         for name, engine in self._engines():
             estimates = name != "exact" and not self.ranking[name].sure
-            if doubtful and not estimates:
+            if doubtful and not (estimates and self._is_worth_asking(name, doubtful.report)):
                 continue
             try:
                 answer = ask(engine)
@@ -147,6 +147,12 @@ class Auto(Engine):
         if doubtful is None:
             raise self._refusal()
         return self._explained(doubtful)
+
+    def _is_worth_asking(self, name: str, doubtful: Report) -> bool:
+        """Whether a second opinion is in proportion to the first, or the user has said how long they will wait."""
+        first = self.ranking.get(doubtful.engine, Cost(0.0)).seconds
+        limited = _SHARE_OF_LIMIT * self.settings.budget.seconds_left
+        return self.ranking[name].seconds <= max(_MOST_PATIENCE, 3 * first, limited if limited < math.inf else 0)
 
     def _engines(self) -> Iterator[tuple[str, Engine]]:
         for name in self._names():

@@ -16,6 +16,7 @@ _STAGES, _DRAWS = 32, 8
 _STAGES_A_TUNING = 4
 _FIRST_WORK = 2e7
 _SEARCH_WORK = 2e8
+_WORK_A_SECOND = 5e7
 # Under a time limit the search ends once so many ever longer runs have found nothing better.
 _IDLE_RUNS = 3
 # A run is spent between the temperatures at which the first one had made these shares of its whole gain.
@@ -65,7 +66,8 @@ def best_solution(chains: Chains) -> Rows:
 
 
 def _search(chains: Chains, cooling: Cooling, is_timed: bool) -> None:
-    patience = min(_SEARCH_WORK, 1e5 * len(chains.plan.problem.free) ** 2)
+    allowed = chains.settings.budget.work * _WORK_A_SECOND
+    patience = min(allowed if allowed < math.inf else _SEARCH_WORK, 1e5 * len(chains.plan.problem.free) ** 2)
     betas, work, idle = cooling.full_range(), min(_FIRST_WORK, patience / 4), 0
     gains = np.maximum.accumulate(cooling.run(betas, work, len(chains)))
     hot, cold = betas[np.searchsorted(gains, gains[0] + np.array([_HOT, _COLD]) * (gains[-1] - gains[0]) * 0.999999)]
@@ -77,5 +79,6 @@ def _search(chains: Chains, cooling: Cooling, is_timed: bool) -> None:
         idle = 0 if cooling.tops.max() > top else idle + 1
         left = chains.settings.budget.seconds_left
         # A run that is cut short never gets cold, so the last one is fitted to the time.
-        fitting = 0.9 * left * (chains.work - before) / max(began - left, 1e-3) if is_timed else math.inf
+        pace = (chains.work - before) / max(began - left, 1e-3) if is_timed else 0.0
+        fitting = 0.9 * left * pace if is_timed else max(patience - chains.work, work)
         work = fitting if fitting < 6 * work else 3 * work

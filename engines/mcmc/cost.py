@@ -18,9 +18,9 @@ _MOST_VALUES = 1 << 20
 _START_SECONDS = 1.2
 _SECONDS_TO_READ_AN_ENTRY = 1e-5
 # For an independent draw.
-_SECONDS_A_DRAW, _SECONDS_AN_ENTRY = 1e-4, 1e-7
+_SECONDS_A_SAMPLE, _SECONDS_AN_ENTRY = 1e-4, 1e-7
 # Draws: to burn in, and for the questions that ask for no samples.
-_BURN_IN, _DRAWS = 600, {"count": 300_000, "marginals": 16_000, "map": 30_000}
+_BURN_IN, _DRAWS = 600, {"count": 600_000, "marginals": 16_000, "map": 60_000}
 _RISK_UNDER_QUOTAS = 1.5
 
 
@@ -31,7 +31,7 @@ def cost(task: Task) -> Cost:
     entries = structure.size + len(model.variables) + len(model.terms)
     draws = _BURN_IN + 1.5 * _DRAWS.get(task.question, task.samples)
     seconds = _START_SECONDS + _SECONDS_TO_READ_AN_ENTRY * entries
-    seconds += draws * (_SECONDS_A_DRAW + _SECONDS_AN_ENTRY * entries)
+    seconds += _SECONDS_A_SAMPLE * task.samples + draws * _SECONDS_AN_ENTRY * entries
     # Annealing to many rules counts poorly.
     if task.question == "count" and len(structure.constraints) > 1 and not _has_determinant(model):
         return Cost(30 * seconds)
@@ -44,7 +44,9 @@ def cost(task: Task) -> Cost:
 def _counts_values(structure: Structure) -> bool:
     """Whether it has quotas, margins or the like, on numbers that are no machine words, and no parities."""
     others = (rule.node for rule in structure.others)
-    sums = any(isinstance(node, Within) and isinstance(node.args[0], Sum) and len(node.args[0].args) > 2 for node in others)
+    sums = any(
+        isinstance(node, Within) and isinstance(node.args[0], Sum) and len(node.args[0].args) > 2 for node in others
+    )
     linear = (len(scope) > 2 for scope in structure.linear.scopes())
     counts = sums or bool(structure.counts) or any(linear) or len(structure.all_different) > 1
     return counts and not len(structure.xors) and all(domain.size <= _MOST_VALUES for domain in structure.domains)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -53,7 +52,7 @@ def starting_rows(plan: MovePlan, theta: Theta, settings: Settings, count: int, 
         return rows
     if len(rows):
         # Any more are only for the diagnostics, and not worth a long wait.
-        brief = replace(budget, deadline=time.time() + min(_ORACLE_SECONDS, budget.seconds_left / 4))
+        brief = budget.at_most(min(_ORACLE_SECONDS, budget.seconds_left / 4))
         with suppress(Unsupported, OutOfBudget):
             rows = np.concatenate(
                 [rows, _with_oracle(plan, weights, replace(settings, budget=brief), count - len(rows), rng)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -45,7 +44,7 @@ def unseen_solutions(model: GroundModel, settings: Settings, drawn: Assignments,
         return Unseen(rows, True)
     # One question rules them all out, and that is the usual answer.
     bits = list(dict.fromkeys([builder.disjunction(novelties), *novelties[:_MOST_QUESTIONS]]))
-    budget = replace(settings.budget, deadline=time.time() + min(_SECONDS, settings.budget.seconds_left / 8))
+    budget = settings.budget.at_most(min(_SECONDS, settings.budget.seconds_left / 8))
     answered, exhaustive = np.zeros(len(bits), dtype=bool), False
     with suppress(Unsupported, OutOfBudget):
         oracle = open_oracle(settings.backend, replace(model, terms=()), bits, "cells")
