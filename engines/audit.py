@@ -150,7 +150,7 @@ class Audited(Engine):
 def _cases(
     probes: Sequence[Assignments], drawn: Assignments, weights: NDArray[np.float64]
 ) -> dict[Case, tuple[Assignments, float]]:
-    """The values that a probe keeps and that are never drawn, or seldom; with its row, and the case's share of draws."""
+    """The values that a probe keeps and that are never drawn, or seldom; with its row, and their share of draws."""
     found: dict[Case, tuple[Assignments, float]] = {}
     for probe in probes:
         row, agrees = probe[-1], drawn == probe[-1]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -99,6 +99,23 @@ class Marginals:
     distributions: Sequence[Distribution]
     report: Report
     errors: Sequence[Distribution] | None = None
+
+    def by_node(self, nodes: Iterable[Node]) -> dict[Node, Marginals]:
+        """Each node's own answer."""
+        errors = [None] * len(self.distributions) if self.errors is None else [[one] for one in self.errors]
+        triples = zip(nodes, self.distributions, errors, strict=True)
+        return {node: Marginals([shares], self.report, own) for node, shares, own in triples}
+
+    @staticmethod
+    def joined(answers: Sequence[Marginals], report: Report) -> Marginals:
+        """Several in a row. Beside an estimate, an exact probability has an error of 0."""
+        distributions = [shares for answer in answers for shares in answer.distributions]
+        if all(answer.errors is None for answer in answers):
+            return Marginals(distributions, report)
+        errors: list[Distribution] = []
+        for answer in answers:
+            errors += answer.errors or [dict.fromkeys(shares, 0.0) for shares in answer.distributions]
+        return Marginals(distributions, report, errors)
 
 
 @dataclass(frozen=True)

@@ -128,6 +128,12 @@ class Expectations:
         self.report, self.asked = merged([batch.report for batch in found]), True
         return batches
 
+    def draw_independently(self, theta: Theta, count: int, seed: SeedSequence) -> Draws:
+        """Samples of the first part as `sample` gives them, diagnosed and all."""
+        batches = list(self.engines[0].sample(theta, count, seed))
+        self.drawn, self.report, self.asked = self.drawn + count, batches[-1].report, True
+        return Draws(np.concatenate([batch.rows for batch in batches]), self.report)
+
     def estimate(self, theta: Theta, sizes: Floats, seed: SeedSequence, means: Floats) -> bool:
         """Fills in the means of the parts whose size is not 0, and says whether each of those gave a valid sample."""
         usable = True

@@ -16,7 +16,7 @@ from xcd.learning.expectations import Expectations, open_engines
 from xcd.learning.newton import NEWTON
 from xcd.learning.objective import Objective
 from xcd.learning.paper import PAPER
-from xcd.learning.rule import Ending, Rule
+from xcd.learning.rule import Ending, Method, Rule
 from xcd.learning.summary import Features, compare_features, undetermined
 from xcd.learning.tracker import Step, Tracker
 
@@ -37,13 +37,18 @@ class Learned:
     stopped: Literal["steps", "validation", "precision"] | None = None
 
 
-def learn(tracker: Tracker, engine: str, settings: Settings, resume: bool = False) -> Learned:
-    """Fits the tracker's objective. `OutOfBudget` and `Interrupted` carry a `Learned` once a step is done."""
+def learn(
+    tracker: Tracker, engine: str, settings: Settings, resume: bool = False, method: Method | None = None
+) -> Learned:
+    """Fits the tracker's objective, by the `method` that suits it unless one is given.
+
+    `OutOfBudget` and `Interrupted` carry a `Learned` once a step is done.
+    """
     objective = tracker.objective
     if not len(objective.start):
         raise DataError("the model has no `param`, so there is nothing to learn; add one, and a `factor` that reads it")
-    source = _source(objective, engine, settings)
-    rule = _rule(objective, source)
+    source = method.source if method else _source(objective, engine, settings)
+    rule = method.rule if method else _rule(objective, source)
     rule.check(objective)
     tracker.method = rule.name if source.baseline is None else source.baseline.name
     if resume:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from xcd.dsl.errors import Unsupported, UsageError
 from xcd.learning.expectations import Expectations
@@ -51,3 +51,8 @@ class Rule:
             raise UsageError("validation needs the likelihood, which the paper's rule and the baselines do not follow")
         elif options.tolerance is not None:
             raise UsageError("the paper's rule and the baselines run a fixed number of steps, and take no tolerance")
+
+
+class Method(NamedTuple):
+    rule: Rule
+    source: Expectations

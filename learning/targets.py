@@ -12,6 +12,7 @@ from numpy.random import SeedSequence
 
 from xcd.compiler.build import FALSE, Builder
 from xcd.compiler.domain import Domain
+from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import Constraint, GroundModel, Origin, Theta
 from xcd.compiler.nodes import Node
 from xcd.compiler.shapes import Kind
@@ -20,14 +21,19 @@ from xcd.engines.base import Report, Settings
 from xcd.engines.choose import choose
 from xcd.formats.values import Text, as_cells, describe, not_among
 from xcd.learning.cases import Cases, Part
+from xcd.learning.expectations import open_engines
+from xcd.learning.many_targets import rule_for
 from xcd.learning.objective import Objective, weigh
 from xcd.learning.options import FitOptions
+from xcd.learning.rule import Method
 
 # Shares typed as 0.33, 0.33, 0.33 are taken to be whole.
 _ROUNDING = 0.0101
 # Wanted shares are not noisy, so the penalty is there only to keep the weights finite.
 DEFAULT_L2 = 1e-6
 _EXACT_MISS, _SAMPLED_MISS = 0.002, 0.03
+# Up to so many wanted values each get a sampling engine of their own, which finds them however rare they are.
+_MOST_ENGINES = 32
 
 
 @dataclass(frozen=True)
@@ -82,7 +88,7 @@ def _of_cell(
     if len(set(values)) < len(values):
         raise DataError(f"{place}: a value is given twice")
     others = builder.negation(builder.within(node, Domain.of(values)))
-    whole = total > 1 - 1e-6 or (total >= 1 - _ROUNDING and _where(model, others, settings) is None)
+    whole = total > 1 - 1e-6 or (total >= 1 - _ROUNDING and _solution(model, others, settings) is None)
     for value, share in zip(values, wanted.values / (total if whole else 1), strict=True):
         shown = str(model.shown(kind, value))
         yield Target(f"{name} = {shown.lower() if kind == 'bool' else shown}", builder.equals(node, value), share)
@@ -95,22 +101,36 @@ def as_objective(
     targets: Sequence[Target],
     start: Theta,
     options: FitOptions,
+    engine: str,
     settings: Settings,
     seed: SeedSequence,
+) -> tuple[Objective, Method | None]:
+    """With its own method, if it has one. A value that no solution has is left out, and so shows as missed."""
+    wanted, parts = [target for target in targets if target.share], [Part(model)]
+    is_default = not options.baseline and options.rule != "paper" and engine != "bp"
+    if len(wanted) > _MOST_ENGINES and is_default and len(start):
+        source = open_engines(engine, parts, settings, start)
+        if not source.exact(start):
+            rule = rule_for([target.event for target in wanted], lambda event: _solution(model, event, settings))
+            return _weighed(parts, wanted, start, options, seed), Method(rule, source)
+    possible = [target for target in wanted if _solution(model, target.event, settings) is not None]
+    if not possible:
+        raise DataError(f"the targets cannot be met: no solution has {targets[0].name}, or any other wanted value")
+    parts += [Part(_given(model, target.event), target.name) for target in possible]
+    return _weighed(parts, possible, start, options, seed), None
+
+
+def _weighed(
+    parts: Sequence[Part], targets: Sequence[Target], start: Theta, options: FitOptions, seed: SeedSequence
 ) -> Objective:
-    """A value that no solution has is left out, and so shows as missed."""
+    """A case for each target. The parts after the first, if there are any, are the model given each."""
     from scipy.sparse import csr_array
 
-    parts, weights = [Part(model)], []
-    for target in targets:
-        if target.share and (clamped := _where(model, target.event, settings)):
-            parts.append(Part(clamped, target.name))
-            weights.append(target.share)
-    if not weights:
-        raise DataError(f"the targets cannot be met: no solution has {targets[0].name}, or any other wanted value")
-    each, nothing = np.arange(len(weights)), np.zeros(0, dtype=np.intp)
-    cases = Cases(parts, 0 * each, each + 1, csr_array((0, len(model.start))), np.zeros(0), nothing, each)
-    return replace(weigh(cases, np.array(weights), None, start, options, seed), size=math.inf)
+    each, nothing = np.arange(len(targets)), np.zeros(0, dtype=np.intp)
+    clamped = each + 1 if len(parts) > 1 else 0 * each
+    cases = Cases(parts, 0 * each, clamped, csr_array((0, len(start))), np.zeros(0), nothing, each)
+    shares = np.array([target.share for target in targets])
+    return replace(weigh(cases, shares, None, start, options, seed), size=math.inf)
 
 
 def achieved(
@@ -139,13 +159,16 @@ def with_verdict(report: Report, targets: Sequence[Target], shares: Sequence[flo
     return replace(report, warnings=(*report.warnings, warning))
 
 
-def _where(model: GroundModel, event: Node, settings: Settings) -> GroundModel | None:
-    """The model given an event, or None if no solution has it."""
+def _given(model: GroundModel, event: Node) -> GroundModel:
+    return replace(model, constraints=(*model.constraints, Constraint(event, Origin("a target"))))
+
+
+def _solution(model: GroundModel, event: Node, settings: Settings) -> Assignments | None:
+    """One that has an event, or None if there is none."""
     if event is FALSE:
         return None
-    clamped = replace(model, constraints=(*model.constraints, Constraint(event, Origin("a target"))))
+    engine = choose("auto", replace(_given(model, event), terms=()), settings, "map", model.start)
     try:
-        choose("auto", replace(clamped, terms=()), settings, "map", model.start).best(model.start, SeedSequence(0))
+        return engine.best(model.start, SeedSequence(0)).row
     except NoSolution:
         return None
-    return clamped

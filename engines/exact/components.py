@@ -17,7 +17,7 @@ from xcd.compiler.rewrite import substitute
 from xcd.compiler.structure.recognise import structure_of
 from xcd.compiler.structure.score import term_scope
 from xcd.dsl.errors import Unsupported
-from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings, Task
+from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Moments, Report, Settings, Task
 from xcd.engines.exact.common import Solve, require_projected
 from xcd.engines.shared.parts import Part, components, parts_of
 from xcd.engines.shared.race import Attempt, Cost, Ledger
@@ -133,13 +133,13 @@ class ProductEngine(Engine):
         shares = _shared_out(self._parts, nodes)
         if sum(map(len, shares)) < len(set(nodes)):
             raise Unsupported("an output reads several independent parts")
-        found: dict[Node, Distribution] = {}
+        found: dict[Node, Marginals] = {}
         reports = []
         for engine, own in zip(self._engines, shares, strict=True):
             answer = engine.marginals(theta, list(own.values()), seed)
-            found.update(zip(own, answer.distributions, strict=True))
+            found.update(answer.by_node(own))
             reports.append(answer.report)
-        return Marginals([found[node] for node in nodes], _report(reports))
+        return Marginals.joined([found[node] for node in nodes], _report(reports))
 
     def best(self, theta: Theta, seed: SeedSequence) -> Best:
         bests = [engine.best(theta, seed) for engine in self._engines]

@@ -12,11 +12,12 @@ from numpy.random import SeedSequence
 from xcd.compiler.model import Theta
 from xcd.compiler.nodes import Node, Var, support
 from xcd.dsl.errors import OutOfBudget, Unsupported
-from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Task
+from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Moments, Report, Task
 from xcd.engines.exact import methods
 from xcd.engines.exact.common import require_projected, tally_parts
 from xcd.engines.shared.precision import doubted, doubted_best, doubted_count, lost_nats
 from xcd.engines.shared.race import Attempt, within
+from xcd.engines.shared.tally import from_draws
 
 _MOST_ASKED_SINGLY = 8
 _MOST_SAMPLES, _LEAST_SAMPLES, _SAMPLED_CELLS = 200_000, 4000, 200_000_000
@@ -68,7 +69,7 @@ class ExactEngine(Engine):
     def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
         """An output that no method can tabulate is estimated from exact samples, and the report says so."""
         require_projected(self.model, nodes)
-        found: dict[Node, Distribution] = {}
+        found: dict[Node, Marginals] = {}
         reports: list[Report] = []
 
         def ask(engine: Callable[[], Engine], wanted: Sequence[Node]) -> None:
@@ -79,7 +80,7 @@ class ExactEngine(Engine):
             except (Unsupported, OutOfBudget):
                 self.settings.budget.check_time()
             else:
-                found.update(zip(wanted, answer.distributions, strict=True))
+                found.update(answer.by_node(wanted))
                 reports.append(answer.report)
 
         ask(lambda: self._method, nodes)
@@ -92,10 +93,10 @@ class ExactEngine(Engine):
                 ask(partial(self._other, name), nodes)
         if left := [node for node in nodes if node not in found]:
             answer = self._estimated(theta, left, seed)
-            found.update(zip(left, answer.distributions, strict=True))
+            found.update(answer.by_node(left))
             reports.append(answer.report)
         report = next((report for report in reports if report.guarantee != "exact"), reports[0])
-        return Marginals([found[node] for node in nodes], doubted(report, lost_nats(self._method, theta)))
+        return Marginals.joined([found[node] for node in nodes], doubted(report, lost_nats(self._method, theta)))
 
     def _other(self, name: str) -> Engine:
         return within(methods.solve_whole(self._task, [name]), lambda cost: cost.expected <= self._task.patience / 4)
@@ -108,4 +109,5 @@ class ExactEngine(Engine):
         blocks = self.model.blocks
         names = ", ".join(f"`{block.name}`" for block in blocks if not set(nodes).isdisjoint(block.nodes))
         warning = f"{names or 'some outputs'}: estimated from {count:,} exact samples; the rest is exact"
-        return Marginals(tally_parts(nodes, parts), replace(first.report, guarantee="estimate", warnings=(warning,)))
+        report = replace(first.report, guarantee="estimate", warnings=(warning,))
+        return from_draws(tally_parts(nodes, parts), count, report)

@@ -20,6 +20,7 @@ from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Report, Task
 from xcd.engines.exact.common import NO_SOLUTION, batch_sizes, tally_parts
 from xcd.engines.shared.acceptance import kept_for, rate_interval, until_kept
 from xcd.engines.shared.race import Attempt, after, within
+from xcd.engines.shared.tally import from_draws
 
 # A rate is trusted once a pilot has kept this many.
 PILOT_KEPT = 8
@@ -121,7 +122,7 @@ class ProposalEngine(Engine):
         parts = ((batch.rows, np.full(len(batch.rows), 1 / wanted)) for batch in batches)
         method = f"frequencies in {wanted:,} exact samples, by {batches[0].report.method}"
         report = replace(batches[0].report, guarantee="estimate", method=method, details={"effective_size": wanted})
-        return Marginals(tally_parts(nodes, parts), report)
+        return from_draws(tally_parts(nodes, parts), wanted, report)
 
     def best(self, theta: Theta, seed: SeedSequence) -> Best:
         if not self.model.unweighted(theta):

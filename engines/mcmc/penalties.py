@@ -1,7 +1,8 @@
 """Tuning the relaxed chain, which is done in burn-in only.
 
 Each side of each row is to be passed equally often, for the entries that can push it there. That centres the rows, so
-that sparse ones do not drift to one side, and softens those that seldom bind. Together they leave about a tenth of the steps valid.
+that sparse ones do not drift to one side, and softens those that seldom bind. Together they leave about a
+tenth of the steps valid.
 """
 
 from __future__ import annotations

@@ -25,8 +25,9 @@ _BATCH_WORK = 2e8
 # What burn-in may spend before it gives up, unless a time limit says how long the user will wait.
 _PATIENCE = 2e9
 _PATIENCE_A_VARIABLE = 2e7
-# Further moves are tried when the answer would cost this much without them, and tempering if a round of this much is stuck.
+# Further moves are tried when the answer would cost this much without them.
 _SLOW, _SLOW_AN_ENTRY = 5e7, 1e4
+# Tempering is tried when a round of this much work leaves the chains apart.
 _STUCK = 1e7
 _MOST_RUNGS = 24
 # Thinning aims at this correlation between a chain's consecutive samples.
@@ -150,7 +151,8 @@ class Sampler:
         advice = "give a long `--time-limit`, which lets them run on"
         if not chains.plan.connected:
             advice += ", or loosen the tightest rule, since the moves may not connect the solutions"
-        return f"the chains have not mixed after {chains.steps:,} steps each: {sign}, so the answer may be biased; {advice}"
+        verdict = f"the chains have not mixed after {chains.steps:,} steps each"
+        return f"{verdict}: {sign}, so the answer may be biased; {advice}"
 
     def batches(self, count: int) -> Iterator[Assignments]:
         """`count` rows, the chains taking turns. The first batch is thinned until it is efficient."""

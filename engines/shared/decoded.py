@@ -24,8 +24,8 @@ from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals
 from xcd.engines.shared.starts import known_solutions
 from xcd.engines.shared.tally import MOST_VALUES, distribution, spread_evenly
 
-# From the distributions of some nodes to those of others.
-Translation = Callable[[Sequence[Distribution]], list[Distribution]]
+# From the distributions of some nodes to those of others, given what the one value of a constant is to get.
+Translation = Callable[[Sequence[Distribution], float], list[Distribution]]
 
 # Members of classes are drawn from this child of the seed, which no engine spawns.
 _OWN_STREAM = 2**32 - 1
@@ -84,8 +84,8 @@ class Decoded(Engine):
 
         def translated(found: Marginals) -> Marginals:
             # Where values are joined their errors add, which is the most that they can come to.
-            errors = None if found.errors is None else translate(found.errors)
-            return Marginals(translate(found.distributions), self._told(found.report), errors)
+            errors = None if found.errors is None else translate(found.errors, 0.0)
+            return Marginals(translate(found.distributions, 1.0), self._told(found.report), errors)
 
         with _translating(translated):
             return translated(self.inner.marginals(theta, asked, seed))
@@ -137,9 +137,9 @@ def _translated(presolved: Presolved, nodes: Sequence[Node]) -> tuple[Sequence[N
         nodes, translation = _through(step, nodes)
         translations.append(translation)
 
-    def translate(found: Sequence[Distribution]) -> list[Distribution]:
+    def translate(found: Sequence[Distribution], certain: float) -> list[Distribution]:
         for translation in reversed(translations):
-            found = translation(found)
+            found = translation(found, certain)
         return list(found)
 
     return nodes, translate
@@ -162,7 +162,11 @@ def _through(step: Step, nodes: Sequence[Node]) -> tuple[Sequence[Node], Transla
         else:
             source, finish = next(iter(read), None), functools.partial(_of_function, image, read)
         readings.append((None if source is None else places.setdefault(source, len(places)), finish))
-    return list(places), lambda found: [finish({} if at is None else found[at]) for at, finish in readings]
+
+    def translation(found: Sequence[Distribution], certain: float) -> list[Distribution]:
+        return [finish({0: certain} if at is None else found[at]) for at, finish in readings]
+
+    return list(places), translation
 
 
 def _of_members(classes: Sequence[Domain], shares: Distribution) -> Distribution:
@@ -171,4 +175,4 @@ def _of_members(classes: Sequence[Domain], shares: Distribution) -> Distribution
 
 def _of_function(node: Node, read: Sequence[Var], shares: Distribution) -> Distribution:
     axes: list[Column] = [np.array(list(shares), dtype=integer_dtype(old.lo, old.hi)) for old in read]
-    return distribution(tabulate([node], read, axes)[0].ravel(), np.array(list(shares.values()) if read else [1.0]))
+    return distribution(tabulate([node], read, axes)[0].ravel(), np.array(list(shares.values())))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from xcd.compiler.domain import Domain
 from xcd.compiler.evaluate import Assignments, Column, Evaluator
 from xcd.compiler.nodes import Node
-from xcd.engines.base import Distribution
+from xcd.engines.base import Distribution, Marginals, Report
 
 # A distribution over more integers than this is reported in bins.
 MOST_VALUES = 4096
@@ -139,6 +139,11 @@ def binomial_errors(shares: Distribution, draws: float) -> Distribution:
     """The standard errors of shares of independent draws. One that was seen every time is still in doubt by a draw."""
     draws = max(draws, 1.0)
     return {key: min(math.sqrt(max(share * (1 - share), 1 / draws) / draws), 0.5) for key, share in shares.items()}
+
+
+def from_draws(distributions: Sequence[Distribution], draws: float, report: Report) -> Marginals:
+    """Shares that are as good as those of so many independent draws."""
+    return Marginals(distributions, report, [binomial_errors(shares, draws) for shares in distributions])
 
 
 def _places(shares: Distribution, values: Column) -> NDArray[np.intp]:

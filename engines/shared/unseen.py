@@ -60,7 +60,7 @@ def unseen_solutions(model: GroundModel, settings: Settings, drawn: Assignments,
 
 
 def _novelties(builder: Builder, model: GroundModel, drawn: Assignments, cases: Sequence[Node]) -> list[Node]:
-    """That a node has a new value; for one that took many, a value out of their range. Flags hide most, and go first."""
+    """That a node has a new value; for one that took many, a value out of their range. Flags go first."""
     domains, found = structure_of(model).domains, []
     nodes = [*cases, *sorted(model.variables, key=lambda variable: variable.domain.size)]
     for node, column in zip(nodes, evaluate(nodes, drawn), strict=True):

@@ -17,7 +17,7 @@ from xcd.compiler.nodes import Node
 from xcd.dsl.errors import Interrupted, NoSolution, OutOfBudget
 from xcd.engines.base import Best, Count, Draws, Engine, Guarantee, Marginals, Report
 from xcd.engines.shared.optimum import Optimiser
-from xcd.engines.shared.tally import effective_size, normalised, tally
+from xcd.engines.shared.tally import effective_size, from_draws, normalised, tally
 from xcd.engines.xor.embedding import LN2
 from xcd.engines.xor.measure import measure
 from xcd.engines.xor.sampling import HashingPlan, accepted, plan, weighted_cells
@@ -102,7 +102,8 @@ class XorEngine(Engine):
     def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
         def tallied(draws: Draws) -> Marginals:
             assert draws.log_weights is not None
-            return Marginals(tally(nodes, draws.rows, normalised(draws.log_weights)), draws.report)
+            weights = normalised(draws.log_weights)
+            return from_draws(tally(nodes, draws.rows, weights), effective_size(weights), draws.report)
 
         try:
             return tallied(self.weighted_sample(theta, _MARGINAL_SAMPLES, seed))

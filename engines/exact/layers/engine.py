@@ -19,6 +19,7 @@ from xcd.engines.diagram import marginals
 from xcd.engines.diagram.build import Diagram
 from xcd.engines.diagram.passes import Weighted, best_path, count_paths
 from xcd.engines.diagram.prepared import PreparedModel
+from xcd.engines.shared.tally import from_draws
 
 _CELLS_AT_ONCE = 1 << 22
 # Solutions times the nodes that are evaluated on each: what is listed at once, and what is listed as a last resort.
@@ -87,12 +88,14 @@ class DiagramEngine(Engine):
         if left():
             found.update(marginals.by_carrying(self._prepared, self._diagram, theta, left()))
         found.update(self._by_listing(weighted, left(), _LONG_LISTING))
+        answers = Marginals([*found.values()], report).by_node(found)
         if rest := left():
             draws = self._draws(weighted, _ESTIMATE_SAMPLES, seed)
-            found.update(marginals.of_rows(rest, ((r, np.full(len(r), 1 / _ESTIMATE_SAMPLES)) for r in draws)))
+            drawn = marginals.of_rows(rest, ((r, np.full(len(r), 1 / _ESTIMATE_SAMPLES)) for r in draws))
+            answers.update(from_draws([*drawn.values()], _ESTIMATE_SAMPLES, report).by_node(drawn))
             warning = f"{self._names(rest)}: estimated from {_ESTIMATE_SAMPLES:,} exact samples; the rest is exact"
             report = replace(report, guarantee="estimate", warnings=(warning,))
-        return Marginals([found[node] for node in nodes], report)
+        return Marginals.joined([answers[node] for node in nodes], report)
 
     @cached_property
     def _paths(self) -> int:

@@ -25,8 +25,11 @@ def spelled(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def shares(distribution: Mapping[Any, float]) -> str:
-    return "  ".join(f"{spelled(value)}: {p:.4g}" for value, p in distribution.items())
+def shares(distribution: Mapping[Any, float], errors: Mapping[Any, float]) -> str:
+    def margin(value: Any) -> str:
+        return f" +-{errors[value]:.2g}" if errors.get(value) else ""
+
+    return "  ".join(f"{spelled(value)}: {p:.4g}{margin(value)}" for value, p in distribution.items())
 
 
 def size(ground: GroundModel) -> str:

@@ -77,21 +77,22 @@ def learn(
     fit_options, options = _options(keywords, for_targets=request.targets is not None)
     with running(options) as run:
         wanted: list[targets.Target] = []
-        facts = {}
+        facts, method = {}, None
         if request.targets is None:
             instance, objective, facts["examples"] = _from_examples(family, request, fit_options, run)
         else:
             instance = family.instance(None, run.settings.budget)
             wanted = _read_targets(request.targets, instance, run)
-            ground, start = instance.ground, instance.theta
-            objective = targets.as_objective(ground, wanted, start, fit_options, run.settings, run.randomness())
+            objective, method = targets.as_objective(
+                instance.ground, wanted, instance.theta, fit_options, run.engine, run.settings, run.randomness()
+            )
 
         def result(learned: Learned) -> Fitted:
             return as_fit(run.record(learned.report, instance.warnings, learned.stopped) | facts, instance, learned)
 
         try:
             tracker = Tracker(objective, request.checkpoint, request.progress)
-            learned = learner.learn(tracker, run.engine, run.settings, request.resume)
+            learned = learner.learn(tracker, run.engine, run.settings, request.resume, method)
         except (OutOfBudget, Interrupted) as stop:
             stop.partial = result(stop.partial) if isinstance(stop.partial, Learned) else None
             raise

@@ -95,14 +95,18 @@ def count(instance: Instance, run: Run) -> Count:
 def marginals(instance: Instance, run: Run, only: Sequence[str]) -> Marginals:
     ground, cells = instance.ground, _cells(instance.ground, only)
 
-    def named(found: base.Marginals) -> Marginals:
+    def by_name(distributions: Sequence[base.Distribution]) -> dict[str, dict[object, float]]:
         shown: dict[str, dict[object, float]] = {name: {} for name in cells}
-        for (name, (_, kind)), shares in zip(cells.items(), found.distributions, strict=True):
+        for (name, (_, kind)), shares in zip(cells.items(), distributions, strict=True):
             for value, p in shares.items():
                 # Wide integers that differ may be the same real.
                 key = value if isinstance(value, tuple) else ground.shown(kind, value)
                 shown[name][key] = shown[name].get(key, 0.0) + float(p)
-        return Marginals(run.record(found.report, instance.warnings), ground, shown)
+        return shown
+
+    def named(found: base.Marginals) -> Marginals:
+        errors = None if found.errors is None else by_name(found.errors)
+        return Marginals(run.record(found.report, instance.warnings), ground, by_name(found.distributions), errors)
 
     with _explaining(ground, run):
         try:

@@ -154,10 +154,22 @@ class Marginals(Result):
 
     _ground: GroundModel
     _shares: Mapping[str, Mapping[Any, float]]
+    _errors: Mapping[str, Mapping[Any, float]] | None = None
 
     @property
     def marginals(self) -> dict[str, dict[Any, float]]:
         return {name: self[name] for name in self}
+
+    @property
+    def errors(self) -> dict[str, dict[Any, float]] | None:
+        """The standard error of each probability, in the form of `marginals`; None unless some come from draws."""
+        if self._errors is None:
+            return None
+        return {name: {value: self._errors[name].get(value, 0.0) for value in self[name]} for name in self}
+
+    def _lines(self) -> list[tuple[str, str]]:
+        errors = self._errors or {}
+        return [(name, display.shares(shares, errors.get(name, {}))) for name, shares in self._shares.items()]
 
     def __len__(self) -> int:
         return len(self._shares)
@@ -181,13 +193,13 @@ class Marginals(Result):
 
     def __str__(self) -> str:
         width = max(map(len, self._shares), default=0)
-        return "\n".join(f"{name:{width}}  {display.shares(shares)}" for name, shares in self._shares.items())
+        return "\n".join(f"{name:{width}}  {shares}" for name, shares in self._lines())
 
     def __repr__(self) -> str:
         return f"<xcd.Marginals of {len(self)} values; {self.summary}>"
 
     def _repr_html_(self) -> str:
-        return display.table(repr(self), [(name, display.shares(shares)) for name, shares in self._shares.items()])
+        return display.table(repr(self), self._lines())
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -73,10 +73,15 @@ def _fields(answer: Answer) -> dict[str, Any]:
         case Count():
             return {"log_z": answer.log_z, "count": answer.count, "interval": answer.interval}
         case Marginals():
-            return {"marginals": {name: {spelled(value): p for value, p in answer[name].items()} for name in answer}}
+            tables = {"marginals": answer.marginals, "errors": answer.errors}
+            return {field: _spelled_keys(table) for field, table in tables.items() if table is not None}
         case Solution():
             proven = {"optimal": answer.optimal, "bound": answer.bound, "gap": answer.gap}
             return {"assignment": answer.assignment, "score": answer.score, **proven}
         case list():
             return {**_fields(answer[0]), "solutions": [_fields(solution) for solution in answer]}
     raise TypeError(f"{answer!r} has no JSON form")
+
+
+def _spelled_keys(table: dict[str, dict[Any, float]]) -> dict[str, dict[str, float]]:
+    return {name: {spelled(value): number for value, number in row.items()} for name, row in table.items()}
