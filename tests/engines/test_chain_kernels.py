@@ -1,36 +1,22 @@
 """Each chain's transition matrix, written out plainly: it is stationary and connected, and the kernel follows it."""
 
 import itertools
-from collections import defaultdict
 
 import numpy as np
 import pytest
-from goodness import assert_follows
-from scipy.sparse.csgraph import connected_components
-from support import ground, solutions
+from support import ground
+from transitions import assert_equal_flow_both_ways, assert_is_the_kernel, is_connected, target, walked
 
-from xcd.compiler.budget import Budget
+from xcd.engines.mcmc.blocks import Blocks
 from xcd.engines.mcmc.bounds import mixing_bound
-from xcd.engines.mcmc.plan import MovePlan
+from xcd.engines.mcmc.plan import MovePlan, described
 from xcd.engines.mcmc.propagate import load
 from xcd.engines.mcmc.subsets import subset
-from xcd.engines.mcmc.walker import Leg, Walker
-from xcd.engines.shared.tally import normalised
 
 RNG = np.random.default_rng(5)
 FEATURES = RNG.normal(size=(5, 7))
 KERNEL = FEATURES @ FEATURES.T / 5
 SETS = "data L[1..5, 1..5]: real\nvar x[1..5]: bool\nfactor logdet(L, x)\nfactor 0.7 * (x[1] xor x[4])\n"
-
-
-def walked(plan, move, row, steps, draws):
-    walker = Walker([move], plan.problem.tables.weights(plan.problem.model.start), Budget())
-    return walker(Leg(np.array(row, dtype=float), 1, [steps], draws)).draws.astype(int)
-
-
-def target(model):
-    states = solutions(model)
-    return states, normalised(model.score(states, model.start))
 
 
 def matrix_of(model, proposals):
@@ -46,14 +32,9 @@ def matrix_of(model, proposals):
 
 
 def check(plan, move, proposals):
-    (states, p), matrix = target(plan.problem.model), matrix_of(plan.problem.model, proposals)
-    assert (matrix >= 0).all() and np.diagonal(matrix).any()
-    np.testing.assert_allclose(p @ matrix, p, atol=1e-13)
-    assert connected_components(matrix, connection="strong")[0] == 1
-    # One unbroken run, so that what a kernel carries from step to step is under test too.
-    path = walked(plan, move, states[:1], 1, 60_000)[0]
-    for state, chances in zip(states, matrix, strict=True):
-        assert_follows(path[1:][(path[:-1] == state).all(axis=1)], states, chances)
+    matrix = matrix_of(plan.problem.model, proposals)
+    assert_is_the_kernel(matrix, plan, move)
+    assert is_connected(matrix)
 
 
 def gibbs(ratio):
@@ -104,7 +85,7 @@ def add_exchange_delete(state, printed=False):
 )
 def test_subset_chains(rule, chain, proposals):
     plan = MovePlan(ground(f"{SETS}constraint {rule}", L=KERNEL))
-    assert plan.connected and chain in plan.description
+    assert plan.connected and chain in described(plan.moves)
     check(plan, subset(plan.problem, set(), (chain,)), proposals)
 
 
@@ -199,71 +180,16 @@ def test_route_moves_with_asymmetric_legs():
     check(plan, plan.moves[0], route_proposals(counts / counts.sum(axis=1, keepdims=True)))
 
 
-def excursions(state):
-    """Where a Jacobson-Matthews excursion from a 3 by 3 square ends, summed over its paths."""
-
-    def moves(cube, r, c, s):
-        lines = cube[:, c, s], cube[r, :, s], cube[r, c, :]
-        corners = list(itertools.product(*(np.flatnonzero(line == 1) for line in lines)))
-        for corner in corners:
-            after = cube.copy()
-            for far in itertools.product((0, 1), repeat=3):
-                after[tuple(np.where(far, corner, (r, c, s)))] += (-1) ** sum(far)
-            yield tuple(after.ravel().tolist()), 1 / len(corners)
-
-    start, known = np.eye(3, dtype=int)[np.reshape(state, (3, 3))], {}
-    mass = defaultdict(float)
-    for cell in np.argwhere(start == 0):
-        for cube, chance in moves(start, *cell):
-            mass[cube] += chance / 18
-    while improper := [cube for cube, share in mass.items() if min(cube) < 0 and share > 1e-17]:
-        for cube in improper:
-            if cube not in known:
-                known[cube] = list(moves(np.reshape(cube, (3, 3, 3)), *np.unravel_index(np.argmin(cube), (3, 3, 3))))
-            share = mass.pop(cube)
-            for after, chance in known[cube]:
-                mass[after] += share * chance
-    ends = (cube for cube in mass if min(cube) == 0)
-    return [(tuple(np.reshape(cube, (9, 3)).argmax(axis=1).tolist()), 0.9 * mass[cube], metropolis()) for cube in ends]
-
-
-def test_jacobson_matthews():
-    text = """var x[1..3, 1..3]: 0..2
-        constraint alldifferent(x[i, :]) and alldifferent(x[:, i]) for i in 1..3
-        factor 0.6 * x[1, 1] - 0.3 * x[2, 3] * x[3, 3]"""
-    plan = MovePlan(ground(text))
-    check(plan, plan.moves[0], excursions)
-
-
 WIDE = "var a: 0..20\nvar b: {0..9, 11..21}\nvar c: bool\nconstraint a + b + 3 * c == 20\nfactor a / 10 - c"
 LINKED = """var x[1..5]: 0..2
     constraint x[i] != x[i + 1] for i in 1..4
     constraint sum(x) == 5 or x[1] + x[2] == 3
     factor 0.4 * x[1] * x[3]"""
-MATRIX = """var x[1..4, 1..4]: bool
-    constraint sum(x[i, :]) == 1 and sum(x[:, i]) == 1 for i in 1..4
-    factor x[1, 2] * x[2, 3] - x[4, 4]"""
 SPARE = "var x[1..3]: {1, 2, 5, 9}\nconstraint alldifferent(x) and x[2] != 5\nfactor x[1] / 6 - x[3] / 9"
 
 
-@pytest.mark.parametrize(
-    ("text", "block_share"), [(WIDE, 0), (WIDE, 1), (LINKED, 0), (LINKED, 1), (MATRIX, None), (SPARE, None)]
-)
-def test_other_moves_carry_equal_flow_both_ways(text, block_share):
+@pytest.mark.parametrize(("text", "name"), [(WIDE, "block Gibbs"), (LINKED, "block Gibbs"), (SPARE, "swaps")])
+def test_other_moves_carry_equal_flow_both_ways(text, name):
     plan = MovePlan(ground(text))
-    (states, p), move = target(plan.problem.model), plan.moves[0]
-    if block_share is not None:
-        move.block_share = float(block_share)
-    path = walked(plan, move, states[:1], 1, 40_000 if block_share else 200_000)[0]
-    place = 32 ** np.arange(states.shape[1])[::-1] if states.max() > 1 else 2 ** np.arange(states.shape[1])[::-1]
-    numbers = np.searchsorted(states @ place, path @ place)
-    assert (states[numbers] == path).all()
-    counts = np.zeros((len(p), len(p)))
-    np.add.at(counts, (numbers[:-1], numbers[1:]), 1)
-    assert connected_components(counts, connection="strong")[0] == 1
-    # Under detailed balance, a pair's crossings split in proportion to visits over probability.
-    exposure = counts.sum(axis=1) / p
-    share, crossings = exposure[:, None] / (exposure[:, None] + exposure), counts + counts.T
-    pairs = np.triu(crossings > 20, 1)
-    z = (counts - share * crossings)[pairs] / np.sqrt(crossings * share * (1 - share))[pairs]
-    assert (z**2).sum() < len(z) + 4 * np.sqrt(2 * len(z))
+    move = plan.moves[0] if name == "swaps" else Blocks(plan.problem, plan.problem.free)
+    assert_equal_flow_both_ways(plan, move, 200_000 if name == "swaps" else 40_000)

@@ -10,7 +10,7 @@ from support import MODELS, ground, solutions
 from xcd.compiler.budget import Budget
 from xcd.dsl.errors import DataError, NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings
-from xcd.engines.mcmc import ensemble
+from xcd.engines.mcmc import chains, sampler
 from xcd.engines.mcmc.diagnostics import diagnose
 from xcd.engines.mcmc.engine import McmcEngine
 from xcd.engines.shared.executor import open_executor
@@ -68,7 +68,7 @@ def drawn(engine, count=2000):
 @pytest.mark.parametrize("name", CASES)
 def test_samples_count_and_best(name, monkeypatch):
     monkeypatch.setattr("xcd.engines.mcmc.anneal._PATIENCE", 0)
-    monkeypatch.setattr("xcd.engines.mcmc.engine._SEARCH_WORK", 2e6)
+    monkeypatch.setattr("xcd.engines.mcmc.cooling._SEARCH_WORK", 2e6)
     engine = engine_for(CASES[name][0], **CASES[name][1])
     states, theta = solutions(engine.model), engine.model.start
     scores = engine.model.score(states, theta)
@@ -102,7 +102,7 @@ ISLANDS = {
 
 @pytest.mark.parametrize("name", ISLANDS)
 def test_islands_are_reported(name, monkeypatch):
-    monkeypatch.setattr(ensemble, "_PATIENCE", 1e7)
+    monkeypatch.setattr(sampler, "_PATIENCE", 1e7)
     monkeypatch.setattr("xcd.engines.mcmc.starts._REPAIR_WORK", 1e4)
     (warning,) = drawn(engine_for(ISLANDS[name]), 100)[1].warnings
     assert "not mixed" in warning or "do not connect" in warning
@@ -145,7 +145,7 @@ def test_persistent_chains_follow_changing_params():
 
 
 def test_a_seed_gives_the_same_rows_on_any_executor(monkeypatch):
-    monkeypatch.setattr(ensemble, "_BRIEF_WORK", 0)
+    monkeypatch.setattr(chains, "_BRIEF_WORK", 0)
     text, data = CASES["nested quotas"]
     with open_executor(2, None) as executor:
         spread = drawn(engine_for(text, Settings(executor=executor), **data), 50)[0]
@@ -171,3 +171,48 @@ def test_refusals(text, error, words, monkeypatch):
 def test_a_spent_budget_is_not_an_answer():
     with pytest.raises(OutOfBudget):
         drawn(engine_for(SQUARE, Settings(budget=Budget(deadline=time.time()))))
+
+
+TIGHT = {
+    "degrees": "var e[a in 1..6, b in 1..6 where a < b]: bool\n"
+    "constraint sum(e[min(a, b), max(a, b)] for b in 1..6 where b != a) == 1 + a % 3 for a in 1..6",
+    "table": "var x[1..2, 1..3]: 0..5\nconstraint sum(x[i, :]) == 6 for i in 1..2\n"
+    "constraint sum(x[:, j]) == 4 for j in 1..3\nfactor -0.2 * x[i, j] ** 2 for i in 1..2, j in 1..3",
+    "transitions": "var t[0..8]: 0..1\nconstraint follows(t, a, b) == 2 for a in 0..1, b in 0..1",
+    "roster": "var on[1..3, 1..4]: bool\nconstraint sum(on[n, :]) == 2 and (on[n, 1] -> on[n, 2]) for n in 1..3\n"
+    "factor -4 * abs(sum(on[:, d]) - 1 - d % 2) for d in 1..4",
+}
+
+
+@pytest.mark.parametrize("name", TIGHT)
+@pytest.mark.parametrize("slow", [sampler._SLOW, 0])
+def test_samples_under_tight_rules_with_and_without_further_moves(name, slow, monkeypatch):
+    monkeypatch.setattr(sampler, "_SLOW", slow)
+    monkeypatch.setattr(sampler, "_SLOW_AN_ENTRY", 0)
+    engine = engine_for(TIGHT[name])
+    (rows, report), states = drawn(engine), solutions(engine.model)
+    assert_follows(rows, states, normalised(engine.model.score(states, engine.model.start)))
+    assert not report.warnings
+
+
+def test_tempering_joins_two_modes():
+    text = "var x[1..16]: bool\nfactor 0.9 * (x[i] == x[j]) for i in 1..16, j in 1..16 where i < j\nfactor x[1]"
+    rows, report = drawn(engine_for(text), 400)
+    assert report.details["temperatures"] > 1 and not report.warnings
+    assert rows[:, 7].mean() == pytest.approx(1 / (1 + np.exp(-1)), abs=0.08)
+
+
+def test_one_sample_is_judged_as_strictly_as_many():
+    one, many = (drawn(engine_for(TIGHT["degrees"]), count)[1].details for count in (1, 200))
+    assert (one["burn_in"], one["r_hat"]) == (many["burn_in"], many["r_hat"])
+
+
+def test_chains_start_from_a_known_solution_where_no_search_finds_one(monkeypatch):
+    def no_oracle(*_):
+        raise Unsupported("no oracle")
+
+    monkeypatch.setattr("xcd.engines.mcmc.starts._REPAIR_WORK", 0)
+    monkeypatch.setattr("xcd.engines.mcmc.starts.open_oracle", no_oracle)
+    model = ground(TIGHT["degrees"])
+    rows, _ = drawn(McmcEngine(model, Settings(starts=solutions(model)[:1])))
+    assert_follows(rows, solutions(model), np.ones(len(solutions(model))))
