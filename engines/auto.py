@@ -30,6 +30,8 @@ _SECONDS_AN_ENTRY = 1e-4
 _LEAST_PATIENCE = 3.0
 # Under a time limit, enough is left for the next engine.
 _SHARE_OF_LIMIT = 0.5
+# A search for the best solution gains from every second, so work that may come to nothing gets less.
+_SHARE_OF_SEARCH = 0.15
 
 
 class Auto(Engine):
@@ -66,7 +68,7 @@ class Auto(Engine):
     def is_worth(self, cost: Cost) -> bool:
         """Whether an exact method should go on at this cost. Small costs are settled without asking any rival."""
         question, seconds_left = self.task.question, self.settings.budget.seconds_left
-        limited = _SHARE_OF_LIMIT * seconds_left
+        limited = (_SHARE_OF_SEARCH if question == "map" and not cost.sure else _SHARE_OF_LIMIT) * seconds_left
         if cost.expected <= min(0.3 if question == "map" else _LEAST_PATIENCE, max(limited, 0.3)):
             return True
         if question != "map" and limited < math.inf:
