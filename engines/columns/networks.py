@@ -16,7 +16,7 @@ from xcd.engines.diagram.prepared import PreparedModel
 from xcd.engines.shared.parts import Part
 from xcd.engines.shared.race import within
 
-_MOST_SECONDS_A_PART = 1.0 + 4e6 / EDGES_A_SECOND
+_MOST_SECONDS_A_PART = 1e7 / EDGES_A_SECOND
 
 Numbers = NDArray[np.int32]
 

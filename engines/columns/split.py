@@ -15,7 +15,7 @@ from xcd.compiler.structure.score import term_scope
 from xcd.dsl.errors import Unsupported
 from xcd.engines.shared.parts import components
 
-_MOST_VALUES, _WIDEST_SUM = 128, 1 << 14
+_MOST_VALUES, _WIDEST_SUM, _LARGEST_ADDEND = 128, 1 << 14, 1 << 31
 _MOST_STATEMENTS, _FIRSTS_TRIED = 40, 4
 _MOST_PARTS, _MOST_TIES = 1000, 3000
 
@@ -37,6 +37,8 @@ def split(model: GroundModel) -> Split:
     structure = structure_of(model)
     if model.projected or any(domain.size > _MOST_VALUES for domain in structure.domains):
         raise Unsupported(f"column generation takes no projection, and no variable of over {_MOST_VALUES} values")
+    if any(term.value.real for term in model.terms):
+        raise Unsupported("column generation takes no `logdet`, and no real function that is too wide to tabulate")
     batches = structure.clauses, structure.cardinalities, structure.linear
     rows = {row.constraint: row for batch in batches for row in batch if _is_narrow(row, structure.literals)}
     term_scopes = {term: term_scope(term) for term in model.terms}
@@ -71,11 +73,13 @@ def sums_of(term: Term, literals: Literals) -> list[Node]:
 
     def is_sum(node: Node) -> bool:
         gathers = isinstance(node, n.Sum | n.And | n.Or) and not node.real and node.width <= _WIDEST_SUM
-        return gathers and all(map(literals.sole_variable, node.args))
+        return gathers and all(
+            literals.sole_variable(arg) and max(-arg.lo, arg.hi) <= _LARGEST_ADDEND for arg in node.args
+        )
 
     nodes = walk(term.nodes, is_sum)
     sums = list(filter(is_sum, nodes))
-    if term.value.real or any(isinstance(node, n.Var) for node in nodes):
+    if any(isinstance(node, n.Var) for node in nodes):
         return []
     shapes = {_up_to_sign(node) for node in sums}
     return sums if len(shapes) == 1 else []

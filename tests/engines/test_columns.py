@@ -111,8 +111,9 @@ def test_the_parts_are_the_nurses_and_the_cover_ties_them():
         "var x[1..8]: 1..4\nconstraint x[i] != x[i + 1] for i in 1..7\nfactor sum(x)",
         "var x[1..4, 1..4]: bool\nconstraint sum(x[i, :]) == 2 for i in 1..4\n"
         "constraint sum(x[:, j]) == 2 for j in 1..4\nfactor x[1, 1]",
+        ROSTER + "var s[1..2]: bool\ndata L[i in 1..2, j in 1..2]: real = if i == j then 2 else 1\nfactor logdet(L, s)",
     ],
-    ids=["one piece", "plain margins"],
+    ids=["one piece", "plain margins", "a determinant"],
 )
 def test_a_model_that_would_gain_nothing_is_refused(text):
     with pytest.raises(Unsupported):
