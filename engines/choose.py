@@ -30,6 +30,7 @@ from xcd.engines.shared.starts import with_start
 NAMES = ("auto", "exact", *catalogue.NAMED)
 
 _PATIENCE_WHEN_NAMED = 1800.0
+_SHARE_FOR_PENALTIES = 0.8
 
 Answer = TypeVar("Answer")
 
@@ -108,9 +109,14 @@ class _Chosen(Engine):
 
     def best(self, theta: Theta, seed: SeedSequence) -> Best:
         """However the engine fares, the answer is no worse than the best of the starts."""
-        incumbent = Incumbent(self._task)
+        task, incumbent, least = self._task, Incumbent(self._task), None
         try:
-            found = self._ask(self._task, lambda engine: engine.best(theta, seed))
+            # To ask first for a solution that pays no huge penalty might take all the time, and leave no answer.
+            if (penalties := huge_penalties(task.model, task.theta)) and (least := _least_penalised(penalties, task)):
+                task = replace(task, settings=with_start(task.model, task.settings, least.row))
+                report = replace(least.report, guarantee="estimate", method="the fewest huge penalties that were found")
+                incumbent.offer(Best(least.row, False, report))
+            found = self._ask(task, lambda engine: engine.best(theta, seed), least)
         except OutOfBudget as stop:
             if isinstance(stop.partial, Best):
                 incumbent.offer(stop.partial)
@@ -121,26 +127,28 @@ class _Chosen(Engine):
         incumbent.offer(found)
         return incumbent.best
 
-    def _ask(self, task: Task, ask: Callable[[Engine], Answer]) -> Answer:
-        """Huge penalties are rules: that none is paid, or where that cannot be, that no more is paid than must be."""
+    def _ask(self, task: Task, ask: Callable[[Engine], Answer], least: Best | None = None) -> Answer:
+        """Huge penalties are rules: that none is paid, or where that cannot be, that no more is paid than must be.
+
+        `least` is the solution that pays the least, if that has been looked for.
+        """
 
         def ask_at(penalties: Penalties, total: int) -> Answer:
             model, offset = penalties.at(total)
             return ask(_open(self.name, replace(task, model=model), offset=offset))
 
         if penalties := huge_penalties(task.model, task.theta):
-            try:
-                return ask_at(penalties, penalties.total.hi)
-            except (NoSolution, AboveRank, OutOfBudget) as failure:
-                if getattr(failure, "partial", None) is not None or task.settings.budget.seconds_left <= 0:
-                    raise
-            if least := _least_penalised(penalties, task):
-                if task.question == "map":
-                    task = replace(task, settings=with_start(task.model, task.settings, least.row))
+            if least is None:
+                try:
+                    return ask_at(penalties, penalties.total.hi)
+                except (NoSolution, AboveRank, OutOfBudget) as failure:
+                    if getattr(failure, "partial", None) is not None or task.settings.budget.seconds_left <= 0:
+                        raise
+                least = None if task.question == "map" else _least_penalised(penalties, task)
+            if least and least.optimal:
                 # A determinant may be zero at every solution with that total.
                 with suppress(NoSolution, AboveRank):
-                    if least.optimal:
-                        return ask_at(penalties, int(evaluate([penalties.total], least.row[None, :])[0][0]))
+                    return ask_at(penalties, int(evaluate([penalties.total], least.row[None, :])[0][0]))
         return ask(_open(self.name, task))
 
 
@@ -150,7 +158,9 @@ def _least_penalised(penalties: Penalties, task: Task) -> Best | None:
         return None
     budget, is_map = task.settings.budget, task.question == "map"
     # `map` can do without the proof, and must have time left for the small weights.
-    settings = replace(task.settings, budget=budget.at_most(budget.seconds_left / 2) if is_map else budget)
+    settings = replace(
+        task.settings, budget=budget.at_most(_SHARE_FOR_PENALTIES * budget.seconds_left) if is_map else budget
+    )
     own = Task(penalties.alone(), settings, "map", task.theta, must_prove=task.must_prove or not is_map)
     try:
         return _open("auto", own).best(task.theta, SeedSequence(0))

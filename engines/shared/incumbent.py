@@ -48,7 +48,8 @@ class Incumbent:
         return Best(found.row, False, replace(found.report, method=method), self._bound if self._proof else None)
 
     def offer(self, found: Best) -> None:
-        score = self._score_of(found.row)
+        if (score := self._score_of(found.row)) == -math.inf:
+            return
         tolerance = _SOLVER_TOLERANCE * max(abs(score) / _LARGEST_SHARP, 1)
         if score > self._score + _TIE:
             self.finder = found.report.engine

@@ -181,3 +181,18 @@ def test_out_of_time_the_start_is_the_answer():
     with pytest.raises(OutOfBudget) as stop:
         model.map(start=[{"pick": [at == 1 for at in range(60)]}, {"pick": [False] * 60}], time_limit=1e-6)
     assert (stop.value.partial.score, stop.value.partial.optimal, stop.value.partial.gap) == (-6, False, None)
+
+
+def test_under_huge_penalties_the_least_penalised_solution_outlives_the_time_limit(monkeypatch):
+    model, opened = ground("var x[1..4]: bool\nconstraint sum(x) >= 2\nfactor -1e9 * sum(x)\nfactor 0.5 * x[1]"), []
+
+    def late_the_second_time(task):
+        if opened:
+            raise OutOfBudget("the time limit was reached")
+        opened.append(task)
+        return Auto(task)
+
+    monkeypatch.setattr("xcd.engines.choose.Auto", late_the_second_time)
+    with pytest.raises(OutOfBudget) as stop:
+        choose("auto", model, Settings(), "map", model.start).best(model.start, SEED)
+    assert (stop.value.partial.row.sum(), stop.value.partial.optimal) == (2, False)
