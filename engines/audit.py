@@ -33,10 +33,12 @@ _AUDITED = {"smc": ("sample", "count", "marginals"), "mcmc": ("count",)}
 _DRAWS = 128
 _WIDTH = 256
 _MOST_ENTRIES = 100_000
-_MOST_CASES = 6
+_MOST_CASES = 8
 _RARE = 0.1
 # A case was missed if it holds this share of Z, and was drawn less than a tenth as often.
 _MATERIAL = 0.05
+# However often it was drawn, a case that holds so many times Z shows that Z is wrong.
+_BEYOND_ALL = 2.0
 _OWN_STREAM = 2**32 - 2
 
 Answer = TypeVar("Answer", Count, Marginals, Best, Draws)
@@ -45,10 +47,10 @@ Case = tuple[tuple[int, int], ...]
 
 
 class Miss(NamedTuple):
-    """A `case` whose log Z is about `log_z`, where the engine's draws put that of the whole model at `log_seen`."""
+    """A `case` that was `counted` by itself, where the engine put the whole model's log Z at `log_seen`."""
 
     case: Case
-    log_z: float
+    counted: Count
     log_seen: float
 
 
@@ -74,7 +76,7 @@ def compared(answer: Answer, other: Answer | None) -> Answer:
 
 
 class Audited(Engine):
-    """Adds a warning to an estimate that missed something. `missed` then holds solutions of that kind."""
+    """Adds a warning to an estimate that missed a case, and to a count the case too. `missed` then has a row of it."""
 
     def __init__(self, inner: Engine) -> None:
         super().__init__(inner.model, inner.settings)
@@ -98,7 +100,9 @@ class Audited(Engine):
         found = self._inner.count(theta, seed)
         miss = self._miss(found.report, theta, seed, found.log_z)
         if miss and found.interval:
-            found = replace(found, interval=(found.interval[0], float(np.logaddexp(found.interval[1], miss.log_z))))
+            more = miss.counted.interval or (miss.counted.log_z,) * 2
+            low, high, log_z = np.logaddexp([*found.interval, found.log_z], [*more, miss.counted.log_z]).tolist()
+            found = Count(log_z, None, (low, high), found.report)
         return replace(found, report=self._warned(found.report, miss))
 
     def _miss(self, report: Report, theta: Theta, seed: SeedSequence, log_z: float | None = None) -> Miss | None:
@@ -114,9 +118,9 @@ class Audited(Engine):
                 with suppress(OutOfBudget):
                     counted = self._counted(_given(self.model, case), theta, seed)
                     least = counted.interval[0] if counted.interval else counted.log_z
-                    if least - log_z > math.log(max(_MATERIAL, 10 * share)):
+                    if least - log_z > math.log(np.clip(10 * share, _MATERIAL, _BEYOND_ALL)):
                         self.missed = row[None, :].astype(self.model.dtype)
-                        return Miss(case, counted.log_z, log_z)
+                        return Miss(case, counted, log_z)
         return None
 
     def _probes(self, theta: Theta, draws: Draws, seed: SeedSequence) -> list[Assignments]:
@@ -139,10 +143,11 @@ class Audited(Engine):
     def _warned(self, report: Report, miss: Miss | None) -> Report:
         if miss is None:
             return report
-        share = min(0.99, math.exp(miss.log_z - np.logaddexp(miss.log_z, miss.log_seen)))
+        share = min(0.99, math.exp(miss.counted.log_z - np.logaddexp(miss.counted.log_z, miss.log_seen)))
         warning = (
-            f"the estimate missed solutions that hold about {share:.0%} of the weight or more, in which"
-            f" {_described(self.model, miss.case)}; ask about that case and about the rest apart, with `--given`"
+            f"the {self.name} engine missed solutions that hold about {share:.0%} of the weight, in which"
+            f" {_described(self.model, miss.case)}, and may have missed others;"
+            " ask about that case and about the rest apart, with `--given`"
         )
         return replace(report, warnings=(*report.warnings, warning))
 
@@ -150,14 +155,15 @@ class Audited(Engine):
 def _cases(
     probes: Sequence[Assignments], drawn: Assignments, weights: NDArray[np.float64]
 ) -> dict[Case, tuple[Assignments, float]]:
-    """The values that a probe keeps and that are never drawn, or seldom; with its row, and their share of draws."""
+    """Of the values that a probe keeps: those never drawn, those seldom drawn, and all. With its row and the case's
+    share of the draws."""
     found: dict[Case, tuple[Assignments, float]] = {}
     for probe in probes:
         row, agrees = probe[-1], drawn == probe[-1]
         kept, shares = (probe == row).all(axis=0), weights @ agrees
-        for rare in np.flatnonzero(kept & (shares == 0)), np.flatnonzero(kept & (shares < _RARE)):
+        for rare in map(np.flatnonzero, (kept & (shares == 0), kept & (shares < _RARE), kept)):
             share = float(weights @ agrees[:, rare].all(axis=1))
-            if share < _RARE / 10 and len(found) < _MOST_CASES:
+            if len(rare) and len(found) < _MOST_CASES:
                 found.setdefault(tuple(zip(rare.tolist(), row[rare].tolist(), strict=True)), (row, share))
     return found
 
@@ -175,6 +181,6 @@ def _described(model: GroundModel, case: Case) -> str:
         for name, node in zip(block.cell_names(), block.nodes, strict=True):
             if node in values:
                 shown = model.shown(block.kind, values[node])
-                rest = f", and {len(case) - 1:,} more variables have rare values" * (len(case) > 1)
+                rest = f", and {len(case) - 1:,} more variables are fixed too" * (len(case) > 1)
                 return f"`{name}` is {str(shown).lower() if block.kind == 'bool' else shown}{rest}"
-    return "some variables have rare values"
+    return "some variables are fixed"

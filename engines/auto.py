@@ -137,13 +137,13 @@ class Auto(Engine):
                     break
                 self._pass_over(name, refusal)
                 continue
-            if not estimates or not answer.report.warnings:
-                return self._explained(compared(answer, doubtful))
+            if not estimates or not compared(answer, doubtful).report.warnings:
+                return self._explained(answer)
             if isinstance(answer, Draws):
                 self._seen.append(answer.rows[:1])
             if isinstance(engine, Audited):
                 self._seen.insert(0, engine.missed)
-            if doubtful and _worth(doubtful.report) >= _worth(answer.report):
+            if doubtful and _worth(doubtful) >= _worth(answer):
                 answer, doubtful = doubtful, answer
             doubtful = compared(answer, doubtful)
         if doubtful is None:
@@ -207,5 +207,8 @@ class Auto(Engine):
         return kind("\n".join(["no engine could answer", *(f"  {name}: {why}" for name, why in refusals.items())]))
 
 
-def _worth(report: Report) -> float:
-    return float(report.details.get("effective_size") or 0)
+def _worth(answer: Answer) -> float:
+    """Of doubtful answers. A count errs by what it misses, so the higher is the better."""
+    if isinstance(answer, Count):
+        return answer.log_z
+    return float(answer.report.details.get("effective_size") or 0)

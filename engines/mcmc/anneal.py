@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,10 +11,11 @@ import numpy as np
 
 from xcd.compiler.budget import Budget
 from xcd.engines.mcmc.chain_model import Rows, Weights
+from xcd.engines.mcmc.chains import Chains
+from xcd.engines.mcmc.mixture import Mixture
 from xcd.engines.mcmc.plan import MovePlan
 from xcd.engines.mcmc.starts import scattered
 from xcd.engines.mcmc.walker import Leg, Walker, measured, new_seed
-from xcd.engines.shared.executor import Executor
 from xcd.engines.shared.tally import effective_size, normalised
 
 RUNS = 8
@@ -42,6 +44,7 @@ class _Run:
     """Independent runs of one schedule, each unbiased for Z. With no schedule, a run makes one as it goes."""
 
     plan: MovePlan
+    mixture: Mixture
     weights: Weights
     budget: Budget
     particles: int
@@ -50,7 +53,7 @@ class _Run:
 
     def __call__(self, seed: int) -> tuple[float, list[Stage], int]:
         rng, plan = np.random.default_rng(seed), self.plan
-        relaxed, strict = (Walker(moves, self.weights, self.budget) for moves in (plan.spaces, plan.moves))
+        loose, strict = (Walker(moves, self.weights, self.budget) for moves in (plan.spaces, self.mixture.moves))
         rows, log_z = scattered(plan, plan.spaces, self.particles, rng), sum(space.log_size() for space in plan.spaces)
         stage, stages, work = (0.0, 0.0), list[Stage](), 0
         while True:
@@ -63,8 +66,9 @@ class _Run:
                 return float(log_z), stages, work
             slots = (rng.random() + np.arange(len(rows))) / len(rows)
             rows = rows[np.searchsorted(np.cumsum(normalised(gains))[:-1], slots, side="right")]
-            walker = strict if stage[1] == math.inf else relaxed
-            steps = [self.sweeps * move.sweep for move in walker.moves]
+            walker, steps = loose, [float(self.sweeps * move.sweep) for move in loose.moves]
+            if stage[1] == math.inf:
+                walker, steps = strict, (self.sweeps * self.mixture.sweep * self.mixture.shares).tolist()
             trace = walker(Leg(rows, new_seed(rng), steps, 1, *stage))
             # Calling a compiled loop costs about a thousand gates.
             rows, work = trace.draws[:, 0], work + trace.work + 1000 * len(rows) * len(steps)
@@ -89,16 +93,18 @@ def _next_stage(stage: Stage, scores: Rows, distances: Rows) -> Stage:
         step *= 0.8
 
 
-def anneal(plan: MovePlan, weights: Weights, budget: Budget, executor: Executor, rng: np.random.Generator) -> Estimate:
+def anneal(chains: Chains, rng: np.random.Generator) -> Estimate:
     """Ever larger runs until the interval is tight or the patience spent. An infinite margin means that they died."""
+    budget, executor = chains.settings.budget, chains.settings.executor
+    run_of = functools.partial(_Run, chains.plan, chains.mixture, chains.weights, budget)
     particles, sweeps, spent, allowed = 64, 2, 0, budget.seconds_left
     while True:
         began = budget.seconds_left
         # A schedule fitted to the particles that it weighs would bias Z.
-        log_z, schedule, work = _Run(plan, weights, budget, particles, sweeps)(new_seed(rng))
+        log_z, schedule, work = run_of(particles, sweeps)(new_seed(rng))
         estimate = Estimate(log_z, math.inf, len(schedule), particles)
         if log_z > -math.inf:
-            run = _Run(plan, weights, budget, particles, sweeps, schedule)
+            run = run_of(particles, sweeps, schedule)
             logs = np.array([result[0] for result in executor.map(run, [new_seed(rng) for _ in range(RUNS)])])
             spread = float(logs.std(ddof=1)) if np.isfinite(logs).all() else math.inf
             # A skewed estimate's logarithm runs low, by about half its variance.

@@ -19,7 +19,7 @@ from xcd.compiler.rewrite import substitute
 from xcd.engines.mcmc.sites import FEW_VALUES
 
 _MOST_VALUES = 512
-_MOST_CELLS = 1024
+_MOST_CELLS, _MOST_AXES = 1024, 16
 _MOST_TABULATIONS = 20_000
 _MOST_TESTS_IN_A_GLOBAL = 50_000
 _TRUTHS = Domain.between(0, 0), Domain.between(1, 1)
@@ -116,7 +116,8 @@ class Atoms:
         read = n.support([node])
         axes = [self._narrow(variable.index).values() for variable in read]
         self._tabulations += 1
-        if math.prod(map(len, axes)) > _MOST_CELLS or self._tabulations > _MOST_TABULATIONS or node.real:
+        is_small = len(axes) <= _MOST_AXES and math.prod(map(len, axes)) <= _MOST_CELLS
+        if not is_small or self._tabulations > _MOST_TABULATIONS or node.real:
             raise _NotLinear
         table = tabulate([node], read, axes)[0].astype(np.int64)
         usual = Counter(table.ravel().tolist()).most_common(1)[0][0] if usual is None else usual

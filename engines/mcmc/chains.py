@@ -60,8 +60,7 @@ class Chains:
             self.mixture = trial.by_progress(self.monitor.distances, self.plan.moves)
         self.walker = self.mixture.walker(self.weights, self.settings.budget)
         self.work, self.step_work = self.work + trial.work, self.mixture.step_work
-        sweeps = [move.sweep / share for move, share in zip(self.mixture.moves, self.mixture.shares, strict=True)]
-        self.thin = self.sweep = max(4.0, min(sweeps, default=0))
+        self.thin = self.sweep = self.mixture.sweep
 
     def add_further_moves(self, beta: float = 1.0) -> bool:
         """Whether there were any."""

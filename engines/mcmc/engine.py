@@ -155,18 +155,17 @@ class McmcEngine(Engine):
 
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
         from xcd.engines.mcmc.anneal import RUNS, WIDE, anneal
-        from xcd.engines.mcmc.plan import described
 
         # Finding starts proves that there is a solution, or that there is none.
-        weights, rng = self._start(theta, seed).weights, np.random.default_rng(seed.spawn(1)[0])
-        found = anneal(self.plan, weights, self.settings.budget, self.settings.executor, rng)
+        chains = self._start(theta, seed)
+        found = anneal(chains, np.random.default_rng(seed.spawn(1)[0]))
         if found.margin == math.inf:
             raise Unsupported("the mcmc engine cannot count this model: annealing did not lead to its solutions")
         margin = found.margin + 1e-9 * (1 + abs(found.log_z))
         count = max(1, round(math.exp(found.log_z))) if self.model.unweighted(theta) and found.log_z < 700 else None
         details = {"runs": RUNS, "particles": found.particles, "stages": found.stages}
         warnings = ["the annealing runs disagree widely, so log Z may lie above the interval"] * (margin > WIDE)
-        report = self._report(f"annealing by {described(self.plan.moves)}", details, warnings)
+        report = self._report(f"annealing by {chains.description}", details, warnings)
         return Count(found.log_z, count, (found.log_z - margin, found.log_z + margin), report)
 
     def best(self, theta: Theta, seed: SeedSequence) -> Best:

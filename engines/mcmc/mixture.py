@@ -34,6 +34,13 @@ class Mixture(NamedTuple):
     step_work: float
     turn: float
 
+    @property
+    def sweep(self) -> float:
+        """About how many steps give every variable a chance to change, by the quickest move."""
+        return max(
+            4.0, min((move.sweep / share for move, share in zip(self.moves, self.shares, strict=True)), default=0)
+        )
+
     def walker(self, weights: Weights, budget: Budget) -> Walker:
         return Walker(self.moves, weights, budget, self.batches, self.turn)
 

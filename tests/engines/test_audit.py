@@ -23,8 +23,9 @@ MARGINS = """var x[1..5, 1..5]: bool
 
 
 @pytest.fixture(autouse=True)
-def narrow_sweeps(monkeypatch):
+def brief_counts(monkeypatch):
     monkeypatch.setattr("xcd.engines.smc.engine._COUNT_ERROR", 0.05)
+    monkeypatch.setattr("xcd.engines.mcmc.anneal._PATIENCE", 0)
 
 
 @pytest.mark.parametrize(
