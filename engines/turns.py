@@ -27,6 +27,8 @@ _ROUNDS, _MOST_ROUNDS = 2, 12
 _SPARE_SECONDS = 0.5
 # An engine that used less than this share of its turn has no use for another.
 _IDLE_SHARE = 0.1
+# A share of a shorter time limit would not let an engine get going.
+_LEAST_LIMIT_IN_COSTS = 4
 _ELIMINATION_SECONDS = 20.0
 _LOCAL_SEARCH, _COLUMNS = "mcmc", "columns"
 
@@ -90,11 +92,14 @@ class Turns:
     def _entrants(self, number: int) -> list[str]:
         has_solution, first = self._incumbent.best is not None, next(iter(self._ranking), None)
 
+        searches_locally = _LOCAL_SEARCH in self._ranking.keys() - self._done - self._need_start
+
         def enters(name: str, cost: Cost) -> bool:
             if name in self._done or (name in self._need_start and not has_solution):
                 return False
             if cost.sure:
-                return not has_solution or name == first or 2 * cost.seconds < self._budget.seconds_left
+                is_needed = name == first or not (has_solution or searches_locally)
+                return is_needed or _LEAST_LIMIT_IN_COSTS * cost.seconds < self._budget.seconds_left
             if name == _LOCAL_SEARCH:
                 return not (self._task.must_prove and has_solution)
             # The others cannot improve on a solution, so they are for where the rest find none.

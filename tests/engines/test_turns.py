@@ -107,6 +107,13 @@ def test_a_time_limit_is_shared_and_running_out_is_no_proof(monkeypatch):
     assert turns[0][2].deadline < budget.deadline == turns[-1][2].deadline
 
 
+def test_a_local_search_gets_all_of_a_limit_that_is_too_short_for_the_oracle(monkeypatch):
+    monkeypatch.setitem(RANKING, "oracle", Cost(500.0, sure=True))
+    budget = Budget(time.time() + 1000)
+    _, turns = played(monkeypatch, budget, oracle=[], mcmc=[(40, False, None)])
+    assert [(name, own.deadline) for name, _, own in turns] == [("mcmc", budget.deadline)]
+
+
 def test_ctrl_c_keeps_the_best_so_far(monkeypatch):
     with pytest.raises(Interrupted) as stop:
         played(monkeypatch, oracle=[(10, False, 60.0)], mcmc=[KeyboardInterrupt()])
