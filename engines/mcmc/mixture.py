@@ -37,9 +37,8 @@ class Mixture(NamedTuple):
     @property
     def sweep(self) -> float:
         """About how many steps give every variable a chance to change, by the quickest move."""
-        return max(
-            4.0, min((move.sweep / share for move, share in zip(self.moves, self.shares, strict=True)), default=0)
-        )
+        sweeps = [move.sweep / share for move, share in zip(self.moves, self.shares.tolist(), strict=True)]
+        return float(max(4.0, min(sweeps, default=0)))
 
     def walker(self, weights: Weights, budget: Budget) -> Walker:
         return Walker(self.moves, weights, budget, self.batches, self.turn)
@@ -93,4 +92,4 @@ class Trial:
         step_work = float(shares @ costs) or 1.0
         batches = np.ceil(2 * overheads / costs).tolist()
         turn = 4 * overheads.max(initial=1) / step_work
-        return Mixture([self._moves[number] for number in used], shares, batches, step_work, turn)
+        return Mixture([self._moves[number] for number in used.tolist()], shares, batches, step_work, turn)

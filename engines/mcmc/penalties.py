@@ -21,7 +21,7 @@ from xcd.engines.mcmc.walker import new_seed
 
 _VALID_SHARE = 0.1
 _ROUNDS = 24
-_LEAST_STEPS, _STEPS_A_RULE, _MOST_WORK = 2000, 100, 1e6
+_LEAST_STEPS, _STEPS_A_RULE, _MOST_WORK = 2000, 100, 700_000
 # A row is judged by its own tally, and not by its statement's, once rows like it are broken this often.
 _TRUSTED_VISITS = 8
 _LEAST, _MOST = 0.5, 30.0
@@ -40,18 +40,13 @@ def tune(
     circuit, state = move.wiring.circuit(weights), move.wiring.state()
     totals, steps = state.totals[0], max(_LEAST_STEPS, _STEPS_A_RULE * move.rule_count)
     totals["random"] = new_seed(rng)
-    # A call costs a reading of the model, so each round begins with as long a one as the last allows.
-    most_work, thin = max(_MOST_WORK, 8 * len(move.linear.entries)), 1
+    work = max(_MOST_WORK, 8 * len(move.linear.entries))
     for number in range(done, _ROUNDS):
-        own, row, began = move.own(weights), rows[number % len(rows)], totals["work"]
-        tally = own.tally[0]
-        while tally["steps"] < steps / 2 and totals["work"] - began < most_work / 2:
-            budget.check_time()
-            before = tally["steps"], totals["work"]
-            load(circuit, state, row)
-            move.walk(circuit, state, own, beta, math.inf, thin, row[None, :])
-            room = min(steps / (tally["steps"] - before[0]), most_work / (totals["work"] - before[1]))
-            thin = max(1, int(thin * min(8, room)))
+        budget.check_time()
+        own, row = move.own(weights), rows[number % len(rows)]
+        own.limits[:] = steps, totals["work"] + work
+        load(circuit, state, row)
+        move.walk(circuit, state, own, beta, math.inf, steps, row[None, :])
         _adjust(move, own, min(1.0, 8 / (1 + number)))
     return int(totals["work"])
 

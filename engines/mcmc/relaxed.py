@@ -59,6 +59,8 @@ class Own(NamedTuple):
     changes: NDArray[Any]
     log: NDArray[Any]
     tally: NDArray[Any]
+    # Tuning ends a walk at the first solution after so many steps, or so much work.
+    limits: NDArray[np.int64]
 
 
 @inlined
@@ -388,6 +390,8 @@ def _walk(circuit: Circuit, state: State, own: Own, beta: float, penalty: float,
                 load(circuit, state, out[draw])
                 _read(own, state)
                 left, away, logged = left - 1, 0, 0
+            if not away and (tally.steps >= own.limits[0] or totals.work >= own.limits[1]):
+                break
         write(state, out[draw])
 
 
@@ -438,4 +442,5 @@ class Relaxed(Move):
             np.zeros(2, _CHANGE),
             np.zeros(2 * self.patience, _LOGGED),
             np.zeros(1, _TALLY),
+            np.full(2, 1 << 62),
         )

@@ -36,9 +36,10 @@ class Unseen(NamedTuple):
 
 def unseen_solutions(model: GroundModel, settings: Settings, drawn: Assignments, cases: Sequence[Node] = ()) -> Unseen:
     """Those in which a variable, or one of the truth values `cases`, is as in none of the `drawn` rows."""
-    rows, builder = np.zeros((0, len(model.variables)), dtype=model.dtype), Builder()
+    rows: Assignments = np.zeros((0, len(model.variables)), dtype=model.dtype)
     if structure_of(model).size > _MOST_ENTRIES:
         return Unseen(rows, False)
+    builder = Builder()
     novelties = _novelties(builder, model, drawn, cases)
     if not novelties:
         return Unseen(rows, True)

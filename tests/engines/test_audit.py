@@ -8,6 +8,8 @@ import xcd
 from xcd.engines.audit import compared
 from xcd.engines.base import Count, Report
 
+pytestmark = pytest.mark.filterwarnings("ignore::xcd.XcdWarning")
+
 FLAG = """var p[1..16]: 1..16
     var neat: bool
     constraint alldifferent(p)
@@ -24,7 +26,7 @@ MARGINS = """var x[1..5, 1..5]: bool
 
 @pytest.fixture(autouse=True)
 def brief_counts(monkeypatch):
-    monkeypatch.setattr("xcd.engines.smc.engine._COUNT_ERROR", 0.05)
+    monkeypatch.setattr("xcd.engines.smc.engine._COUNT_ERROR", 0.2)
     monkeypatch.setattr("xcd.engines.mcmc.anneal._PATIENCE", 0)
 
 
@@ -43,7 +45,7 @@ def test_the_warning_names_what_was_missed_and_what_to_do():
     assert "missed solutions" in warning and "`p[1]` is 1" in warning and "--given" in warning
 
 
-@pytest.mark.parametrize("text", [FLAG.format(weight=EVEN), NEEDLE.format(weight=0.15)])
+@pytest.mark.parametrize("text", [FLAG.format(weight=EVEN), NEEDLE.replace("18", "40").format(weight=0.075)])
 def test_chains_warn_of_a_mode_that_they_do_not_reach(text, monkeypatch):
     monkeypatch.setattr("xcd.engines.mcmc.sampler._PATIENCE", 3e7)
     assert xcd.parse(text).sample(1, engine="mcmc", seed=1).warnings

@@ -88,6 +88,7 @@ def test_auto_falls_past_refusals_and_records_them(monkeypatch):
 @pytest.mark.parametrize(("second", "winner"), [((), "mcmc"), (("poor",), "smc"), (Unsupported("no"), "smc")])
 def test_a_doubtful_estimate_gets_a_second_opinion(monkeypatch, second, winner):
     stand_ins(monkeypatch, smc=("poor",), mcmc=second)
+    monkeypatch.setattr("xcd.engines.mcmc.cost._DRAWS", {"count": 30_000})
     assert counted(latin(7), TIGHT).report.engine == winner
 
 

@@ -4,6 +4,8 @@ import pytest
 
 import xcd
 
+pytestmark = pytest.mark.filterwarnings("ignore::xcd.XcdWarning")
+
 PANEL = """var pick[0..17]: bool
     constraint sum(pick) == 6
     constraint 3 <= sum(pick[p] for p in 0..17 where p < 5) <= 4

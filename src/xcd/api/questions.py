@@ -106,6 +106,8 @@ def marginals(instance: Instance, run: Run, only: Sequence[str]) -> Marginals:
 
     def named(found: base.Marginals) -> Marginals:
         errors = None if found.errors is None else by_name(found.errors)
+        if errors:
+            errors.update({name: {} for name, (node, _) in cells.items() if node.lo == node.hi})
         return Marginals(run.record(found.report, instance.warnings), ground, by_name(found.distributions), errors)
 
     with _explaining(ground, run):
