@@ -57,7 +57,7 @@ class _Run:
         rows, log_z = scattered(plan, plan.spaces, self.particles, rng), sum(space.log_size() for space in plan.spaces)
         stage, stages, work = (0.0, 0.0), list[Stage](), 0
         while True:
-            scores, distances = measured(plan.whole, self.weights, rows, self.budget)
+            scores, distances = measured(plan.beyond_spaces, self.weights, rows, self.budget)
             after = self.schedule[len(stages)] if self.schedule else _next_stage(stage, scores, distances)
             gains = _gains(stage, after, scores, distances)
             stages.append(stage := after)

@@ -21,6 +21,7 @@ _SLOWEST = 32
 _BLENDS = 4
 # A quantity that leaves its usual value more seldom than this says too little about how the chains mix.
 _RAREST = 0.03
+_ROUNDING = 1e-12
 _CELLS_AT_ONCE = 1 << 22
 
 Indices = NDArray[np.intp]
@@ -76,7 +77,10 @@ class Monitor:
         size = max(1, _CELLS_AT_ONCE // max(1, rows.shape[1]))
         overall = np.hstack([self._overall(rows[at : at + size]) for at in range(0, len(rows), size)])
         columns = [scores.ravel(), *overall, *rows[:, self._variables].T, *self._evaluator(rows)]
-        return np.array([_finite(column) for column in columns]).reshape(len(columns), *draws.shape[:2])
+        series = np.array([_finite(column) for column in columns])
+        # A sum that the rules fix still varies by rounding.
+        series[np.ptp(series, axis=1) <= _ROUNDING * (1 + abs(series[:, 0]))] = 0
+        return series.reshape(len(columns), *draws.shape[:2])
 
     def _overall(self, rows: Assignments) -> Rows:
         return np.vstack([np.einsum("bv,rv->br", self._blends, rows), self._agreements(rows)])

@@ -26,6 +26,8 @@ _LEAST_STEPS, _STEPS_A_RULE, _MOST_WORK = 2000, 100, 700_000
 _TRUSTED_VISITS = 8
 _LEAST, _MOST = 0.5, 30.0
 _RAREST_KIND = 0.03
+# An excursion may last so many times the longest that came back.
+_PATIENCE, _LEAST_PATIENCE = 4, 100
 
 _REPAIR_PENALTIES = (1.5, 2.5, 3.5, 5.0, 8.0)
 
@@ -48,6 +50,9 @@ def tune(
         load(circuit, state, row)
         move.walk(circuit, state, own, beta, math.inf, steps, row[None, :])
         _adjust(move, own, min(1.0, 8 / (1 + number)))
+        # Where no long excursion comes back, waiting for one is wasted.
+        useful = max(_PATIENCE * int(own.tally[0]["longest"]), len(move.linear.entries) // 8, move.patience * 3 // 4)
+        move.patience = int(np.clip(useful, _LEAST_PATIENCE, move.most_patience))
     return int(totals["work"])
 
 

@@ -123,10 +123,19 @@ class MovePlan:
     @cached_property
     def whole(self) -> Wiring:
         """The circuit of the entire model."""
+        return self._wiring(self.problem.rules)
+
+    @cached_property
+    def beyond_spaces(self) -> Wiring:
+        """That circuit less the rules which the `spaces` keep, so that it measures distance as their moves do."""
+        kept = {rule for space in self.spaces for rule in space.keeps}
+        return self._wiring([rule for rule in self.problem.rules if rule not in kept])
+
+    def _wiring(self, rules: list[n.Node]) -> Wiring:
         problem, model = self.problem, self.problem.model
         pairs = enumerate(zip(problem.domains, model.variables, strict=True))
         held = {at: domain for at, (domain, variable) in pairs if at in problem.widened or domain != variable.domain}
-        return Wiring(model.variables, problem.tables, model.terms, problem.rules, (), held, problem.widened)
+        return Wiring(model.variables, problem.tables, model.terms, rules, (), held, problem.widened)
 
     @cached_property
     def terms(self) -> Wiring:

@@ -35,7 +35,9 @@ _TRUTH = record("missing stamp was_missing via")
 _TOGGLE = record("atom", "there back")
 _CHANGE = record("site rank")
 _LOGGED = record("variable", "value")
-_TALLY = record("broken stamp toggles touched steps valid time_soft singles exchanges single_work exchange_work")
+_TALLY = record(
+    "broken stamp toggles touched steps valid longest time_soft singles exchanges single_work exchange_work"
+)
 
 
 class Own(NamedTuple):
@@ -382,7 +384,8 @@ def _walk(circuit: Circuit, state: State, own: Own, beta: float, penalty: float,
                 _accept(own, state, count)
             away, tally.steps, tally.time_soft = away + 1, tally.steps + 1, tally.time_soft + (totals.soft > 0)
             if repairing or not (tally.broken or totals.soft):
-                left, away, logged, tally.valid = left - 1, 0, 0, tally.valid + 1
+                tally.valid, tally.longest = tally.valid + 1, max(tally.longest, away)
+                left, away, logged = left - 1, 0, 0
             elif away == own.patience:
                 write(state, out[draw])
                 for at in range(logged - 1, -1, -1):
@@ -396,7 +399,10 @@ def _walk(circuit: Circuit, state: State, own: Own, beta: float, penalty: float,
 
 
 class Relaxed(Move):
-    """Moves every free variable. `penalties[row]` are over and under, and `softness` is that of the other rules."""
+    """Moves every free variable. `penalties[row]` are over and under, and `softness` is that of the other rules.
+
+    An excursion is undone after `patience` steps.
+    """
 
     walk = staticmethod(_walk)
 
@@ -410,7 +416,8 @@ class Relaxed(Move):
         self.softness, self.exchange_share = _FIRST_PENALTY, 0.5 if len(self._exchange_rows) else 0.05
         # Going back costs as much as reading the model does.
         defects = min(self.rule_count, len(problem.free))
-        self.patience = max(_LEAST_PATIENCE, _PATIENCE_A_RULE * defects, len(self.linear.entries) // 4)
+        self.most_patience = max(_LEAST_PATIENCE, _PATIENCE_A_RULE * defects, len(self.linear.entries) // 4)
+        self.patience = self.most_patience
 
     @property
     def sweep(self) -> int:

@@ -29,6 +29,8 @@ _PATIENCE_A_VARIABLE = 2e7
 _SLOW, _SLOW_AN_ENTRY = 5e7, 1e4
 # Tempering is tried when a round of this much work leaves the chains apart.
 _STUCK = 1e7
+# A delay beyond this means that some chain never moves, which more steps will hardly cure.
+_FROZEN = 1e6
 _MOST_RUNGS = 24
 # Thinning aims at this correlation between a chain's consecutive samples.
 _CORRELATION = 0.06
@@ -61,6 +63,7 @@ class Sampler:
         allowed, pilot = budget.seconds_left, chains.affordable(_PILOT_WORK, len(chains) * self._round)
         chains.thin = max(1.0, min(chains.thin / (2 * self._longest), pilot))
         self.draws, extending = chains.advance(self._round // 2)[:, self._round // 4 :], False
+        changed_at = chains.work
         while True:
             began, before = budget.seconds_left, chains.work
             self._run_round(extending)
@@ -73,10 +76,10 @@ class Sampler:
                 if delay <= self._longest and self.diagnosis.agreed:
                     break
             if self._strengthen(work, delay):
-                chains.thin, extending = max(1.0, chains.thin / self._longest), False
+                chains.thin, extending, changed_at = max(1.0, chains.thin / self._longest), False, chains.work
                 continue
-            frozen = delay > 1e6
-            room = (self._patience / (16 if frozen else 1) - chains.work) / work
+            frozen = delay > _FROZEN
+            room = (min(self._patience, changed_at + self._patience / 16 if frozen else math.inf) - chains.work) / work
             if allowed < math.inf:
                 by_clock = (budget.seconds_left - allowed / 2) / max(1e-3, seconds)
                 room = min(room, by_clock) if frozen else by_clock
@@ -112,11 +115,12 @@ class Sampler:
     def _strengthen(self, work: float, delay: float) -> bool:
         """Whether the chains now step in another way, after a round of so much work."""
         foreseen = work * min(delay, self._round) / self._longest * (1 + self._count / _JUDGED_SIZE)
-        if self._may_add_moves and foreseen > self._slow:
+        if self._may_add_moves and foreseen > min(self._slow, self._patience / 2):
             self._may_add_moves = False
             if self.chains.add_further_moves():
                 return True
-        if self._may_temper and not self._may_add_moves and delay > self._round / 4 and work > _STUCK:
+        is_stuck = delay > self._round / 4 and work > min(_STUCK, self._patience / 256)
+        if self._may_temper and not self._may_add_moves and is_stuck:
             self._may_temper = False
             return self._temper()
         return False
@@ -124,8 +128,10 @@ class Sampler:
     def _temper(self) -> bool:
         """Heat copies of the chains by steps until they mix quickly. False if that takes too many."""
         chains, thin = self.chains, self.chains.thin
-        rungs, betas, chains.thin = [chains.replicas], [1.0], max(chains.sweep, chains.mixture.turn)
-        while len(betas) <= _MOST_RUNGS:
+        rungs, betas, most_work = [chains.replicas], [1.0], chains.work + self._patience / 8
+        affordable = chains.affordable(self._patience / 64, len(chains) * _FEWEST_DRAWS // 2)
+        chains.thin = min(max(chains.sweep, chains.mixture.turn), affordable)
+        while len(betas) <= _MOST_RUNGS and chains.work < most_work:
             draws, ends = chains.run(rungs[-1], _FEWEST_DRAWS // 2, betas[-1])
             rungs[-1], series = ends, self.series(draws[:, _FEWEST_DRAWS // 8 :])
             if len(betas) > 1 and rough_delays(series).max() < 8:
