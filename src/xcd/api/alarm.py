@@ -32,7 +32,7 @@ def hard_limit(seconds: float | None) -> Iterator[None]:
 
     def ring(_: int, frame: FrameType | None) -> None:
         # A library that is half imported would stay broken, so that waits for a later ring.
-        if _imports_under_way(frame) <= imports_at_start and not _held.get():
+        if _imports_under_way(frame) <= imports_at_start and not _held.get() and not _is_in_llvm(frame):
             # What was finished has to be decoded before the next ring.
             signal.setitimer(signal.ITIMER_REAL, _GRACE_SECONDS, _GRACE_SECONDS / 4)
             raise OutOfBudget("the time limit was reached")
@@ -61,6 +61,13 @@ def _alarm_is_free() -> bool:
         return False
     unhandled = signal.getsignal(signal.SIGALRM) in (signal.SIG_DFL, signal.SIG_IGN)
     return unhandled and signal.getitimer(signal.ITIMER_REAL)[0] == 0
+
+
+def _is_in_llvm(frame: FrameType | None) -> bool:
+    """LLVM calls back into Python as Numba compiles. An error raised there is swallowed, and breaks the compilation."""
+    return any(
+        caller.f_globals.get("__name__", "").startswith("llvmlite.binding") for caller, _ in traceback.walk_stack(frame)
+    )
 
 
 def _imports_under_way(frame: FrameType | None) -> int:
