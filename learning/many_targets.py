@@ -25,8 +25,8 @@ from xcd.learning.tracker import Tracker
 
 _ROUNDS = 40
 _FIRST_SAMPLES = 2000
-# Sampling noise may cost a cell's divergence this many nats, which asks for an effective size of 10,000.
-_TOLERANCE = 5e-5
+# Sampling noise may cost a cell's divergence this many nats, which asks for an effective size of 5,000.
+_TOLERANCE = 1e-4
 # A step may leave the samples as little as this share of their effective size; above the second, it was too timid.
 _SIZE_LEFT, _TIMID = 0.25, 0.6
 _ITERATIONS = 60

@@ -2,7 +2,7 @@
 
 Each side of each row is to be passed equally often, for the entries that can push it there. That centres the rows, so
 that sparse ones do not drift to one side, and softens those that seldom bind. Together they leave about a
-tenth of the steps valid.
+sixth of the steps valid.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from xcd.engines.mcmc.propagate import load
 from xcd.engines.mcmc.relaxed import Own, Relaxed
 from xcd.engines.mcmc.walker import new_seed
 
-_VALID_SHARE = 0.1
+_VALID_SHARE = 0.15
 _ROUNDS = 24
 _LEAST_STEPS, _STEPS_A_RULE, _MOST_WORK = 2000, 100, 700_000
 # A row is judged by its own tally, and not by its statement's, once rows like it are broken this often.

@@ -32,8 +32,8 @@ _STUCK = 1e7
 # A delay beyond this means that some chain never moves, which more steps will hardly cure.
 _FROZEN = 1e6
 _MOST_RUNGS = 24
-# Thinning aims at this correlation between a chain's consecutive samples.
-_CORRELATION = 0.06
+# Thinning aims at this correlation between a chain's consecutive samples, and this chance that they are the same.
+_CORRELATION, _REPEATS = 0.06, 1e-5
 
 
 class Sampler:
@@ -109,7 +109,12 @@ class Sampler:
             closer = chains.advance(min(8 * self._round, self._count // len(chains), self._most_draws))
             delay = 1 / diagnose(self.series(closer), self._budget).efficiency
         correlation = max((delay - 1) / (delay + 1), _CORRELATION)
-        chains.thin *= math.log(_CORRELATION) / math.log(correlation)
+        times = math.log(_CORRELATION) / math.log(correlation)
+        # A chain that moves by a few long excursions may repeat a draw, which among very many solutions would show.
+        repeats = (self.draws[:, 1:] == self.draws[:, :-1]).all(axis=2).mean()
+        if 0 < repeats < 1 and not (self.draws[1:] == self.draws[:-1]).all(axis=2).any():
+            times = max(times, math.log(_REPEATS) / math.log(repeats))
+        chains.thin *= times
         self.efficiency = (1 - _CORRELATION) / (1 + _CORRELATION)
 
     def _strengthen(self, work: float, delay: float) -> bool:
