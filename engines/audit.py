@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -28,10 +28,15 @@ from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Report, Task
 from xcd.engines.shared.starts import known_solutions
 from xcd.engines.shared.tally import normalised
 
+if TYPE_CHECKING:
+    from xcd.engines.smc.engine import SmcEngine
+
 # The chains look for islands themselves, but not when they count.
 _AUDITED = {"smc": ("sample", "count", "marginals"), "mcmc": ("count",)}
 _DRAWS = 128
 _WIDTH = 256
+# A case is counted in earnest unless one sweep finds it this many nats too light to matter.
+_ROUGHNESS = 1.5
 _MOST_ENTRIES = 100_000
 _MOST_CASES = 8
 _RARE = 0.1
@@ -114,13 +119,23 @@ class Audited(Engine):
             draws = self._inner.weighted_sample(theta, _DRAWS, seed)
             weights = normalised(np.zeros(len(draws.rows)) if draws.log_weights is None else draws.log_weights)
             for case, (row, share) in _cases(self._probes(theta, draws, seed), draws.rows, weights).items():
-                log_z = self._counted(self.model, theta, seed).log_z if log_z is None else log_z
-                with suppress(OutOfBudget):
-                    counted = self._counted(_given(self.model, case), theta, seed)
-                    least = counted.interval[0] if counted.interval else counted.log_z
-                    if least - log_z > math.log(np.clip(10 * share, _MATERIAL, _BEYOND_ALL)):
-                        self.missed = row[None, :].astype(self.model.dtype)
-                        return Miss(case, counted, log_z)
+                log_z = self._sweeps(self.model).count(theta, seed).log_z if log_z is None else log_z
+                most = log_z + math.log(np.clip(10 * share, _MATERIAL, _BEYOND_ALL))
+                if counted := self._count_above(case, most, theta, seed):
+                    self.missed = row[None, :].astype(self.model.dtype)
+                    return Miss(case, counted, log_z)
+        return None
+
+    def _count_above(self, case: Case, most: float, theta: Theta, seed: SeedSequence) -> Count | None:
+        """A case's count, if its log Z is surely more than `most`."""
+        if len(case) == len(self.model.variables):
+            score = float(self.model.score(np.array([[value for _, value in case]], self.model.dtype), theta)[0])
+            return Count(score, None, None, Report(self.name, "exact", "one solution")) if score > most else None
+        with suppress(OutOfBudget):
+            sweeps = self._sweeps(_given(self.model, case))
+            if sweeps.rough_log_z(theta, seed) > most - _ROUGHNESS:
+                counted = sweeps.count(theta, seed)
+                return counted if (counted.interval or [counted.log_z])[0] > most else None
         return None
 
     def _probes(self, theta: Theta, draws: Draws, seed: SeedSequence) -> list[Assignments]:
@@ -135,10 +150,10 @@ class Audited(Engine):
                 return list(McmcEngine(self.model, self.settings).probes(theta, draws.rows, starts, seed))
         return list(starts[:, None])
 
-    def _counted(self, model: GroundModel, theta: Theta, seed: SeedSequence) -> Count:
+    def _sweeps(self, model: GroundModel) -> SmcEngine:
         from xcd.engines.smc.engine import SmcEngine
 
-        return SmcEngine(model, self.settings, _WIDTH).count(theta, seed)
+        return SmcEngine(model, self.settings, _WIDTH)
 
     def _warned(self, report: Report, miss: Miss | None) -> Report:
         if miss is None:

@@ -80,7 +80,7 @@ class Auto(Engine):
             return True
         most = _MOST_PATIENCE + _SECONDS_AN_ENTRY * (structure_of(self.model).size + len(self.model.terms))
         # An oracle proves the best solution too, so there an exact method has little more to offer.
-        times = 1.5 if question == "map" else 3
+        times = 1.5 if question == "map" else 3 if cost.sure else 2
         return cost.expected <= min(times * rival.seconds, most, limited)
 
     def first(self) -> Engine:

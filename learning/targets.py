@@ -43,6 +43,7 @@ class Target:
     name: str
     event: Node
     share: float
+    is_named: bool = True
 
 
 def read_targets(document: Any, place: str, model: GroundModel, settings: Settings) -> list[Target]:
@@ -93,7 +94,7 @@ def _of_cell(
         shown = str(model.shown(kind, value))
         yield Target(f"{name} = {shown.lower() if kind == 'bool' else shown}", builder.equals(node, value), share)
     if not whole:
-        yield Target(f"{name} = any other value", others, 1 - total)
+        yield Target(f"{name} = any other value", others, 1 - total, is_named=False)
 
 
 def as_objective(
@@ -145,7 +146,8 @@ def achieved(
 def with_verdict(report: Report, targets: Sequence[Target], shares: Sequence[float], options: FitOptions) -> Report:
     """A fit's report, saying whether the `shares` that it achieved meet the targets."""
     pairs, exact = list(zip(targets, shares, strict=True)), report.guarantee == "exact"
-    worst, got = max(reversed(pairs), key=lambda pair: abs(pair[1] - pair[0].share))
+    # A value that the user named goes before the rest of its cell, which is off by as much.
+    worst, got = max(reversed(pairs), key=lambda pair: (round(abs(pair[1] - pair[0].share), 9), pair[0].is_named))
     met = bool(abs(got - worst.share) <= (_EXACT_MISS if exact else _SAMPLED_MISS))
     table = {target.name: {"wanted": float(target.share), "model": share} for target, share in pairs}
     report = replace(report, details={**report.details, "targets_met": met, "targets": table})

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from xcd.compiler.budget import Budget
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import Theta
 from xcd.engines.base import Settings
@@ -20,7 +22,8 @@ from xcd.engines.mcmc.tempering import Ladder
 from xcd.engines.mcmc.walker import Leg, Trace, measured, new_seed
 
 _BRIEF_WORK = 1e7
-_TOUCHING_UP = 20
+# The rounds of tuning that count as done, after a small change and after a step in temperature.
+_TOUCHING_UP, _HEATING = 20, 14
 
 
 class Chains:
@@ -58,7 +61,7 @@ class Chains:
             self.mixture = trial.by_size()
         else:
             self.mixture = trial.by_progress(self.monitor.distances, self.plan.moves)
-        self.walker = self.mixture.walker(self.weights, self.settings.budget)
+        self.keep_to(self.settings.budget)
         self.work, self.step_work = self.work + trial.work, self.mixture.step_work
         self.thin = self.sweep = self.mixture.sweep
 
@@ -73,7 +76,20 @@ class Chains:
     def touch_up(self, beta: float = 1.0) -> None:
         """Follow a small change of the weights or of the temperature."""
         self._tune_penalties(beta, _TOUCHING_UP)
-        self.walker = self.mixture.walker(self.weights, self.settings.budget)
+        self.keep_to(self.settings.budget)
+
+    def hold_when_hot(self, rows: Rows, beta: float) -> None:
+        """Raise the penalties to where these hotter solutions' excursions come back too."""
+        for move in self._candidates:
+            if isinstance(move, Relaxed):
+                cold = move.penalties, move.softness
+                self.work += penalties.tune(move, self.weights, rows, beta, self.rng, self.settings.budget, _HEATING)
+                move.penalties, move.softness = np.maximum(move.penalties, cold[0]), max(move.softness, cold[1])
+        self.keep_to(self.settings.budget)
+
+    def keep_to(self, budget: Budget) -> None:
+        self.settings = replace(self.settings, budget=budget)
+        self.walker = self.mixture.walker(self.weights, budget)
 
     def _tune_penalties(self, beta: float, done: int) -> None:
         for move in self._candidates:

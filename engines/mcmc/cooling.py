@@ -13,8 +13,8 @@ from xcd.engines.mcmc.chain_model import Rows
 from xcd.engines.mcmc.chains import Chains
 
 _STAGES, _DRAWS = 32, 8
-_STAGES_A_TUNING = 4
-_FIRST_WORK = 2e7
+_STAGES_A_TUNING = 8
+_FIRST_WORK, _FIRST_CHAINS = 2e7, 2
 _SEARCH_WORK = 2e8
 _WORK_A_SECOND = 5e7
 # Under a time limit the search ends once so many ever longer runs have found nothing better.
@@ -69,10 +69,10 @@ def _search(chains: Chains, cooling: Cooling, is_timed: bool) -> None:
     allowed = chains.settings.budget.work * _WORK_A_SECOND
     patience = min(allowed if allowed < math.inf else _SEARCH_WORK, 1e5 * len(chains.plan.problem.free) ** 2)
     betas, work, idle = cooling.full_range(), min(_FIRST_WORK, patience / 4), 0
-    gains = np.maximum.accumulate(cooling.run(betas, work, len(chains)))
-    hot, cold = betas[np.searchsorted(gains, gains[0] + np.array([_HOT, _COLD]) * (gains[-1] - gains[0]) * 0.999999)]
+    chains.add_further_moves(float(betas[len(betas) // 3]))
+    gains = np.maximum.accumulate(cooling.run(betas, work, _FIRST_CHAINS))
+    hot, cold = betas[np.searchsorted(gains, gains[0] + np.array([_HOT, _COLD]) * (gains[-1] - gains[0]))]
     betas = np.geomspace(hot / 1.5, 1.5 * cold, _STAGES)
-    chains.add_further_moves(math.sqrt(hot * cold))
     while chains.work < patience or (is_timed and idle < _IDLE_RUNS):
         top, began, before = cooling.tops.max(), chains.settings.budget.seconds_left, chains.work
         cooling.run(betas, work, 1)

@@ -29,7 +29,7 @@ _MARGINAL_ROWS = 16384
 _FEW_ROWS = 1000
 _MARGINAL_WORK = 2e8
 _LEARNING_WORK = 1e7
-_CHAINS = 8
+_CHAINS, _SEARCHERS = 8, 4
 _PROBE_WORK, _PROBE_DRAWS = 1e7, 16
 
 
@@ -49,10 +49,10 @@ class McmcEngine(Engine):
 
         return MovePlan(self.model)
 
-    def _starts(self, theta: Theta, rng: np.random.Generator) -> Rows:
+    def _starts(self, theta: Theta, rng: np.random.Generator, count: int = _CHAINS) -> Rows:
         from xcd.engines.mcmc.starts import starting_rows
 
-        return starting_rows(self.plan, theta, self.settings, _CHAINS, rng)
+        return starting_rows(self.plan, theta, self.settings, count, rng)
 
     def _start(self, theta: Theta, seed: SeedSequence) -> Chains:
         from xcd.engines.mcmc.chains import Chains
@@ -169,9 +169,16 @@ class McmcEngine(Engine):
         return Count(found.log_z, count, (found.log_z - margin, found.log_z + margin), report)
 
     def best(self, theta: Theta, seed: SeedSequence) -> Best:
+        from xcd.engines.mcmc.chains import Chains
         from xcd.engines.mcmc.cooling import best_solution
 
-        chains = self._start(theta, seed)
+        rng = np.random.default_rng(seed)
+        rows = self._starts(theta, rng, _SEARCHERS)
+        try:
+            chains = Chains(self.plan, theta, self.settings, rows.copy(), rng)
+        except OutOfBudget:
+            starts = self._checked(rows.astype(np.int64))
+            return Best(starts[self.model.score(starts, theta).argmax()], False, self._report("a first solution", {}))
         best = best_solution(chains)
         report = self._report(f"simulated annealing by {chains.description}", {"steps": chains.steps})
         return Best(self._checked(best[None, :].astype(np.int64))[0], False, report)

@@ -38,7 +38,7 @@ def _opposite(chains: Chains, drawn: Assignments, work: float) -> Rows:
     lows, highs = np.array([(domain.lo, domain.hi) for domain in plan.problem.domains], dtype=np.float64).T
     rows = np.where(2 * drawn.mean(axis=0) > lows + highs, lows, highs)[None, :]
     if not plan.connected:
-        penalties.repair(plan.relaxed, chains.weights, rows[0], work / 4, chains.rng, budget)
+        penalties.repair(plan.repairing, chains.weights, rows[0], work / 4, chains.rng, budget)
     return np.asarray(rows[measured(plan.whole, chains.weights, rows, budget)[1] == 0])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -83,6 +84,15 @@ class MovePlan:
     @cached_property
     def relaxed(self) -> Relaxed:
         return Relaxed(self.problem, self._linear)
+
+    @cached_property
+    def repairing(self) -> Relaxed:
+        """The relaxed chain, blind to the terms that cannot make a weight zero."""
+        finite = [term for term in self.problem.model.terms if not term.value.real]
+        move = copy.copy(self.relaxed)
+        if finite:
+            move.wiring = self.problem.wiring(move.variables, built_in=[*self._linear.covered, *finite])
+        return move
 
     @cached_property
     def _general(self) -> list[Move]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from xcd.compiler.evaluate import Assignments
+from xcd.dsl.errors import OutOfBudget
 from xcd.engines.mcmc.chains import Chains
 from xcd.engines.mcmc.diagnostics import Diagnosis, Series, against_shuffled, diagnose, rough_delays
 from xcd.engines.mcmc.tempering import next_beta
@@ -32,6 +33,7 @@ _STUCK = 1e7
 # A delay beyond this means that some chain never moves, which more steps will hardly cure.
 _FROZEN = 1e6
 _MOST_RUNGS = 24
+_SHARE_OF_LIMIT = 0.7
 # Thinning aims at this correlation between a chain's consecutive samples, and this chance that they are the same.
 _CORRELATION, _REPEATS = 0.06, 1e-5
 
@@ -49,7 +51,18 @@ class Sampler:
         self._count, self._round = count, min(_MOST_DRAWS, self._most_draws) // 2 * 2
         # The longest autocorrelation time, in draws, at which a round is worth enough.
         self._longest = len(chains) * self._round / _JUDGED_SIZE
-        delay = self._burn_in()
+        self._traces: dict[str, list[list[float]]] = {}
+        # A round may take longer than foreseen, and must still leave time for the samples.
+        chains.keep_to(self._budget.at_most(_SHARE_OF_LIMIT * self._budget.seconds_left))
+        try:
+            delay = self._burn_in()
+        except OutOfBudget:
+            self._budget.check_time()
+            self.diagnosis, self.efficiency = Diagnosis(math.inf, math.inf, 0.0), 0.0
+            self.warnings.append(
+                "the chains have not mixed within the time limit, so the answer may be biased; give a longer one"
+            )
+        chains.keep_to(self._budget)
         if not self.warnings:
             self._thin_out(delay)
         self.burn_in = chains.steps
@@ -137,6 +150,7 @@ class Sampler:
         affordable = chains.affordable(self._patience / 64, len(chains) * _FEWEST_DRAWS // 2)
         chains.thin = min(max(chains.sweep, chains.mixture.turn), affordable)
         while len(betas) <= _MOST_RUNGS and chains.work < most_work:
+            chains.hold_when_hot(rungs[-1][:, 0].copy(), betas[-1])
             draws, ends = chains.run(rungs[-1], _FEWEST_DRAWS // 2, betas[-1])
             rungs[-1], series = ends, self.series(draws[:, _FEWEST_DRAWS // 8 :])
             if len(betas) > 1 and rough_delays(series).max() < 8:

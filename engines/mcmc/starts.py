@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -68,17 +68,24 @@ def starting_rows(plan: MovePlan, theta: Theta, settings: Settings, count: int, 
 
 
 def repaired_rows(plan: MovePlan, weights: Weights, count: int, rng: np.random.Generator, budget: Budget) -> Rows:
-    """Random rows that were led to solutions; fewer than `count` if one resisted."""
+    """Random rows that were led to solutions; fewer than `count` if one resisted, or time ran out."""
     rows = scattered(plan, plan.structured, count, rng)
     if plan.subset and any(isinstance(term.value, n.LogDet) for term in plan.problem.model.terms):
         # A uniform set holds half of the items, and its minor is dear and likely to be singular.
         root = plan.subset.root
         plan.subset.fill(rows, rng.integers(root.least, min(root.most, root.least + _SPARE_ITEMS) + 1, count), rng)
-    return rows[: _repair(plan, weights, rows, rng, budget)]
+    done = 0
+    try:
+        for _ in _repairs(plan, weights, rows, rng, budget):
+            done += 1
+    except OutOfBudget:
+        if not done:
+            raise
+    return rows[:done]
 
 
-def _repair(plan: MovePlan, weights: Weights, rows: Rows, rng: np.random.Generator, budget: Budget) -> int:
-    """Anneal each row on its distance from valid, in place, up to the first that resists. Returns how many did not."""
+def _repairs(plan: MovePlan, weights: Weights, rows: Rows, rng: np.random.Generator, budget: Budget) -> Iterator[Rows]:
+    """Anneal each row on its distance from valid, in place, up to the first that resists."""
     walker = None
     if plan.structured or plan.connected or not plan.problem.free:
         walker = Walker(plan.with_single_sites(plan.structured), weights, budget)
@@ -86,16 +93,15 @@ def _repair(plan: MovePlan, weights: Weights, rows: Rows, rng: np.random.Generat
         # That one was repaired shows that it can be done.
         work = _REPAIR_WORK * (4 if done else 1)
         if walker and _anneal(plan, walker, row, rng):
+            yield row
             continue
         if plan.connected or not plan.problem.free:
-            return done
-        if walker:
-            walker, row[:] = None, scattered(plan, (), 1, rng)[0]
-        elif plan.structured:
-            row[:] = scattered(plan, (), 1, rng)[0]
-        if not penalties.repair(plan.relaxed, weights, row, work, rng, budget):
-            return done
-    return len(rows)
+            return
+        # A permutation's moves may have left values outside the domains.
+        walker, row[:] = None, scattered(plan, (), 1, rng)[0]
+        if not penalties.repair(plan.repairing, weights, row, work, rng, budget):
+            return
+        yield row
 
 
 def _anneal(plan: MovePlan, walker: Walker, row: Rows, rng: np.random.Generator) -> bool:
@@ -127,7 +133,7 @@ def _with_oracle(plan: MovePlan, weights: Weights, settings: Settings, count: in
     """An oracle knows only the rules, so a solution of weight zero is repaired, or dropped."""
     rows = _from_oracle(plan, settings, count, rng)
     for row in rows[:0] if plan.connected or not plan.problem.free else rows:
-        penalties.repair(plan.relaxed, weights, row, _REPAIR_WORK / count, rng, settings.budget)
+        penalties.repair(plan.repairing, weights, row, _REPAIR_WORK / count, rng, settings.budget)
     return np.asarray(rows[measured(plan.whole, weights, rows, settings.budget)[1] == 0])
 
 

@@ -26,7 +26,7 @@ from xcd.engines.smc.replicates import Replicates
 from xcd.engines.smc.rounds import SWEEPS, SweepRunner, Target
 
 # What each question aims at: a relative error of Z, an effective size, and an effective size for each sample.
-_COUNT_ERROR = 0.009
+_COUNT_ERROR = 0.011
 _MARGINAL_SIZE = 20_000
 _SIZE_A_SAMPLE = 10
 # However few samples are asked for, the sweeps are judged as if it were this many.
@@ -77,6 +77,10 @@ class SmcEngine(Engine):
             warning = f"the sweeps disagree widely, so Z may lie above the interval; {_ADVICE}"
             report = replace(report, warnings=(warning,))
         return Count(found.log_z, count, found.interval(), report)
+
+    def rough_log_z(self, theta: Theta, seed: SeedSequence) -> float:
+        """By one narrow sweep: seldom far too high, and minus infinity if the sweep dies out."""
+        return self._runner(theta, seed).run(self._width or _FIRST_BEAM_WIDTH, 1).log_z
 
     def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
         runner = self._runner(theta, seed)
