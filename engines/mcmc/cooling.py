@@ -35,13 +35,18 @@ class Cooling:
         chains = self._chains
         root, chains.thin = math.sqrt(max(1, len(chains.plan.problem.free))), chains.sweep
         # Scores differ by about the root of the number of variables times what one move changes.
-        spread = chains.scores(chains.run(chains.rows[:, None], _DRAWS, 0.0)[0]).std()
+        spread = chains.scores(chains.run(chains.rows[:_FIRST_CHAINS, None], _DRAWS, 0.0)[0]).std()
         return np.asarray(np.geomspace(0.1, 300, _STAGES) * root / (spread or root))
 
     def run(self, betas: NDArray[np.float64], work: float, count: int, tuned: bool = True) -> NDArray[np.float64]:
-        """Cool the first `count` chains. Returns the mean score at each stage."""
-        chains, means = self._chains, []
+        """Cool the first `count` chains. Returns the mean score at each stage.
+
+        Unless penalties are `tuned` on the way, excursions may cease to come back, and the run ends with its work.
+        """
+        chains, means, most_work = self._chains, [], self._chains.work + 2 * work
         for stage, beta in enumerate(betas.tolist()):
+            if not tuned and chains.work > most_work:
+                break
             if tuned and stage % _STAGES_A_TUNING == 0:
                 chains.touch_up(beta)
             chains.thin = chains.affordable(work, len(betas) * _DRAWS * count)

@@ -15,6 +15,7 @@ from xcd.engines.mcmc.walker import measured
 from xcd.engines.shared.unseen import unseen_solutions
 
 _COOLED = 4
+_LEAST_WORK = 2e6
 _MOST_DRAWS = 64
 # In standard deviations.
 _ODD = 3.0
@@ -52,7 +53,7 @@ def island_warning(chains: Chains, draws: Assignments) -> str | None:
     chains, model = copy.copy(chains), chains.plan.problem.model
     chains.rng = chains.rng.spawn(1)[0]
     drawn, cases = draws.reshape(draws.shape[0] * draws.shape[1], -1), chains.monitor.cases
-    starts = heavy_solutions(chains, drawn, chains.work / 16)
+    starts = heavy_solutions(chains, drawn, max(chains.work / 16, _LEAST_WORK))
     if not chains.plan.connected:
         unseen, exhaustive = unseen_solutions(model, chains.settings, drawn, cases)
         starts = np.concatenate([of_some_weight(chains, unseen), starts])

@@ -30,7 +30,7 @@ _MOST_SWEEPS = 256
 _USUAL_WORK = 1.2e8
 _UTMOST_WORK = 6e8
 # Wide sweeps do better than a narrow pilot foretells, so the first round gets only this share.
-_FIRST_SHARE = 0.4
+_FIRST_SHARE = 0.45
 # Below the first precision a round says nothing of the work that is needed; from the second it is of some use.
 _MEASURABLE, _USABLE = 5, 25
 # Sweeps may run side by side.
