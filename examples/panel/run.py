@@ -92,7 +92,6 @@ def main():
     parser.add_argument("--people", type=int, default=300)
     parser.add_argument("--seats", type=int, default=30)
     parser.add_argument("--slack", type=int, default=2, help="seats by which a group may miss its share")
-    parser.add_argument("--tolerance", type=float, default=2.5e-4, help="of the fit; a smaller one takes longer")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--plot", type=Path, default=HERE / "chances.png")
     args = parser.parse_args()
@@ -112,7 +111,7 @@ def main():
     print("The fit to equal chances")
     started = time.perf_counter()
     targets = {f"pick[{person}]": {True: equal} for person in people}
-    fit = model.learn(targets=targets, tolerance=args.tolerance, seed=args.seed)
+    fit = model.learn(targets=targets, seed=args.seed)
     print(f"  {fit.summary}; {time.perf_counter() - started:.1f} s")
 
     print("The fitted lottery")
