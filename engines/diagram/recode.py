@@ -41,10 +41,6 @@ class Recoded:
         self.structure = structure_of(self._recode(model, groups, wide) if groups or wide else model)
         self.terms = [part for term in self.terms for part in addends(self._builder, term, _MOST_CANCELLED)]
 
-    @property
-    def is_unchanged(self) -> bool:
-        return self._decoder is None
-
     def image(self, nodes: Sequence[Node]) -> list[Node]:
         """The model's nodes over the new variables."""
         if self._decoder is None:

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import NamedTuple
-
-import numpy as np
 
 from xcd.compiler import nodes as n
 from xcd.compiler.budget import Budget
@@ -21,9 +18,10 @@ from xcd.engines.diagram.prepared import PreparedModel
 from xcd.engines.diagram.step import Layer
 from xcd.engines.mcmc.axes import index_axes
 from xcd.engines.mcmc.chain_model import ChainModel
+from xcd.engines.shared.parts import components
 
 _MOST_EDGES = 100_000
-_MOST_VARIABLES = 5000
+_MOST_VARIABLES, _MOST_VALUES = 5000, 128
 _MOST_FAILURES = 3
 
 
@@ -61,30 +59,27 @@ def part_diagrams(problem: ChainModel, budget: Budget) -> list[PartDiagram]:
 
 def _joined(rules: Sequence[Node], scopes: dict[Node, set[int]], variables: int) -> list[list[Node]]:
     """The rules in groups that share no variable."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    pairs = np.array([(variables + at, index) for at, rule in enumerate(rules) for index in scopes[rule]], dtype=int)
-    size = variables + len(rules)
-    graph = coo_array((np.ones(len(pairs)), tuple(pairs.reshape(-1, 2).T)), shape=(size, size))
+    joined = components(variables, (sorted(scopes[rule]) for rule in rules))
+    owner = {index: number for number, members in enumerate(joined) for index in members}
     groups: dict[int, list[Node]] = {}
-    for rule, label in zip(rules, connected_components(graph, directed=False)[1][variables:].tolist(), strict=True):
-        groups.setdefault(label, []).append(rule)
+    for rule in rules:
+        groups.setdefault(owner[min(scopes[rule])], []).append(rule)
     return list(groups.values())
 
 
 def _diagram(problem: ChainModel, rules: Sequence[Node], budget: Budget) -> PartDiagram | None:
     read = sorted({index for rule in rules for index in problem.scope[rule]})
     indices = [index for index in read if problem.domains[index].size > 1]
-    with suppress(TooLarge, Unsupported):
-        prepared = PreparedModel(_alone(problem, rules, indices, read), budget)
-        # A diagram that joins or splits variables has no layer for each of ours.
-        if prepared.recoded.is_unchanged:
-            order = prepared.orders[0]
-            layers = Diagram(prepared.program(order), budget, _MOST_EDGES).complete().layers[1:]
-            values = [prepared.rules.local.values[at] for at in order]
-            return PartDiagram(rules, [indices[at] for at in order], values, layers) if layers else None
-    return None
+    if any(problem.domains[index].size > _MOST_VALUES for index in indices):
+        return None
+    try:
+        prepared = PreparedModel(_alone(problem, rules, indices, read), budget, recode=False)
+        order = prepared.orders[0]
+        layers = Diagram(prepared.program(order), budget, _MOST_EDGES).complete().layers[1:]
+    except (TooLarge, Unsupported):
+        return None
+    values = [prepared.rules.local.values[at] for at in order]
+    return PartDiagram(rules, [indices[at] for at in order], values, layers) if layers else None
 
 
 def _alone(problem: ChainModel, rules: Iterable[Node], indices: Sequence[int], read: Sequence[int]) -> GroundModel:
