@@ -34,7 +34,7 @@ def cost(task: Task) -> Cost:
     seconds += _SECONDS_A_SAMPLE * task.samples + draws * _SECONDS_AN_ENTRY * entries
     # Annealing to many rules counts poorly.
     if task.question == "count" and len(structure.constraints) > 1 and not _has_determinant(model):
-        return Cost(30 * seconds)
+        return Cost(_START_SECONDS + 30 * (seconds - _START_SECONDS))
     if _counts_values(structure):
         return Cost(seconds, risk=_RISK_UNDER_QUOTAS if task.question in ("sample", "learn") else USUAL_RISK)
     # Clauses, tables and parities may hold the chains up for long.

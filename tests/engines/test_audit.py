@@ -27,6 +27,8 @@ MARGINS = """var x[1..5, 1..5]: bool
 @pytest.fixture(autouse=True)
 def brief_counts(monkeypatch):
     monkeypatch.setattr("xcd.engines.smc.engine._COUNT_ERROR", 0.2)
+    monkeypatch.setattr("xcd.engines.smc.rounds._USUAL_WORK", 1e7)
+    monkeypatch.setattr("xcd.engines.smc.rounds._UTMOST_WORK", 1e7)
     monkeypatch.setattr("xcd.engines.mcmc.anneal._PATIENCE", 0)
 
 

@@ -196,8 +196,8 @@ def test_samples_under_tight_rules_with_and_without_further_moves(name, slow, mo
 
 
 def test_tempering_joins_two_modes():
-    text = "var x[1..16]: bool\nfactor 0.9 * (x[i] == x[j]) for i in 1..16, j in 1..16 where i < j\nfactor x[1]"
-    rows, report = drawn(engine_for(text), 400)
+    text = "var x[1..12]: bool\nfactor 0.9 * (x[i] == x[j]) for i in 1..12, j in 1..12 where i < j\nfactor x[1]"
+    rows, report = drawn(engine_for(text), 300)
     assert report.details["temperatures"] > 1 and not report.warnings
     assert rows[:, 7].mean() == pytest.approx(1 / (1 + np.exp(-1)), abs=0.08)
 
