@@ -35,21 +35,22 @@ def cost(task: Task) -> Cost:
     # Annealing to many rules counts poorly.
     if task.question == "count" and len(structure.constraints) > 1 and not _has_determinant(model):
         return Cost(_START_SECONDS + 30 * (seconds - _START_SECONDS))
-    if _counts_values(structure):
-        return Cost(seconds, risk=_RISK_UNDER_QUOTAS if task.question in ("sample", "learn") else USUAL_RISK)
+    if counting := _counting_entries(structure):
+        is_their_home = 2 * counting >= structure.size and task.question in ("sample", "learn")
+        return Cost(seconds, risk=_RISK_UNDER_QUOTAS if is_their_home else USUAL_RISK)
     # Clauses, tables and parities may hold the chains up for long.
     return Cost(seconds * (2 if len(structure.constraints) - len(structure.unary) <= len(structure.globals) else 20))
 
 
-def _counts_values(structure: Structure) -> bool:
-    """Whether it has quotas, margins or the like, on numbers that are no machine words, and no parities."""
-    others = (rule.node for rule in structure.others)
-    sums = any(
-        isinstance(node, Within) and isinstance(node.args[0], Sum) and len(node.args[0].args) > 2 for node in others
-    )
-    linear = (len(scope) > 2 for scope in structure.linear.scopes())
-    counts = sums or bool(structure.counts) or any(linear) or len(structure.all_different) > 1
-    return counts and not len(structure.xors) and all(domain.size <= _MOST_VALUES for domain in structure.domains)
+def _counting_entries(structure: Structure) -> int:
+    """The entries of quotas, margins and the like; 0 beside parities or machine words, which excursions cannot mend."""
+    if len(structure.xors) or any(domain.size > _MOST_VALUES for domain in structure.domains):
+        return 0
+    tests = (rule.node for rule in structure.others if isinstance(rule.node, Within))
+    sums = [node for node in tests if isinstance(node.args[0], Sum) and len(node.args[0].args) > 2]
+    distinct = [rule.node for rule in structure.all_different] if len(structure.all_different) > 1 else []
+    rows = [scope for scope in (*structure.counts, *structure.linear.scopes()) if len(scope) > 2]
+    return sum(map(len, rows)) + sum(len(node.args) for node in walk([*sums, *distinct]))
 
 
 def require_chains(model: GroundModel) -> None:

@@ -40,6 +40,12 @@ class Mixture(NamedTuple):
         sweeps = [move.sweep / share for move, share in zip(self.moves, self.shares.tolist(), strict=True)]
         return float(max(4.0, min(sweeps, default=0)))
 
+    @property
+    def least_thin(self) -> float:
+        """With fewer steps between draws, no move might get its turn."""
+        waits = [batch / share for batch, share in zip(self.batches, self.shares.tolist(), strict=True)]
+        return float(min(waits)) if len(waits) > 1 else 1.0
+
     def walker(self, weights: Weights, budget: Budget) -> Walker:
         return Walker(self.moves, weights, budget, self.batches, self.turn)
 

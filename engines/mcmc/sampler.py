@@ -112,6 +112,7 @@ class Sampler:
             self.draws = np.concatenate([self.draws[:, 1::2], self.chains.advance(self._round // 2)], axis=1)
         else:
             self.chains.monitor.focus(self.draws, self._budget)
+            self.chains.thin = max(self.chains.thin, self.chains.mixture.least_thin)
             self.draws = self.chains.advance(self._round)
 
     def _thin_out(self, delay: float) -> None:
