@@ -36,7 +36,7 @@ _AUDITED = {"smc": ("sample", "count", "marginals"), "mcmc": ("count",)}
 _DRAWS = 128
 _WIDTH = 256
 # A case is counted in earnest unless one sweep finds it this many nats too light to matter.
-_ROUGHNESS = 1.5
+_ROUGHNESS = 0.7
 _MOST_ENTRIES = 100_000
 _MOST_CASES = 8
 _RARE = 0.1
@@ -176,7 +176,9 @@ def _cases(
     for probe in probes:
         row, agrees = probe[-1], drawn == probe[-1]
         kept, shares = (probe == row).all(axis=0), weights @ agrees
-        for rare in map(np.flatnonzero, (kept & (shares == 0), kept & (shares < _RARE), kept)):
+        choices = kept & (shares == 0), kept & (shares < _RARE), kept
+        # A lone row keeps every value, most of them by chance.
+        for rare in map(np.flatnonzero, choices if len(probe) > 1 else choices[:1]):
             share = float(weights @ agrees[:, rare].all(axis=1))
             if len(rare) and len(found) < _MOST_CASES:
                 found.setdefault(tuple(zip(rare.tolist(), row[rare].tolist(), strict=True)), (row, share))
