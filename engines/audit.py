@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 # The chains look for islands themselves, but not when they count.
 _AUDITED = {"smc": ("sample", "count", "marginals"), "mcmc": ("count",)}
-_DRAWS = 128
+_DRAWS, _CONFIRMING_DRAWS = 128, 200
 _WIDTH = 256
 # A case is counted in earnest unless one sweep finds it this many nats too light to matter.
 _ROUGHNESS = 0.7
@@ -120,11 +120,19 @@ class Audited(Engine):
             weights = normalised(np.zeros(len(draws.rows)) if draws.log_weights is None else draws.log_weights)
             for case, (row, share) in _cases(self._probes(theta, draws, seed), draws.rows, weights).items():
                 log_z = self._sweeps(self.model).count(theta, seed).log_z if log_z is None else log_z
-                most = log_z + math.log(np.clip(10 * share, _MATERIAL, _BEYOND_ALL))
-                if counted := self._count_above(case, most, theta, seed):
+                counted = self._count_above(case, _most(log_z, share), theta, seed)
+                if counted and self._is_confirmed(case, counted.log_z, log_z, theta, seed):
                     self.missed = row[None, :].astype(self.model.dtype)
                     return Miss(case, counted, log_z)
         return None
+
+    def _is_confirmed(self, case: Case, log_z_case: float, log_z: float, theta: Theta, seed: SeedSequence) -> bool:
+        """A few narrow sweeps may lack a case by chance, so it must be lacking from proper samples too."""
+        if self.name != "smc" or log_z_case > _most(log_z, 1.0):
+            return True
+        rows = np.concatenate([draws.rows for draws in self._inner.sample(theta, _CONFIRMING_DRAWS, seed)])
+        indices, values = zip(*case, strict=True)
+        return log_z_case > _most(log_z, float((rows[:, indices] == values).all(axis=1).mean()))
 
     def _count_above(self, case: Case, most: float, theta: Theta, seed: SeedSequence) -> Count | None:
         """A case's count, if its log Z is surely more than `most`."""
@@ -165,6 +173,11 @@ class Audited(Engine):
             " ask about that case and about the rest apart, with `--given`"
         )
         return replace(report, warnings=(*report.warnings, warning))
+
+
+def _most(log_z: float, share: float) -> float:
+    """The greatest log Z that is believable of a case with this share of the draws."""
+    return log_z + math.log(np.clip(10 * share, _MATERIAL, _BEYOND_ALL))
 
 
 def _cases(

@@ -26,7 +26,7 @@ from xcd.engines.smc.replicates import Replicates
 from xcd.engines.smc.rounds import SWEEPS, SweepRunner, Target
 
 # What each question aims at: a relative error of Z, an effective size, and an effective size for each sample.
-_COUNT_ERROR = 0.0125
+_COUNT_ERROR = 0.009
 _MARGINAL_SIZE = 20_000
 _SIZE_A_SAMPLE = 10
 # However few samples are asked for, the sweeps are judged as if it were this many.

@@ -29,8 +29,6 @@ _MOST_SWEEPS = 256
 # For one round of sweeps; and for a last one, when that gave next to nothing.
 _USUAL_WORK = 1.2e8
 _UTMOST_WORK = 6e8
-# Wide sweeps do better than a narrow pilot foretells, so the first round gets only this share.
-_FIRST_SHARE = 0.45
 # Below the first precision a round says nothing of the work that is needed; from the second it is of some use.
 _MEASURABLE, _USABLE = 5, 25
 # Sweeps may run side by side.
@@ -102,7 +100,7 @@ class SweepRunner:
         # The pilot's few sweeps make a poor interval on Z, but do for samples if they are ample.
         if found.exact or (target.masses and target.precision_of(found) >= 3 * target.precision):
             return found
-        size: _Round | None = self._sized_from(found, target, _FIRST_SHARE * _usual_work(target))
+        size: _Round | None = self._sized_from(found, target, _usual_work(target))
         while size is not None:
             try:
                 larger = self.run(size.width, size.sweeps, target.masses, target.paths)

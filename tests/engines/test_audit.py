@@ -76,3 +76,13 @@ def test_estimated_marginals_have_errors_that_cover_the_truth(engine, monkeypatc
     assert exact.errors is None and "+-" in str(found) and found.errors["fixed"] == {7: 0.0}
     scores = [(found[name][True] - exact[name][True]) / found.errors[name][True] for name in exact if name != "fixed"]
     assert 0.3 < math.sqrt(sum(z * z for z in scores) / len(scores)) < 1.6
+
+
+def test_a_case_that_narrow_sweeps_lack_by_chance_is_no_miss(monkeypatch):
+    def one_row(self, theta, count, seed):
+        return next(self.sample(theta, 1, seed))
+
+    monkeypatch.setattr("xcd.engines.smc.engine.SmcEngine.weighted_sample", one_row)
+    monkeypatch.setattr("xcd.engines.audit._cases", lambda _, drawn, __: {((0, 1),): (drawn[0], 0.0)})
+    found = xcd.parse("var x[1..7, 1..7]: 1..7\nconstraint latin(x)").count(engine="smc", seed=1)
+    assert not found.warnings and found.log_z == pytest.approx(math.log(61479419904000), abs=0.1)
