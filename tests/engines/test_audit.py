@@ -84,5 +84,6 @@ def test_a_case_that_narrow_sweeps_lack_by_chance_is_no_miss(monkeypatch):
 
     monkeypatch.setattr("xcd.engines.smc.engine.SmcEngine.weighted_sample", one_row)
     monkeypatch.setattr("xcd.engines.audit._cases", lambda _, drawn, __: {((0, 1),): (drawn[0], 0.0)})
-    found = xcd.parse("var x[1..7, 1..7]: 1..7\nconstraint latin(x)").count(engine="smc", seed=1)
-    assert not found.warnings and found.log_z == pytest.approx(math.log(61479419904000), abs=0.1)
+    found = xcd.parse("var x[1..6, 1..6]: 1..6\nconstraint latin(x)").count(engine="smc", seed=1)
+    assert found.guarantee == "estimate" and not found.warnings
+    assert found.log_z == pytest.approx(math.log(812851200), abs=0.1)
