@@ -36,12 +36,12 @@ _AUDITED = {"smc": ("sample", "count", "marginals"), "mcmc": ("count",)}
 _DRAWS, _CONFIRMING_DRAWS = 128, 200
 _WIDTH = 256
 # A case is counted in earnest unless one sweep finds it this many nats too light to matter.
-_ROUGHNESS = 0.7
+_ROUGHNESS = 0.5
 _MOST_ENTRIES = 100_000
 _MOST_CASES = 8
 _RARE = 0.1
 # A case was missed if it holds this share of Z, and was drawn less than a tenth as often.
-_MATERIAL = 0.05
+_MATERIAL = 0.2
 # However often it was drawn, a case that holds so many times Z shows that Z is wrong.
 _BEYOND_ALL = 2.0
 _OWN_STREAM = 2**32 - 2

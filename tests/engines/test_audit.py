@@ -83,6 +83,7 @@ def test_a_case_that_narrow_sweeps_lack_by_chance_is_no_miss(monkeypatch):
         return next(self.sample(theta, 1, seed))
 
     monkeypatch.setattr("xcd.engines.smc.engine.SmcEngine.weighted_sample", one_row)
+    monkeypatch.setattr("xcd.engines.audit._MATERIAL", 0.05)
     monkeypatch.setattr("xcd.engines.audit._cases", lambda _, drawn, __: {((0, 1),): (drawn[0], 0.0)})
     found = xcd.parse("var x[1..6, 1..6]: 1..6\nconstraint latin(x)").count(engine="smc", seed=1)
     assert found.guarantee == "estimate" and not found.warnings
