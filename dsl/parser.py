@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -12,19 +13,23 @@ from typing import Any, cast
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from xcd.dsl import tree as t
-from xcd.dsl.errors import ModelError, Source, Span
+from xcd.dsl.errors import DataError, ModelError, Source, Span
 from xcd.dsl.syntax_errors import Word, stray_character, unexpected
 from xcd.dsl.text import PathLike, read_text
 from xcd.dsl.tokens import first_foreign, label_value, name_value, number_value
 
 MOST_NESTING = 100
 MOST_CHARACTERS = 2_000_000
+MOST_LEVELS_OF_FILES = 32
 
 GRAMMAR = Path(__file__).with_name("grammar.lark")
 OPTIONS: dict[str, Any] = {"parser": "lalr", "lexer": "basic", "start": ["model", "expression"]}
 
 # Rules that make no expression, and so add no level of nesting.
 _PARTS = frozenset({"items", "indices", "loop", "binder", "parameters", "comparator", "whole"})
+_UNRESERVED = {"soft": "_SOFT", "draw": "_DRAW", "by": "_BY", "include": "_INCLUDE"}
+# No name can follow the end of an expression, so an unreserved word that does is a keyword.
+_ENDS_OF_EXPRESSIONS = frozenset({"NAME", "NUMBER", "LABEL", "TRUE", "FALSE", "RPAR", "RSQB", "RBRACE"})
 
 
 def read_source(path: PathLike) -> Source:
@@ -32,8 +37,47 @@ def read_source(path: PathLike) -> Source:
 
 
 def parse(source: Source) -> tuple[t.Statement, ...]:
-    """A model's statements."""
-    return tuple(_parse(source, "model"))
+    """A model's statements, with those of the files that it includes in their places."""
+    return tuple(_Includer().statements([source]))
+
+
+def file_named(statement: t.Import | t.Include) -> Path:
+    """The path that a statement names, relative to the file that it stands in."""
+    path, verb = Path(statement.span.source.name).parent / statement.path, type(statement).__name__.lower()
+    if "\0" in statement.path or not path.is_file():
+        hint = "the path is relative to the file that names it"
+        raise ModelError(statement.span, f"there is no file {str(path)!r} to {verb}", hint)
+    return path
+
+
+class _Includer:
+    def __init__(self) -> None:
+        self._characters = 0
+
+    def statements(self, chain: Sequence[Source]) -> Iterator[t.Statement]:
+        """Those of the last file of the `chain`, in which each file includes the next."""
+        self._characters += len(chain[-1].text)
+        for statement in _parse(chain[-1], "model"):
+            if isinstance(statement, t.Include):
+                yield from self.statements([*chain, self._included(statement, chain)])
+            else:
+                yield statement
+
+    def _included(self, statement: t.Include, chain: Sequence[Source]) -> Source:
+        path, names = file_named(statement), [source.name for source in chain]
+        for at, name in enumerate(names):
+            if Path(name).resolve() == path.resolve():
+                cycle = " includes ".join([*names[at:], str(path)])
+                raise ModelError(statement.span, f"these files include each other: {cycle}")
+        if len(chain) > MOST_LEVELS_OF_FILES:
+            raise ModelError(statement.span, f"files include each other more than {MOST_LEVELS_OF_FILES} levels deep")
+        try:
+            source = read_source(path)
+        except DataError as error:
+            raise ModelError(statement.span, str(error)) from None
+        if self._characters + len(source.text) > MOST_CHARACTERS:
+            raise ModelError(statement.span, f"with this file, the model has over {MOST_CHARACTERS:,} characters")
+        return source
 
 
 def parse_expression(source: Source) -> t.Expr:
@@ -59,6 +103,8 @@ def _parse(source: Source, start: str) -> list[Any]:
         for token in lark.lex(source.text):
             if token.type == "NAME" and (at := first_foreign(token)) is not None:
                 raise stray_character(source, cast(int, token.start_pos) + at)
+            if token.type == "NAME" and (seen[-1].type in _ENDS_OF_EXPRESSIONS if seen else start == "model"):
+                token.type = _UNRESERVED.get(token, "NAME")
             parser.feed_token(token)
             seen.append(token)
         root = cast(Tree[Token], parser.feed_eof())
@@ -83,7 +129,8 @@ def _accepted(tokens: list[Token], start: str) -> set[str]:
 @functools.cache
 def _kinds() -> dict[str, str]:
     """For each of Lark's names of tokens, the kind of `Word`."""
-    return {"$END": "END"} | {t.name: t.pattern.value if t.pattern.type == "str" else t.name for t in _lark().terminals}
+    kinds = {t.name: t.pattern.value if t.pattern.type == "str" else t.name for t in _lark().terminals}
+    return kinds | {"$END": "END"} | {name: word for word, name in _UNRESERVED.items()}
 
 
 def _word(source: Source, token: Token) -> Word:
@@ -140,6 +187,10 @@ class _Maker:
             if op in ("!=", "in", "not in"):
                 hint = "for values that all differ, write `alldifferent([a, b, c])`"
                 raise ModelError(span, f"`{op}` does not chain", hint if set(ops) == {"!="} else "join with `and`")
+        for middle in parts[2:-1:2]:
+            if _joins_comparisons(middle, ops):
+                hint = "write `and` or `or` between two comparisons; for bits, put this part in brackets"
+                raise ModelError(middle.span, f"`{middle.ops[0]}` binds more tightly than a comparison", hint)
         return t.Comparison(span, ops, parts[::2])
 
     def call_over(self, span: Span, function: t.Name, item: t.Expr, loop: t.Loop) -> t.Expr:
@@ -150,6 +201,15 @@ class _Maker:
         return replace(inner, span=span)
 
 
+def _joins_comparisons(middle: t.Expr, ops: Sequence[str]) -> bool:
+    """Whether a chain looks like `x == 1 & y == 2`, which would quietly mean `x == (1 & y) == 2`."""
+    if not isinstance(middle, t.Bitwise) or middle.ops[0] not in ("&", "|"):
+        return False
+    is_between = set(ops) <= {"<", "<="} or set(ops) <= {">", ">="}
+    first = middle.operands[0]
+    return not is_between and isinstance(first, t.Literal) and first.span.start == middle.span.start
+
+
 _PLAIN: dict[str, Any] = {
     "set_declaration": t.SetDeclaration,
     "data_declaration": t.DataDeclaration,
@@ -157,7 +217,13 @@ _PLAIN: dict[str, Any] = {
     "param_declaration": t.ParamDeclaration,
     "constraint_statement": t.ConstraintStatement,
     "factor_statement": t.FactorStatement,
+    "soft_statement": t.SoftStatement,
+    "draw_statement": t.DrawStatement,
     "output_declaration": t.OutputDeclaration,
+    "bin": t.Bin,
+    "bins": lambda span, *items: t.Bins(span, items, None),
+    "bins_over": lambda span, item, loop: t.Bins(span, (item,), loop),
+    "include_statement": lambda span, label: t.Include(span, label.value),
     "conditional": t.If,
     "definition": lambda span, name, parameters, body: t.Definition(span, name, parameters or (), body),
     "import_statement": lambda span, label: t.Import(span, label.value),
@@ -171,6 +237,10 @@ _PLAIN: dict[str, Any] = {
     "conjunction": lambda span, *operands: t.Logic(span, "and", operands),
     "denial": lambda span, operand: t.Unary(span, "not", operand),
     "minus": lambda span, operand: t.Unary(span, "-", operand),
+    "complement": lambda span, operand: t.Unary(span, "~", operand),
+    "bit_or": lambda span, *operands: t.Bitwise(span, ("|",) * (len(operands) - 1), operands),
+    "bit_and": lambda span, *operands: t.Bitwise(span, ("&",) * (len(operands) - 1), operands),
+    "shift": lambda span, *parts: t.Bitwise(span, parts[1::2], parts[::2]),
     "comparator": lambda span, *words: " ".join(words),
     "sum": lambda span, *parts: t.Arithmetic(span, parts[1::2], parts[::2]),
     "product": lambda span, *parts: t.Arithmetic(span, parts[1::2], parts[::2]),

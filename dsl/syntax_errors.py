@@ -9,7 +9,10 @@ from typing import NamedTuple
 
 from xcd.dsl.errors import ModelError, Source, Span, did_you_mean
 
-STATEMENTS = ("set", "data", "var", "param", "def", "constraint", "factor", "output", "import")
+STATEMENTS = (
+    *("set", "data", "var", "param", "def"),
+    *("constraint", "soft", "draw", "factor", "output", "import", "include"),
+)
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _COMMENT = "a comment starts with `#`"
@@ -22,8 +25,8 @@ _FOREIGN = {
     **dict.fromkeys(("=>", "-->", "\u2192", "\u21d2"), "write `->`"),
     **dict.fromkeys(("!==", "<>", "/=", "~=", "\u2260"), "write `!=`"),
     **dict.fromkeys(("=<", "\u2264"), "write `<=`"),
-    **dict.fromkeys(("!", "~", "\u00ac"), "write `not`"),
-    **dict.fromkeys(("<<", ">>"), "multiply or divide by `2 ** k`, or take `bits(x, high, low)`"),
+    **dict.fromkeys(("!", "\u00ac"), "write `not`"),
+    **dict.fromkeys(("<<<", ">>>"), "write `<<` or `>>`; `>>` keeps the sign"),
     **dict.fromkeys(("\u2212", "\u2013", "\u2014"), "write `-`, the plain hyphen"),
     **dict.fromkeys(("\u00d7", "\u00b7"), "write `*`"),
     **dict.fromkeys(("...", "\u2026"), "a range has two dots: `1..n`"),
@@ -33,8 +36,7 @@ _FOREIGN = {
     "/*": _COMMENT,
     "\u2265": "write `>=`",
     "\u2208": "write `in`",
-    "&": "write `and` for truth values, or `bitand(a, b)` for bits",
-    "|": "write `or` for truth values, `bitor(a, b)` for bits, or `abs(x)`",
+    "|": "`|` stands between two integers; a size is `abs(x)` or `len(S)`",
     "^": "write `**` for a power, `xor` for truth values, or `bitxor(a, b)` for bits",
     ";": "a statement ends where the next one begins, so remove it",
     "?": "write `if c then a else b`",
@@ -48,10 +50,25 @@ _FOREIGN_WORDS = {
     "implies": "write `->`",
     "iff": "write `<->`",
     "is": "write `==`",
-    "inside": "write `in`",
+    "inside": "write `in`, as in `x in {1, 4..7}`",
     "AND": "write `and`",
     "OR": "write `or`",
 }
+_DRAW = "write `draw x by {0: 1, 1..9: 3}`, in which a range shares its weight as under `:/`"
+# SystemVerilog's words, which may also stand where a statement should start.
+_BENCH_WORDS = {
+    "dist": _DRAW,
+    "solve": "write `draw a` to decide `a` before the rest",
+    "rand": "write `var x: unsigned(8)`",
+    "randc": "write `var x: unsigned(8)`, and sample with `--distinct`",
+    "foreach": "a loop follows its rule: `constraint x[i] < 9 for i in 1..n`",
+    "unique": "write `constraint alldifferent(a, b, c)`",
+}
+_SIZED_NUMBER = re.compile(r"([0-9][0-9_]*)?'[sS]?([hHdDbBoO])([0-9a-fA-F_]+)(?![\w'])")
+_BASES = {"h": 16, "d": 10, "b": 2, "o": 8}
+_BIT_SLICE = re.compile(r"(\w+)\s*\[\s*([0-9]{1,9})\s*:\s*([0-9]{1,9})\s*\]")
+# How far around a fault such a spelling is looked for.
+_NEARBY = 400
 _FORMS = {
     "set": "`set S = 1..n`, or `set S` to take it from the data",
     "data": "`data d[S]: int = 0`; the indices and the default are optional",
@@ -60,6 +77,7 @@ _FORMS = {
     "def": "`def f(a, b) = a + b`",
     "output": "`output total = x + y`",
     "import": '`import "file.xcd"`',
+    "include": '`include "file.xcd"`',
 }
 
 
@@ -77,12 +95,17 @@ def stray_character(source: Source, at: int) -> ModelError:
         return ModelError(line, "this label is not closed on its line", 'end it with `"`')
     name = f"the character U+{ord(character):04X} {unicodedata.name(character, '')}".rstrip()
     shown = f"`{character}`" if character.isprintable() else name
-    return _foreign(source, at) or ModelError(Span(source, at, at + 1), f"{shown} has no meaning here")
+    return (
+        _sized_number(source, at)
+        or _foreign(source, at)
+        or ModelError(Span(source, at, at + 1), f"{shown} has no meaning here")
+    )
 
 
 def unexpected(found: Word, before: Sequence[Word], accepted: set[str]) -> ModelError:
     """`accepted` are the kinds of word that could have followed those `before`."""
-    error = _foreign(found.span.source, found.span.start) or _bracket_error(found, before, accepted)
+    error = _bench_spelling(found, before, accepted) or _foreign(found.span.source, found.span.start)
+    error = error or _bracket_error(found, before, accepted)
     if error:
         return error
     wanted, hint = _wanted(accepted), _hint(found, before, accepted)
@@ -101,6 +124,43 @@ def _foreign(source: Source, at: int) -> ModelError | None:
         start = source.text.find(sign, max(0, at - len(sign) + 1), at + len(sign))
         if start >= 0:
             return ModelError(Span(source, start, start + len(sign)), f"`{sign}` has no meaning here", _FOREIGN[sign])
+    return None
+
+
+def _covering(pattern: re.Pattern[str], source: Source, at: int) -> re.Match[str] | None:
+    matches = pattern.finditer(source.text, max(0, at - _NEARBY), at + _NEARBY)
+    return next((match for match in matches if match.start() <= at < match.end()), None)
+
+
+def _sized_number(source: Source, at: int) -> ModelError | None:
+    """The error for a number such as `32'hFF`."""
+    match = _covering(_SIZED_NUMBER, source, at)
+    if match is None:
+        return None
+    base = _BASES[match[2].lower()]
+    try:
+        value = int(match[3].replace("_", ""), base)
+    except ValueError:
+        return None
+    ours = {16: f"0x{value:X}", 2: bin(value)}.get(base, str(value))
+    cause = f"`{match[0]}` is SystemVerilog's spelling"
+    return ModelError(Span(source, *match.span()), cause, f"write `{ours}`; a number has no width")
+
+
+def _bench_spelling(found: Word, before: Sequence[Word], accepted: set[str]) -> ModelError | None:
+    source, text = found.span.source, found.span.text
+    if found.kind == "NAME" and text in _BENCH_WORDS and ("+" in accepted or "var" in accepted):
+        return ModelError(found.span, f"`{text}` is SystemVerilog's word", _BENCH_WORDS[text])
+    # After `constraint`, `solve` passes for a name.
+    if found.kind == "NAME" and before and before[-1].span.text == "solve":
+        return ModelError(before[-1].span, "`solve` is SystemVerilog's word", _BENCH_WORDS["solve"])
+    match = _covering(_BIT_SLICE, source, found.span.start) if found.kind == ":" else None
+    if match and int(match[2]) > int(match[3]):
+        hint = f"write `bits({match[1]}, {match[2]}, {match[3]})`"
+        return ModelError(Span(source, *match.span()), f"`{match[0]}` is SystemVerilog's spelling", hint)
+    if found.kind in ("=", "/") and before and before[-1].kind == ":" and "by" in (word.kind for word in before):
+        cause = f"`:{found.kind}` is SystemVerilog's spelling"
+        return ModelError(Span(source, before[-1].span.start, found.span.end), cause, _DRAW)
     return None
 
 
@@ -175,7 +235,7 @@ def _hint(found: Word, before: Sequence[Word], accepted: set[str]) -> str | None
     if kind == "where" and in_expression:
         return "`where` belongs to a loop; write `condition -> ...` to make a rule conditional"
     if kind == ":" and "]" in accepted and in_expression:
-        return "a range is `a..b`, and part of an array is `[x[i] for i in a..b]`"
+        return "a range is `a..b`, part of an array is `[x[i] for i in a..b]`, and part of a word `bits(x, high, low)`"
     if "else" in accepted:
         return "an `if` needs both branches; a rule that holds only under a condition is `c -> a`"
     if "then" in accepted:

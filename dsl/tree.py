@@ -37,7 +37,7 @@ class Name(Expr):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Unary(Expr):
-    """`not` or `-`."""
+    """`not`, `-` or `~`."""
 
     op: str
     operand: Expr
@@ -63,6 +63,14 @@ class Logic(Expr):
 @dataclass(frozen=True, eq=False, repr=False)
 class Arithmetic(Expr):
     """A run of `+ -`, or of `* / // %`, read left to right. It is flat, so a long sum is not a deep tree."""
+
+    ops: tuple[str, ...]
+    operands: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bitwise(Expr):
+    """A run of `|`, of `&`, or of `<< >>`, read left to right."""
 
     ops: tuple[str, ...]
     operands: tuple[Expr, ...]
@@ -208,7 +216,42 @@ class FactorStatement(Statement):
     loop: Loop | None
 
 
-Rule = ConstraintStatement | FactorStatement
+@dataclass(frozen=True, eq=False, repr=False)
+class SoftStatement(Statement):
+    name: Name | None
+    body: Expr
+    loop: Loop | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bin:
+    """`values: weight`, where `values` is one value or a set."""
+
+    span: Span
+    values: Expr
+    weight: Expr
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bins:
+    """`{a: 1, b..c: 2}`, or `{v: w for ...}` with one item."""
+
+    span: Span
+    items: tuple[Bin, ...]
+    loop: Loop | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DrawStatement(Statement):
+    """The `body` is the subject. `shares` is what follows `by`: bins, or an array of weights."""
+
+    name: Name | None
+    body: Expr
+    shares: Bins | Expr | None
+    loop: Loop | None
+
+
+Rule = ConstraintStatement | FactorStatement | SoftStatement | DrawStatement
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -220,6 +263,13 @@ class OutputDeclaration(Statement):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Import(Statement):
+    path: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Include(Statement):
+    """`parse` puts the file's statements in its place."""
+
     path: str
 
 

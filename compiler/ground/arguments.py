@@ -8,13 +8,19 @@ from typing import Any
 from xcd.compiler.ground.context import Context
 from xcd.compiler.ground.faults import Fault
 from xcd.compiler.ground.indexing import index
-from xcd.compiler.ground.values import Array, FiniteSet, Value, flattened, items_of
+from xcd.compiler.ground.values import Array, FiniteSet, Value, flattened, items_of, noun
 from xcd.compiler.nodes import Node
 
 
 def gathered(arguments: Sequence[Value]) -> list[Value]:
     """The items of one collection, or the arguments themselves."""
     return list(flattened(items_of(arguments[0]) if len(arguments) == 1 else arguments))
+
+
+def known_integer(value: Value, role: str) -> int:
+    if type(value) is not int:
+        raise Fault(f"{role} must be an integer known from the data, but it is {noun(value)}")
+    return value
 
 
 def length(value: Value) -> int:

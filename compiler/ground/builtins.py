@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-import operator
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from xcd.compiler import bounds
 from xcd.compiler.globals import registry
-from xcd.compiler.ground import limits
-from xcd.compiler.ground.arguments import gathered, length, picks_by_key
+from xcd.compiler.ground import words
+from xcd.compiler.ground.arguments import gathered, known_integer, length, picks_by_key
 from xcd.compiler.ground.arithmetic import logic, real_function, signed_sum
 from xcd.compiler.ground.context import Context, common_kind
 from xcd.compiler.ground.faults import Fault
@@ -26,10 +24,8 @@ from xcd.compiler.ground.values import (
     TypeName,
     Value,
     known,
-    noun,
     spelt,
 )
-from xcd.compiler.nodes import Node
 from xcd.compiler.shapes import Shape
 
 # Asymmetry or negative curvature below this share of a kernel's scale is rounding in the data.
@@ -54,39 +50,9 @@ def _absolute(context: Context, value: Value) -> Value:
     )
 
 
-def _known_integer(value: Value, role: str) -> int:
-    if type(value) is not int:
-        raise Fault(f"{role} must be an integer known from the data, but it is {noun(value)}")
-    return value
-
-
-def _bits(context: Context, value: Value, high: Value, low: Value) -> Value:
-    high, low = _known_integer(high, "`high`"), _known_integer(low, "`low`")
-    if not 0 <= low <= high:
-        raise Fault(f"`bits(x, high, low)` needs 0 <= low <= high, but they are {high} and {low}")
-    limits.check(high + 1, limits.INTEGER_BITS, "bits in one integer")
-    node, builder = context.integer(value), context.builder
-    field = builder.linear((1 << at - low, builder.bit(node, at)) for at in range(low, high + 1))
-    return field.lo if known(value) else Sym(field, "int")
-
-
-def _bitwise(op: Callable[[int, int], int], gate: str, context: Context, *arguments: Value) -> Value:
-    values = gathered(arguments)
-    nodes, builder = [context.integer(value) for value in values], context.builder
-    if all(map(known, values)):
-        return int(functools.reduce(op, values, -1 if gate == "and" else 0))
-    width = max(max(node.hi.bit_length(), node.lo.bit_length()) for node in nodes)
-
-    def digit(at: int) -> Node:
-        return context.node(logic(context, gate, [Sym(builder.bit(node, at), "bool") for node in nodes]))
-
-    # In two's complement the last bit stands for every higher one, and weighs negatively.
-    return Sym(builder.linear([*((1 << at, digit(at)) for at in range(width)), (-1 << width, digit(width))]), "int")
-
-
 def _indices(_: Context, value: Value, which: Value) -> FiniteSet:
     axes = as_array(value).shape.axes
-    if not 1 <= _known_integer(which, "the number of the index") <= len(axes):
+    if not 1 <= known_integer(which, "the number of the index") <= len(axes):
         raise Fault(f"there is no index set {which}: they run from 1 to {len(axes)}")
     return FiniteSet((axes[which - 1],))
 
@@ -149,12 +115,9 @@ _FUNCTIONS = [
     Builtin("log", lambda context, x: real_function(context, "log", x), 1, 1),
     Builtin("exp", lambda context, x: real_function(context, "exp", x), 1, 1),
     Builtin("sqrt", lambda context, x: real_function(context, "sqrt", x), 1, 1),
-    Builtin("bits", _bits, 3, 3),
-    Builtin("bitand", functools.partial(_bitwise, operator.and_, "and"), 1, math.inf),
-    Builtin("bitor", functools.partial(_bitwise, operator.or_, "or"), 1, math.inf),
-    Builtin("bitxor", functools.partial(_bitwise, operator.xor, "xor"), 1, math.inf),
     Builtin("indices", _indices, 2, 2),
     Builtin("logdet", _log_determinant, 2, 2),
+    *words.FUNCTIONS,
     *registry.functions(),
 ]
 BUILTINS: dict[str, Value] = {

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from xcd.compiler.budget import Budget
-from xcd.compiler.ground import arithmetic, limits
+from xcd.compiler.ground import arithmetic, limits, words
 from xcd.compiler.ground.builtins import BUILTINS
 from xcd.compiler.ground.comparisons import compare, negated
 from xcd.compiler.ground.context import Context
@@ -205,7 +205,15 @@ class Interpreter:
     def _unary(self, expr: tree.Unary, scope: Scope) -> Value:
         if expr.op == "not":
             return negated(self.context, self.truth(expr.operand, scope))
+        if expr.op == "~":
+            return words.complement(self.context, self.evaluate(expr.operand, scope))
         return arithmetic.signed_sum(self.context, [(-1, self.evaluate(expr.operand, scope))])
+
+    def _bitwise(self, expr: tree.Bitwise, scope: Scope) -> Value:
+        result, *others = (self.evaluate(operand, scope) for operand in expr.operands)
+        for op, value in zip(expr.ops, others, strict=True):
+            result = words.OPERATORS[op](self.context, result, value)
+        return result
 
     def _binary(self, expr: tree.Binary, scope: Scope) -> Value:
         context = self.context
@@ -332,6 +340,7 @@ _RULES: dict[type, Callable[[Interpreter, Any, Scope], Value]] = {
     tree.Binary: Interpreter._binary,
     tree.Logic: Interpreter._logic,
     tree.Arithmetic: Interpreter._arithmetic,
+    tree.Bitwise: Interpreter._bitwise,
     tree.Comparison: Interpreter._comparison,
     tree.If: Interpreter._if,
     tree.Index: Interpreter._index,

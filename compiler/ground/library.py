@@ -14,7 +14,7 @@ from xcd.compiler.ground.faults import Fault, located
 from xcd.compiler.ground.values import Function, Value
 from xcd.dsl import tree
 from xcd.dsl.errors import DataError, Source, Span
-from xcd.dsl.parser import parse, read_source
+from xcd.dsl.parser import MOST_LEVELS_OF_FILES, file_named, parse, read_source
 
 
 def _calls_in(root: tree.Expr) -> Iterator[tree.Call]:
@@ -74,14 +74,12 @@ class Importer:
         self._open: list[Path] = []
 
     def functions(self, statement: tree.Import) -> dict[str, Value]:
-        shown = Path(statement.span.source.name).parent / statement.path
+        shown = file_named(statement)
         with located(statement.span):
-            if "\0" in statement.path or not shown.is_file():
-                raise Fault(f"there is no file {str(shown)!r} to import", "the path is relative to the importing file")
             path = shown.resolve()
             if path in self._open:
                 raise Fault(f"{shown} imports itself, through this line")
-            limits.check(len(self._open) + 1, limits.IMPORT_DEPTH, "levels of imports")
+            limits.check(len(self._open) + 1, MOST_LEVELS_OF_FILES, "levels of imports")
             if path not in self._done:
                 self._open.append(path)
                 self._done[path] = self._read(shown)

@@ -32,6 +32,7 @@ COMPARISONS = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+_BIT_OPERATORS = {"&": operator.and_, "|": operator.or_, "<<": operator.lshift, ">>": operator.rshift}
 
 
 def _integers(columns: Sequence[Column]) -> list[Integers] | None:
@@ -64,7 +65,20 @@ def unary(op: str, operand: Column) -> Column | None:
         return None
     if op == "-":
         return Column.plain(-operand.codes.astype(np.int64))
-    return Column.plain(~operand.codes) if operand.codes.dtype == bool else None
+    # `not` is of truth values, and `~` of integers.
+    return Column.plain(~operand.codes) if (operand.codes.dtype == bool) == (op == "not") else None
+
+
+def bitwise(ops: Sequence[str], operands: Sequence[Column]) -> Column | None:
+    values = _integers(operands)
+    if values is None or any(operand.codes.dtype == bool for operand in operands):
+        return None
+    result = values[0]
+    for op, value in zip(ops, values[1:], strict=True):
+        if op in ("<<", ">>") and (value.min() < 0 or size_of(result).bit_length() + value.max() >= 62):
+            return None
+        result = _BIT_OPERATORS[op](result, value)
+    return Column.plain(result)
 
 
 def builtin(name: str, arguments: Sequence[Column]) -> Column | None:

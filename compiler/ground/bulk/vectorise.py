@@ -169,6 +169,8 @@ class Vectoriser:
         match expr:
             case tree.Arithmetic():
                 return operations.arithmetic(expr.ops, operands)
+            case tree.Bitwise():
+                return operations.bitwise(expr.ops, operands)
             case tree.Comparison():
                 return operations.comparison(self.labels, expr.ops, operands)
             case tree.Unary():
