@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from xcd.compiler.bounds import LARGE
+from xcd.compiler.build import TRUE
 from xcd.compiler.clauses import ClauseCheck
 from xcd.compiler.domain import integer_dtype
+from xcd.compiler.draws import Draw
 from xcd.compiler.evaluate import Assignments, Column, Evaluator, guarded_product, positions
 from xcd.compiler.nodes import Node, Var, conjuncts, walk
 from xcd.compiler.shapes import Key, Kind, Shape, cell_name
@@ -110,17 +112,35 @@ class Term:
         return self.coefficient if self.slot is None else np.asarray(self.coefficient * theta[self.slot])
 
 
+class Cell(NamedTuple):
+    """One scalar of a variable or an output, and when it is there."""
+
+    node: Node
+    kind: Kind
+    present: Node
+
+
 @dataclass(frozen=True, eq=False)
 class Block:
-    """A declared variable or output: one node for each cell of its shape."""
+    """A declared variable or output: one node for each cell of its shape.
+
+    If cells can be absent, `present` has a truth value for each. Where an axis ends at a variable, `ends` has its last
+    index under each choice of the indices before it.
+    """
 
     name: str
     shape: Shape
     kind: Kind
     nodes: tuple[Node, ...]
+    present: tuple[Node, ...] = ()
+    ends: Mapping[tuple[Key, ...], Node] = field(default_factory=dict)
 
     def cell_names(self) -> list[str]:
         return [cell_name(self.name, cell) for cell in self.shape.cells()]
+
+    def cells(self) -> dict[str, Cell]:
+        triples = zip(self.cell_names(), self.nodes, self.present or [TRUE] * len(self.nodes), strict=True)
+        return {name: Cell(node, self.kind, present) for name, node, present in triples}
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +160,9 @@ class GroundModel:
     only those. An engine honours that or refuses.
 
     `multiplier` scales Z and nothing else. Engines leave it out, and whoever reports or exports Z puts it in.
+
+    Engines see no `soft` rules, since each is first made a constraint or dropped. Nor do they heed the `draws`, which
+    `engines/draws/` turns into constraints, bin by bin.
     """
 
     variables: tuple[Var, ...]
@@ -152,11 +175,15 @@ class GroundModel:
     labels: Sequence[str] = ()
     projection: tuple[int, ...] | None = None
     multiplier: Fraction = Fraction(1)
+    soft: tuple[Constraint, ...] = ()
+    draws: tuple[Draw, ...] = ()
 
     def __getstate__(self) -> tuple[list[Node], dict[str, Any]]:
         """The nodes go first, arguments before their users, so that pickle never recurses down the graph."""
         roots = [constraint.node for constraint in self.constraints] + [n for term in self.terms for n in term.nodes]
         roots += [node for block in self.outputs.values() for node in block.nodes]
+        roots += [node for block in self.blocks for node in (*block.present, *block.ends.values())]
+        roots += [rule.node for rule in self.soft] + [node for draw in self.draws for node in draw.nodes]
         return walk(roots), {part.name: getattr(self, part.name) for part in fields(self)}
 
     def __setstate__(self, state: tuple[list[Node], dict[str, Any]]) -> None:
@@ -192,6 +219,11 @@ class GroundModel:
     def required(self) -> list[Node]:
         """The distinct truth values that the constraints each require."""
         return conjuncts(constraint.node for constraint in self.constraints)
+
+    def requiring(self, nodes: Iterable[Node], name: str) -> GroundModel:
+        """This model with more constraints, which messages call by `name`."""
+        origin = Origin(name)
+        return replace(self, constraints=(*self.constraints, *(Constraint(node, origin) for node in nodes)))
 
     def shown(self, kind: Kind, value: Any) -> Key | bool | float:
         """A node's value as the user wrote it."""

@@ -188,6 +188,18 @@ def domain_of(node: Node) -> Domain:
     return node.domain if isinstance(node, Var) else Domain.between(node.lo, node.hi)
 
 
+def as_test(truth: Node) -> tuple[Node, Domain]:
+    """A truth value as an integer node, and the values of that for which it holds."""
+    test = truth.args[0] if isinstance(truth, Not) else truth
+    subject, allowed = (test.args[0], test.allowed) if isinstance(test, Within) else (test, Domain.between(1, 1))
+    return subject, allowed if test is truth else domain_of(subject) - allowed
+
+
+def filler_of(cell: Node) -> int:
+    """The value that a variable or an output has where it is absent, so that it does not multiply the count."""
+    return 0 if 0 in domain_of(cell) else int(cell.lo)
+
+
 def variable(index: int, domain: Domain) -> Var:
     return Var((), domain.lo, domain.hi, False, index, domain)
 

@@ -11,7 +11,7 @@ from xcd.compiler.budget import Budget
 from xcd.compiler.collector import collector_paused
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel
-from xcd.compiler.nodes import Node
+from xcd.compiler.nodes import Node, Var
 from xcd.compiler.presolve.choices import join_choices
 from xcd.compiler.presolve.classes import Merging, merge_values
 from xcd.compiler.presolve.definitions import define_variables
@@ -47,6 +47,12 @@ class Presolved:
                 rows = step.spread(rows, random) if random else step.recoding.decode(rows)
         return rows
 
+    def image(self, nodes: Sequence[Node]) -> Sequence[Node]:
+        """The original's nodes over the new variables. If values were merged, they must be among those `asked`."""
+        for step in self.steps:
+            nodes = (step if isinstance(step, Recoding) else step.recoding).image(nodes)
+        return nodes
+
     def encode(self, rows: Assignments) -> Assignments:
         """The presolved model's assignments that stand for these solutions of the original."""
         for step in self.steps:
@@ -55,12 +61,17 @@ class Presolved:
 
 
 def presolve(
-    model: GroundModel, budget: Budget, merge: bool = True, weighted: bool = True, asked: Sequence[Node] = ()
+    model: GroundModel,
+    budget: Budget,
+    merge: bool = True,
+    weighted: bool = True,
+    asked: Sequence[Node] = (),
+    told_apart: bool = False,
 ) -> Presolved:
     """Raises `NoSolution` if it proves that there is none.
 
     With `merge`, values that neither the model nor the nodes `asked` tell apart become one. Their number is kept
-    as a weight if `weighted`.
+    as a weight if `weighted`. A variable that is itself asked keeps all its values only if they must be `told_apart`.
     """
     steps: list[Step] = []
 
@@ -90,7 +101,8 @@ def presolve(
                     apply(rewrite)
                 if len(steps) == before:
                     break
-        if merge and (merging := merge_values(model, weighted, asked)):
+        kept = [node for node in asked if told_apart or not isinstance(node, Var)]
+        if merge and (merging := merge_values(model, weighted, kept)):
             steps.append(merging)
             model = merging.recoding.model
         if renumbering := drop_idle_columns(model):

@@ -88,13 +88,16 @@ def substitute_term(builder: Builder, term: Term, image: Mapping[Node, Node]) ->
 def over_variables(
     builder: Builder, model: GroundModel, variables: Sequence[Var], replacements: Mapping[Node, Node]
 ) -> GroundModel:
-    """The model on new `variables`, given each old one that changes as an expression of them, and unprojected."""
+    """The model on new `variables`, given each old one that changes as an expression of them.
+
+    It is for engines, and so has no projection, no draws and no absent cells.
+    """
     roots = [constraint.node for constraint in model.constraints]
     roots += [node for term in model.terms for node in term.nodes]
     image = substitute(builder, [*roots, *(node for block in model.blocks for node in block.nodes)], replacements)
 
     def moved(old: Mapping[str, Block]) -> dict[str, Block]:
-        return {name: replace(block, nodes=tuple(image[node] for node in block.nodes)) for name, block in old.items()}
+        return {name: Block(name, b.shape, b.kind, tuple(image[node] for node in b.nodes)) for name, b in old.items()}
 
     constraints = (
         old if image[old.node] is old.node else Constraint(builder.clamped(image[old.node], 0, 1), old.origin)
@@ -108,4 +111,5 @@ def over_variables(
         declared=moved(model.declared),
         outputs=moved(model.outputs),
         projection=None,
+        draws=(),
     )

@@ -45,6 +45,7 @@ def choose(
     must_prove: bool = False,
 ) -> Engine:
     """Unless the question is "learn", the engine may be asked under this `theta` only."""
+    assert not model.soft, "soft rules are settled before an engine is chosen"
     if name == "auto" and settings.backend != "auto":
         name = "oracle" if question == "map" else "xor"
     task = Task(model, settings, question, theta, samples, must_prove=must_prove)
@@ -72,14 +73,16 @@ class _Chosen(Engine):
     def __init__(self, name: str, task: Task) -> None:
         super().__init__(task.model, task.settings)
         self.name, self._task = name, task
+        self._sampling: Engine | None = None
 
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
         def start(engine: Engine) -> tuple[Draws, Iterator[Draws]]:
             batches = engine.sample(theta, count, seed)
-            return next(batches), batches
+            first, self._sampling = next(batches), engine
+            return first, batches
 
         if count:
-            first, rest = self._ask(self._task, start)
+            first, rest = start(self._sampling) if self._sampling else self._ask(self._task, start)
             yield first
             yield from rest
 

@@ -18,9 +18,10 @@ from xcd.compiler.model import Block, GroundModel
 from xcd.compiler.nodes import Var
 from xcd.dsl.errors import DataError, did_you_mean
 from xcd.dsl.text import read_text
+from xcd.formats.absence import settle_absence
 from xcd.formats.data import DataSource, from_values
 from xcd.formats.json_text import parse_json
-from xcd.formats.layout import Columns, Layout
+from xcd.formats.layout import LEFT_OFF, Columns, Layout
 from xcd.formats.tables import Table, is_frame, parse_table
 from xcd.formats.values import Misfit, Text, as_cells, describe, is_blank, is_number_text, not_among
 
@@ -61,7 +62,10 @@ def read_examples(examples: Any) -> list[Example]:
 def observe(
     examples: Sequence[Example], model: GroundModel, ignore: Collection[str] = ()
 ) -> tuple[Assignments, NDArray[np.bool_]]:
-    """A row for each example, and which of its cells were observed; the others hold their lowest value."""
+    """A row for each example, and which of its cells were observed; the others hold their lowest value.
+
+    A cell that is known to be absent counts as observed.
+    """
     examples = _recased(examples, model, ignore)
     for example in {tuple(example.names): example for example in reversed(examples)}.values():
         _check_names(example, model, ignore)
@@ -69,9 +73,7 @@ def observe(
     rows[:] = np.array([variable.lo for variable in model.variables], dtype=model.dtype)
     observed = np.zeros(rows.shape, dtype=bool)
     for block in model.declared.values():
-        columns = [cast(Var, node).index for node in block.nodes]
-        values, observed[:, columns] = _observe_block(examples, block, model)
-        rows[:, columns] = np.where(observed[:, columns], values, rows[:, columns])
+        _observe_block(examples, block, model, rows, observed)
     return rows, observed
 
 
@@ -169,8 +171,11 @@ def _check_names(example: Example, model: GroundModel, ignore: Collection[str]) 
             raise DataError(f"{example.place}: the model has nothing called {describe(Text(name))}; {hint}")
 
 
-def _observe_block(examples: Sequence[Example], block: Block, model: GroundModel) -> tuple[Any, NDArray[np.bool_]]:
-    layout = Layout(block.name, block.shape, left_out=False if block.kind == "bool" else None)
+def _observe_block(
+    examples: Sequence[Example], block: Block, model: GroundModel, rows: Assignments, observed: NDArray[np.bool_]
+) -> None:
+    left_out = False if block.kind == "bool" and not block.present else None
+    layout = Layout(block.name, block.shape, left_out, may_be_short=block.ends)
     flat: list[Any] = []
     for example in examples:
         try:
@@ -182,6 +187,10 @@ def _observe_block(examples: Sequence[Example], block: Block, model: GroundModel
     def place(at: int) -> str:
         return f"{examples[at // size].place}: `{layout.cell_name(at % size)}`"
 
+    left_off = np.zeros(len(flat), dtype=bool)
+    if block.ends:
+        left_off[:] = [value is LEFT_OFF for value in flat]
+        flat = [None if value is LEFT_OFF else value for value in flat]
     cells = as_cells(flat, block.kind, place)
     values = cells.values.astype(np.int64) if block.kind == "bool" else cells.values
     if block.kind == "label":
@@ -200,4 +209,7 @@ def _observe_block(examples: Sequence[Example], block: Block, model: GroundModel
         parts = [f"{lo}..{hi}" if lo < hi else str(lo) for lo, hi in domain.intervals]
         listed = ", ".join(parts if len(parts) <= 8 else [*parts[:5], "...", parts[-1]])
         raise DataError(f"{place(at)}: {describe(flat[at])} is not in {{{listed}}}")
-    return values, given
+    columns = [cast(Var, node).index for node in block.nodes]
+    rows[:, columns], observed[:, columns] = np.where(given, values, rows[:, columns]), given
+    if block.present:
+        settle_absence(block, rows, observed, left_off.reshape(given.shape), lambda row, at: place(row * size + at))

@@ -37,7 +37,10 @@ def _block_lines(block: Block, cells: Sequence[str]) -> Iterator[str]:
     # One grid for each choice of all but the last two indices.
     grids: dict[tuple[Key, ...], dict[Key, dict[Key, str]]] = {}
     for cell, text in zip(block.shape.cells(), cells, strict=True):
-        grids.setdefault(cell[:-2], {}).setdefault(cell[-2] if len(axes) > 1 else "", {})[cell[-1]] = text
+        if text or not block.present:
+            grids.setdefault(cell[:-2], {}).setdefault(cell[-2] if len(axes) > 1 else "", {})[cell[-1]] = text
+    if block.present and not grids:
+        yield f"{block.name} is empty"
     for outer, grid in grids.items():
         corner = cell_name(block.name, (*outer, ":", ":")) if outer else block.name
         keys = sorted({key for row in grid.values() for key in row}, key=block.shape.places[-1].__getitem__)

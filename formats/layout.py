@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -24,10 +24,25 @@ class Columns:
     values: Sequence[Any]
 
 
-class Layout:
-    """`left_out` is the value of cells whose key an object lacks. Keys that the shape lacks go to `unknown_keys`."""
+# The value of the cells past the end of a list that may be short.
+LEFT_OFF = object()
 
-    def __init__(self, name: str, shape: Shape, left_out: Any = None, unknown_keys: list[Key] | None = None) -> None:
+
+class Layout:
+    """`left_out` is the value of cells whose key an object lacks. Keys that the shape lacks go to `unknown_keys`.
+
+    The list under each of the indices in `may_be_short` can end early.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        shape: Shape,
+        left_out: Any = None,
+        unknown_keys: list[Key] | None = None,
+        may_be_short: Collection[tuple[Key, ...]] = (),
+    ) -> None:
+        self._may_be_short = may_be_short
         self._name, self._shape, self._left_out, self._unknown_keys = name, shape, left_out, unknown_keys
         self._positions: dict[tuple[str, ...], list[int]] = {}
 
@@ -56,7 +71,8 @@ class Layout:
         if isinstance(value, np.ndarray):
             if value.shape == array_shape(self._shape):
                 return list(value.ravel().tolist())
-            raise Misfit(f"`{self._name}` must have the shape {array_shape(self._shape)}, not {value.shape}")
+            if not self._may_be_short:
+                raise Misfit(f"`{self._name}` must have the shape {array_shape(self._shape)}, not {value.shape}")
         flat = [self._left_out] * self._shape.size
         self._fill(flat, self._tree, value, ())
         return flat
@@ -76,9 +92,9 @@ class Layout:
     def _fill(self, flat: list[Any], branch: Any, value: Any, cell: tuple[Key, ...]) -> None:
         if isinstance(branch, int):
             flat[branch] = value
-        elif is_blank(value):
+        elif value is LEFT_OFF or is_blank(value):
             for key, below in branch.items():
-                self._fill(flat, below, None, (*cell, key))
+                self._fill(flat, below, value if value is LEFT_OFF else None, (*cell, key))
         elif isinstance(value, Mapping):
             for key, item in self._keyed(branch, value, cell).items():
                 self._fill(flat, branch[key], item, (*cell, key))
@@ -114,13 +130,16 @@ class Layout:
             value = value.tolist()
         if isinstance(value, str) and len(self._shape.axes) == 1:
             letters = list(label_of(value))
-            if len(letters) == len(branch):
-                return letters
+            if len(letters) == len(branch) or cell in self._may_be_short:
+                value = letters
         if not isinstance(value, list | tuple | range):
             wanted = f"a list of {len(branch)} values, or an object keyed by index"
             raise Misfit(f"`{self._part(cell)}` must be {wanted}, not {describe(value)}")
+        if len(value) < len(branch) and cell in self._may_be_short:
+            return [*value, *[LEFT_OFF] * (len(branch) - len(value))]
         if len(value) != len(branch):
-            raise Misfit(f"`{self._part(cell)}` must have {len(branch)} values, not {len(value)}")
+            most = "at most " if cell in self._may_be_short else ""
+            raise Misfit(f"`{self._part(cell)}` must have {most}{len(branch)} values, not {len(value)}")
         return value
 
     def _part(self, cell: tuple[Key, ...]) -> str:

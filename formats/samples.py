@@ -16,7 +16,9 @@ from xcd.compiler.evaluate import Assignments, Evaluator, dtype_of
 from xcd.compiler.model import Block, GroundModel
 from xcd.compiler.nodes import Var
 from xcd.dsl.errors import Unsupported, UsageError
+from xcd.formats.absence import absent_cells, cut_to_length
 from xcd.formats.grids import write_grids
+from xcd.formats.json_text import as_json
 from xcd.formats.layout import Layout, array_shape
 from xcd.formats.values import guarded
 
@@ -35,7 +37,7 @@ def write_samples(stream: TextIO, model: GroundModel, rows: Assignments, format:
         stream.write(",".join(map(_csv_text, names)) + "\n")
         _write_lines(stream, model, rows, ["", *[","] * (len(names) - 1), "\n"] if names else ["\n"], _csv_value)
     elif format == "table":
-        write_grids(stream, blocks, [_spelled(model, b, _reader(b)(rows), _shown_value) for b in blocks], len(rows))
+        write_grids(stream, blocks, [_speller(model, block, _shown_value)(rows) for block in blocks], len(rows))
     else:
         raise UsageError(f"there is no format `{format}`; the formats are {', '.join(FORMATS)}")
 
@@ -63,14 +65,18 @@ def write_numbered_samples(stream: TextIO, parts: Sequence[tuple[GroundModel, As
 
 
 def as_arrays(model: GroundModel, rows: Assignments) -> dict[str, NDArray[Any]]:
-    """For each variable and output, an array whose first axis is the rows; a sparse one has its cells flat."""
-    return {b.name: _typed(model, b, rows).reshape(len(rows), *array_shape(b.shape)) for b in model.blocks}
+    """For each variable and output, an array whose first axis is the rows; a sparse one has its cells flat.
+
+    One whose cells can be absent is masked.
+    """
+    return {b.name: _masked(model, b, rows).reshape(len(rows), *array_shape(b.shape)) for b in model.blocks}
 
 
 def as_records(model: GroundModel, rows: Assignments) -> list[dict[str, Any]]:
     """What the JSON Lines hold, as Python values."""
-    parts = [(b.name, Layout(b.name, b.shape).nest, _typed(model, b, rows).tolist()) for b in model.blocks]
-    return [{name: nest(cells[at]) for name, nest, cells in parts} for at in range(len(rows))]
+    parts = {block.name: _nested(model, block, rows) for block in model.blocks}
+    records = zip(*parts.values(), strict=True) if parts else [()] * len(rows)
+    return [dict(zip(parts, values, strict=True)) for values in records]
 
 
 def pandas() -> Any:
@@ -84,7 +90,15 @@ def pandas() -> Any:
 def as_frame(model: GroundModel, rows: Assignments) -> Any:
     """A pandas data frame with the columns of the CSV."""
     pd = pandas()
-    frames = [pd.DataFrame(_typed(model, b, rows), columns=b.cell_names()) for b in model.blocks]
+    frames = []
+    for block in model.blocks:
+        values = _typed(model, block, rows)
+        frame = pd.DataFrame(values, columns=block.cell_names())
+        if block.present:
+            # Pandas would turn plain integers with gaps into doubles.
+            nullable = {"i": "Int64", "b": "boolean", "f": "Float64"}.get(values.dtype.kind, object)
+            frame = frame.astype(nullable).mask(absent_cells(block, rows), None)
+        frames.append(frame)
     return pd.concat(frames, axis=1) if frames else pd.DataFrame(index=range(len(rows)))
 
 
@@ -106,6 +120,36 @@ def _typed(model: GroundModel, block: Block, rows: Assignments) -> NDArray[Any]:
     return values.astype(bool) if block.kind == "bool" else values
 
 
+def _masked(model: GroundModel, block: Block, rows: Assignments) -> NDArray[Any]:
+    values = _typed(model, block, rows)
+    return np.ma.MaskedArray(values, absent_cells(block, rows)) if block.present else values
+
+
+def _nested(model: GroundModel, block: Block, rows: Assignments) -> list[Any]:
+    """A block's value in each row, with None for an absent cell."""
+    values = _masked(model, block, rows)
+    if block.shape.sparse is None:
+        nested: list[Any] = values.reshape(len(rows), *block.shape.lengths).tolist()
+    else:
+        nested = list(map(Layout(block.name, block.shape).nest, values.tolist()))
+    return cut_to_length(block, nested, rows) if block.ends else nested
+
+
+def _speller(model: GroundModel, block: Block, spell: Callable[[Any], str]) -> Callable[[Assignments], NDArray[Any]]:
+    """From assignments to the texts that fill a block's holes in a line."""
+    if block.ends and spell is _json_value:
+        return lambda rows: np.array([[_json_text(value)] for value in _nested(model, block, rows)], dtype=object)
+    read = _reader(block)
+
+    def texts(rows: Assignments) -> NDArray[Any]:
+        found = _spelled(model, block, read(rows), spell)
+        if block.present:
+            found[absent_cells(block, rows)] = spell(None)
+        return found
+
+    return texts
+
+
 def _spelled(model: GroundModel, block: Block, values: NDArray[Any], spell: Callable[[Any], str]) -> NDArray[Any]:
     """The text of each value, made once for each distinct one."""
     if values.dtype == np.int64 and values.size and (span := int(np.ptp(values))) < values.size:
@@ -120,21 +164,24 @@ def _write_lines(
     stream: TextIO, model: GroundModel, rows: Assignments, frame: Sequence[str], spell: Callable[[Any], str]
 ) -> None:
     """`frame` is the text of a line before, between and after its values."""
-    readers = [(block, _reader(block)) for block in model.blocks]
-    step = max(1, _CELLS_AT_ONCE // len(frame))
+    spellers = [_speller(model, block, spell) for block in model.blocks]
+    step = max(1, _CELLS_AT_ONCE // (1 + sum(block.shape.size for block in model.blocks)))
     pieces = np.empty((min(step, len(rows)), 2 * len(frame) - 1), dtype=object)
     pieces[:, ::2] = np.array(frame, dtype=object)
     for start in range(0, len(rows), step):
         part, at = rows[start : start + step], 1
-        for block, read in readers:
-            pieces[: len(part), at : at + 2 * block.shape.size : 2] = _spelled(model, block, read(part), spell)
-            at += 2 * block.shape.size
+        for speller in spellers:
+            texts = speller(part)
+            pieces[: len(part), at : at + 2 * texts.shape[1] : 2] = texts
+            at += 2 * texts.shape[1]
         stream.write("".join(pieces[: len(part)].ravel().tolist()))
 
 
 def _json_frame(blocks: Sequence[Block]) -> list[str]:
+    """An array whose length varies is one hole."""
     frame = [""]
-    for piece in _json_pieces({b.name: Layout(b.name, b.shape).nest([None] * b.shape.size) for b in blocks}):
+    holes = {b.name: None if b.ends else Layout(b.name, b.shape).nest([None] * b.shape.size) for b in blocks}
+    for piece in _json_pieces(holes):
         if piece is None:
             frame.append("")
         else:
@@ -168,14 +215,25 @@ def _json_value(value: Any) -> str:
     return "null" if isinstance(value, float) and not math.isfinite(value) else json.dumps(value, ensure_ascii=False)
 
 
+def _json_text(nested: Any) -> str:
+    try:
+        return json.dumps(nested, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+    except ValueError:
+        return _json_text(as_json(nested))
+
+
 def _csv_text(text: str) -> str:
     """Quotes every separator that a reader might take for the file's own."""
     return '"' + text.replace('"', '""') + '"' if re.search(r'[,;|"\t\r\n]|\s$', text) else text
 
 
 def _csv_value(value: Any) -> str:
+    if value is None:
+        return ""
     return _csv_text(guarded(value)) if isinstance(value, str) else str(value).lower()
 
 
 def _shown_value(value: Any) -> str:
+    if value is None:
+        return ""
     return f"{value:.6g}" if isinstance(value, float) else value if isinstance(value, str) else str(value).lower()

@@ -183,5 +183,7 @@ def format_mar(model: GroundModel, distributions: Sequence[Mapping[Any, float]])
         domain = domain_of(node)
         if domain.size > VARIABLES or any(isinstance(value, tuple) for value in distribution):
             raise Unsupported(f"the MAR form lists every value, and a variable with {domain.size:,} has too many")
+        if None in distribution:
+            raise Unsupported("the MAR form has no place for a cell that is absent; use JSON")
         words += [str(domain.size), *(f"{distribution.get(value, 0):.10g}" for value in domain)]
     return f"MAR\n{' '.join(words)}\n"

@@ -16,14 +16,14 @@ from numpy.random import SeedSequence
 
 from xcd.compiler.model import Theta
 from xcd.dsl.errors import DataError, NoSolution, OutOfBudget
-from xcd.engines.base import Draws, Engine, Guarantee, Moments, Report, Settings
+from xcd.engines.base import Draws, Engine, Moments, Report, Settings
 from xcd.engines.choose import choose
 from xcd.engines.shared.executor import InProcess
+from xcd.engines.shared.reports import merged
 from xcd.learning.cases import Part
 from xcd.learning.pool import weights_of
 from xcd.learning.segments import Floats
 
-_STRENGTH: tuple[Guarantee, ...] = ("exact", "bounded", "estimate")
 _COPIES_OF_MEANS = 4
 
 # In a worker process: the engines of the fit that it last worked for.
@@ -49,14 +49,6 @@ def blaming(part: Part) -> Iterator[None]:
         if part.place is None:
             raise
         raise DataError(f"{part.place}: no solution of the model's constraints agrees with this example") from None
-
-
-def merged(reports: Sequence[Report]) -> Report:
-    """The weakest report, with every engine's name and warnings."""
-    weakest = max(reports, key=lambda report: _STRENGTH.index(report.guarantee))
-    names = "+".join(dict.fromkeys(report.engine for report in reports))
-    warnings = tuple(dict.fromkeys(warning for report in reports for warning in report.warnings))
-    return replace(weakest, engine=names, warnings=warnings[:3])
 
 
 class Baseline(NamedTuple):

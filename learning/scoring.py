@@ -13,8 +13,9 @@ from xcd.dsl.errors import NoSolution, OutOfBudget
 from xcd.engines.base import Count, Report, Settings
 from xcd.engines.choose import choose
 from xcd.engines.shared.executor import InProcess
+from xcd.engines.shared.reports import merged
 from xcd.learning.cases import Cases, Part
-from xcd.learning.expectations import blaming, merged, substream
+from xcd.learning.expectations import blaming, substream
 from xcd.learning.segments import Floats
 
 

@@ -14,11 +14,12 @@ import numpy as np
 from xcd.compiler.build import FALSE, TRUE, Builder
 from xcd.compiler.domain import Domain
 from xcd.compiler.globals.base import Column, Global
-from xcd.compiler.ground.arguments import gathered
+from xcd.compiler.ground.arguments import gathered_entries
 from xcd.compiler.ground.arithmetic import logic
 from xcd.compiler.ground.comparisons import compare
 from xcd.compiler.ground.context import Context, common_kind
-from xcd.compiler.ground.values import Builtin, Sym, Value, known
+from xcd.compiler.ground.presence import truth_value
+from xcd.compiler.ground.values import Builtin, Entry, Sym, Value, known
 from xcd.compiler.nodes import Node, domain_of
 from xcd.dsl.errors import Unsupported
 
@@ -69,17 +70,28 @@ def all_different(builder: Builder, args: Sequence[Node]) -> Node:
     fixed = [arg.lo for arg in args if arg.lo == arg.hi]
     if len(set(args)) < len(args) or len(set(fixed)) < len(fixed):
         return FALSE
-    if len(args) < 2 or len(fixed) == len(args):
-        return TRUE
-    return builder.truth(AllDifferent, args)
+    least = min((arg.lo for arg in args if arg.lo < arg.hi), default=math.inf)
+    args = [arg for arg in args if arg.hi >= least]
+    return builder.truth(AllDifferent, args) if len(args) > 1 else TRUE
 
 
 def _called(context: Context, *arguments: Value) -> Value:
-    values = gathered(arguments)
+    builder, found = context.builder, gathered_entries(context, arguments)
+    values = [item.value if type(item) is Entry else item for item in found]
+    present = [item.present if type(item) is Entry else TRUE for item in found]
     if any(type(value) is tuple for value in values) or common_kind(values, "the values") == "real":
-        return logic(context, "and", [compare(context, "!=", a, b) for at, a in enumerate(values) for b in values[:at]])
-    node = all_different(context.builder, [context.node(value) for value in values])
-    return node is not FALSE if all(map(known, values)) else Sym(node, "bool")
+        pairs = ((a, b) for a in range(len(values)) for b in range(a))
+        tests = ([compare(context, "!=", values[a], values[b]), present[a], present[b]] for a, b in pairs)
+        either = ([differ, *(truth_value(builder.negation(node)) for node in both)] for differ, *both in tests)
+        return logic(context, "and", [logic(context, "or", options) for options in either])
+    nodes = [context.node(value) for value in values]
+    # Each absent member stands aside, at a value of its own.
+    spare = itertools.count(min((node.lo for node in nodes), default=0) - 1, -1)
+    for at, there in enumerate(present):
+        if there is not TRUE:
+            nodes[at] = builder.choice(there, nodes[at], builder.const(next(spare)))
+    node = all_different(builder, nodes)
+    return node is not FALSE if all(map(known, found)) else Sym(node, "bool")
 
 
 FUNCTIONS = [Builtin("alldifferent", _called, 1, math.inf)]

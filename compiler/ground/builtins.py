@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import functools
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 
 from xcd.compiler import bounds
 from xcd.compiler.globals import registry
-from xcd.compiler.ground import words
-from xcd.compiler.ground.arguments import gathered, known_integer, length, picks_by_key
-from xcd.compiler.ground.arithmetic import logic, real_function, signed_sum
-from xcd.compiler.ground.context import Context, common_kind
+from xcd.compiler.ground import aggregates, words
+from xcd.compiler.ground.arguments import known_integer, picks_by_key
+from xcd.compiler.ground.arithmetic import real_function
+from xcd.compiler.ground.context import Context
 from xcd.compiler.ground.faults import Fault
 from xcd.compiler.ground.indexing import as_array
 from xcd.compiler.ground.values import (
@@ -23,24 +20,15 @@ from xcd.compiler.ground.values import (
     Sym,
     TypeName,
     Value,
+    Varying,
     known,
     spelt,
 )
+from xcd.compiler.ground.varying_indexing import index_set
 from xcd.compiler.shapes import Shape
 
 # Asymmetry or negative curvature below this share of a kernel's scale is rounding in the data.
 _KERNEL_TOLERANCE = 1e-8
-
-
-def _extreme(largest: bool, context: Context, *arguments: Value) -> Value:
-    values = gathered(arguments)
-    if not values:
-        raise Fault(f"`{'max' if largest else 'min'}` of nothing has no value")
-    nodes = [context.number(value) for value in values]
-    if all(map(known, values)):
-        return (max if largest else min)(values) + 0
-    node = (context.builder.maximum if largest else context.builder.minimum)(nodes)
-    return Sym(node, "real" if common_kind(values, "the arguments") == "real" else "int")
 
 
 def _absolute(context: Context, value: Value) -> Value:
@@ -50,11 +38,11 @@ def _absolute(context: Context, value: Value) -> Value:
     )
 
 
-def _indices(_: Context, value: Value, which: Value) -> FiniteSet:
-    axes = as_array(value).shape.axes
+def _indices(context: Context, value: Value, which: Value) -> Value:
+    axes = (value.cells if isinstance(value, Varying) else as_array(value)).shape.axes
     if not 1 <= known_integer(which, "the number of the index") <= len(axes):
         raise Fault(f"there is no index set {which}: they run from 1 to {len(axes)}")
-    return FiniteSet((axes[which - 1],))
+    return index_set(context, value, which - 1) if isinstance(value, Varying) else FiniteSet((axes[which - 1],))
 
 
 def _square(rows: Value) -> Array:
@@ -105,13 +93,8 @@ def _log_determinant(context: Context, matrix: Value, picks: Value) -> Value:
 
 
 _FUNCTIONS = [
-    Builtin("sum", lambda context, *xs: signed_sum(context, [(1, x) for x in gathered(xs)]), 1, math.inf),
-    Builtin("all", lambda context, *xs: logic(context, "and", gathered(xs)), 1, math.inf),
-    Builtin("any", lambda context, *xs: logic(context, "or", gathered(xs)), 1, math.inf),
-    Builtin("min", functools.partial(_extreme, False), 1, math.inf),
-    Builtin("max", functools.partial(_extreme, True), 1, math.inf),
+    *aggregates.FUNCTIONS,
     Builtin("abs", _absolute, 1, 1),
-    Builtin("len", lambda _, value: length(value), 1, 1),
     Builtin("log", lambda context, x: real_function(context, "log", x), 1, 1),
     Builtin("exp", lambda context, x: real_function(context, "exp", x), 1, 1),
     Builtin("sqrt", lambda context, x: real_function(context, "sqrt", x), 1, 1),

@@ -17,6 +17,7 @@ from xcd.compiler.ground.values import (
     OpenSet,
     Sym,
     Value,
+    Varying,
     items_of,
     kind_of,
     known,
@@ -27,6 +28,7 @@ from xcd.compiler.nodes import Node
 from xcd.dsl.errors import did_you_mean
 
 _ON_KNOWN = {"==": operator.eq, "<": operator.lt, "<=": operator.le}
+_COLLECTIONS = list | Array | FiniteSet | Varying
 
 
 def negated(context: Context, value: Value) -> Value:
@@ -45,7 +47,7 @@ def compare(context: Context, op: str, a: Value, b: Value) -> Value:
         return _ON_KNOWN[op](a, b)
     if op == "==" and (type(a) is tuple or type(b) is tuple):
         return _equal_tuples(context, a, b)
-    if isinstance(a, list | Array | FiniteSet) or isinstance(b, list | Array | FiniteSet):
+    if isinstance(a, _COLLECTIONS) or isinstance(b, _COLLECTIONS):
         raise Fault("only single values can be compared", "compare cell by cell: `all(a[i] == b[i] for i in ...)`")
     if op == "==" and "label" in (kind_of(a), kind_of(b)):
         common_kind([a, b], "the two sides")
@@ -97,6 +99,8 @@ def _member(context: Context, value: Value, collection: Value) -> Value:
         return _joined(context, True, [*ends, _whole(context, value)])
     if isinstance(collection, OpenSet):
         return _joined(context, False, [_member(context, value, part) for part in collection.parts])
+    if isinstance(collection, Varying):
+        return _among_present(context, value, collection)
     if not isinstance(collection, FiniteSet):
         return _joined(context, False, [compare(context, "==", value, item) for item in items_of(collection)])
     if collection.kind is None:
@@ -115,6 +119,20 @@ def _member(context: Context, value: Value, collection: Value) -> Value:
         listed = [member for run in collection.runs if not isinstance(run, range) for member in run]
         return _member(context, value, OpenSet((*ranges, listed)))
     return Sym(context.builder.within(value.node, collection.domain), "bool")
+
+
+def _among_present(context: Context, value: Value, collection: Varying) -> Value:
+    builder, items = context.builder, collection.cells.values()
+    if "places" not in collection.memo:
+        places = collection.memo["places"] = {}
+        for item, present in zip(items, collection.present, strict=True) if all(map(known, items)) else ():
+            places.setdefault(item, []).append(present)
+    if known(value) and collection.memo["places"]:
+        compare(context, "==", value, items[0])  # It finds a label that is looked for among numbers.
+        return Sym(builder.disjunction(collection.memo["places"].get(value, ())), "bool")
+    tests = (_member(context, value, FiniteSet(((item,),)) if known(item) else [item]) for item in items)
+    pairs = zip(collection.present, map(context.node, tests), strict=True)
+    return Sym(builder.disjunction(builder.conjunction(pair) for pair in pairs), "bool")
 
 
 def _whole(context: Context, value: Value) -> Value:

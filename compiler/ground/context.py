@@ -9,7 +9,7 @@ from fractions import Fraction
 from xcd.compiler.build import Builder
 from xcd.compiler.ground import limits
 from xcd.compiler.ground.faults import Fault
-from xcd.compiler.ground.feasibility.decide import can_hold
+from xcd.compiler.ground.feasibility.decide import can_hold, evidently
 from xcd.compiler.ground.values import Sym, Value, Weighted, kind_of, noun, spelt
 from xcd.compiler.nodes import Node, Sum
 from xcd.compiler.shapes import Kind
@@ -24,6 +24,8 @@ class Context:
         self.guards: list[Node] = []
         # Set once two irrational values have been compared: only then can a truth value hide a real.
         self.compared_reals = False
+        # For each variable that can be absent, when it is there.
+        self.presence_of: dict[Node, Node] = {}
         self._codes: dict[str, int] = {}
 
     def code(self, key: int | str) -> int:
@@ -46,6 +48,13 @@ class Context:
 
     def can(self, event: Node) -> bool:
         return can_hold(event, self.guards)
+
+    def shows(self, truth: Node) -> bool:
+        """Whether the enclosing conditions make a truth value certain."""
+        return evidently(truth, self.guards) or not self.can(self.builder.negation(truth)) or self.is_never_reached()
+
+    def is_never_reached(self) -> bool:
+        return bool(self.guards) and not can_hold(self.builder.conjunction(self.guards), [])
 
     def node(self, scalar: Value) -> Node:
         if type(scalar) is Sym:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from xcd.compiler.build import TRUE
 from xcd.compiler.ground import limits
 from xcd.compiler.ground.bulk.interpreter import BulkInterpreter
 from xcd.compiler.ground.data import Data
@@ -16,15 +17,19 @@ from xcd.compiler.ground.faults import Fault, located
 from xcd.compiler.ground.values import (
     Array,
     FiniteSet,
+    OpenRange,
+    OpenSet,
     Scope,
     TypeName,
     Value,
     items_of,
     kind_of,
     known,
+    noun,
     spelt,
     spelt_set,
 )
+from xcd.compiler.nodes import Node
 from xcd.compiler.shapes import Key, Kind, Shape, cell_name
 from xcd.dsl import tree
 from xcd.dsl.errors import DataError, ModelError, did_you_mean
@@ -37,31 +42,55 @@ def reads_names(expr: tree.Expr, binders: Sequence[tree.Binder]) -> bool:
     return any(name.name in expr.names_read for binder in binders for name in binder.names)
 
 
+def _require_set(expr: tree.Expr, value: Value) -> FiniteSet:
+    if not isinstance(value, FiniteSet):
+        hint = "write `1..n` for the integers up to n" if type(value) is int else None
+        raise ModelError(expr.span, f"expected a set known from the data, but this is {noun(value)}", hint)
+    return value
+
+
 def keyed_set(interpreter: BulkInterpreter, expr: tree.Expr, scope: Scope, relations: bool = False) -> FiniteSet:
     """A set whose members can be indices."""
-    found = interpreter.finite_set(expr, scope)
+    return _keyed(_require_set(expr, interpreter.evaluate(expr, scope)), expr, relations)
+
+
+def _keyed(found: FiniteSet, expr: tree.Expr, relations: bool) -> FiniteSet:
     for part in chain.from_iterable(found.written) if relations and found.kind == "tuple" else found.written:
         if type(part) not in (int, str):
             raise ModelError(expr.span, f"this set must hold integers or labels, but it holds {spelt(part)}")
     return found
 
 
+class Cells(NamedTuple):
+    """The cells of a variable or an output, as a `Block` has them."""
+
+    shape: Shape
+    present: tuple[Node, ...] = ()
+    ends: Mapping[tuple[Key, ...], Node] = {}
+
+
 def shape_of(interpreter: BulkInterpreter, loop: tree.Loop | None, scope: Scope, limit: int, what: str) -> Shape:
+    """Of a declaration whose cells must all be there."""
+    cells = cells_of(interpreter, loop, scope, limit, what)
+    if cells.present:
+        raise Fault(f"the indices of {what} must be known from the data, but these read a variable")
+    return cells.shape
+
+
+def cells_of(interpreter: BulkInterpreter, loop: tree.Loop | None, scope: Scope, limit: int, what: str) -> Cells:
     if loop is None:
-        return Shape()
+        return Cells(Shape())
     limits.check(len(loop.binders), limits.INDICES, "indices")
     sets = [
-        None if reads_names(binder.over, loop.binders[:at]) else keyed_set(interpreter, binder.over, scope, True)
+        None if reads_names(binder.over, loop.binders[:at]) else _known_set(interpreter, binder.over, scope)
         for at, binder in enumerate(loop.binders)
     ]
     plain = [found for found in sets if found and found.kind != "tuple" and found.columns is None]
     if loop.where is None and len(plain) == len(sets):
         limits.check(int(np.prod([found.size for found in plain], dtype=object)), limit, what)
-        return Shape(tuple(found.members for found in plain))
-    walked = [
-        [item if type(item) is tuple else (item,) for item in items]
-        for items in interpreter.items_walked(loop, scope, limit, what)
-    ]
+        return Cells(Shape(tuple(found.members for found in plain)))
+    by_binder, optional = interpreter.items_walked(loop, scope, limit, what)
+    walked = [[item if type(item) is tuple else (item,) for item in items] for items in by_binder]
     axes: list[Sequence[Key]] = []
     for binder, found, items in zip(loop.binders, sets, walked, strict=True):
         if found and (found.columns or found in plain):
@@ -73,7 +102,38 @@ def shape_of(interpreter: BulkInterpreter, loop: tree.Loop | None, scope: Scope,
     cells = tuple(sum(step, ()) for step in zip(*walked, strict=True))
     if len(set(cells)) < len(cells):
         raise Fault("these indices name a cell twice")
-    return Shape(tuple(axes), cells)
+    if not optional:
+        return Cells(Shape(tuple(axes), cells))
+    shape = Shape(tuple(map(_as_range, axes)))
+    if shape.size != len(cells) or tuple(shape.cells()) != cells:
+        shape = Shape(shape.axes, cells)
+    return Cells(shape, tuple(optional.get(at, TRUE) for at in range(len(cells))), _ends(interpreter, loop, scope))
+
+
+def _known_set(interpreter: BulkInterpreter, expr: tree.Expr, scope: Scope) -> FiniteSet | None:
+    """None if variables decide its members."""
+    value = interpreter.evaluate(expr, scope)
+    return None if isinstance(value, OpenRange | OpenSet) else _keyed(_require_set(expr, value), expr, relations=True)
+
+
+def _as_range(axis: Sequence[Key]) -> Sequence[Key]:
+    if not axis or not isinstance(axis[0], int):
+        return axis
+    counting = range(axis[0], axis[0] + len(axis))
+    return counting if tuple(axis) == tuple(counting) else axis
+
+
+def _ends(interpreter: BulkInterpreter, loop: tree.Loop, scope: Scope) -> dict[tuple[Key, ...], Node]:
+    ends: dict[tuple[Key, ...], Node] = {}
+
+    def record(inner: Scope, items: list[Value]) -> None:
+        over = interpreter.evaluate(loop.binders[len(items)].over, inner)
+        if isinstance(over, OpenRange) and not known(over.hi):
+            ends[tuple(chain.from_iterable(item if type(item) is tuple else [item] for item in items))] = over.hi.node
+
+    for at in range(len(loop.binders)):
+        interpreter.each(tree.Loop(loop.binders[:at], None) if at else None, scope, record)
+    return ends
 
 
 def _axis(keys: Sequence[Value], binder: tree.Binder) -> Sequence[Key]:

@@ -7,32 +7,39 @@ from contextlib import contextmanager
 from typing import Any
 
 from xcd.compiler.budget import Budget
+from xcd.compiler.build import FALSE, TRUE, Builder
 from xcd.compiler.ground import arithmetic, limits, words
-from xcd.compiler.ground.builtins import BUILTINS
 from xcd.compiler.ground.comparisons import compare, negated
 from xcd.compiler.ground.context import Context
 from xcd.compiler.ground.faults import BEYOND_REALS, Fault, located
 from xcd.compiler.ground.indexing import index
 from xcd.compiler.ground.library import always_in_scope, in_library, library_names
+from xcd.compiler.ground.presence import as_list, can_vary, entries
 from xcd.compiler.ground.sets import range_between, set_of
 from xcd.compiler.ground.values import (
+    Array,
     Builtin,
-    FiniteSet,
+    Entry,
     Function,
     Scope,
     Sym,
     Value,
+    Varying,
     bounded,
     items_of,
     known,
     noun,
     spelt,
 )
+from xcd.compiler.ground.varying_indexing import index_varying
+from xcd.compiler.nodes import Node
 from xcd.dsl import tree
 from xcd.dsl.errors import ModelError, OutOfBudget, Span, did_you_mean
 
 # What a loop runs at each step, given the scope and the item of each binder.
 Body = Callable[[Scope, list[Value]], None]
+# The name under which a step's scope holds the truth value that says when the step is there.
+_PRESENT = "#present"
 
 _PRODUCTS = {
     "*": arithmetic.multiply,
@@ -90,10 +97,14 @@ class Interpreter:
             self.walk(loop, scope, body)
 
     def values(self, expr: tree.Expr, loop: tree.Loop | None, scope: Scope) -> list[Value]:
-        """An expression's value at each step of a loop."""
+        """An expression's value at each step of a loop; as an `Entry`, if the step can be absent."""
         values: list[Value] = []
-        self.each(loop, scope, lambda inner, _: values.append(self.evaluate(expr, inner)))
+        self.each(loop, scope, lambda inner, _: values.append(self.at_step(expr, inner)))
         return values
+
+    def at_step(self, expr: tree.Expr, scope: Scope) -> Value:
+        value, present = self.evaluate(expr, scope), presence_in(scope)
+        return value if present is TRUE else Entry(value, present)
 
     def walk(
         self,
@@ -110,37 +121,51 @@ class Interpreter:
         The caller may know already what the next binder walks (`first`), or that `where` holds (`passed`).
         """
         inner, items, repeats = dict(scope), list(bound), self.repeats
+        guards, outer = self.context.guards, len(self.context.guards)
         for binder, item in zip(loop.binders, bound, strict=False):
             _bind(binder, item, inner)
         try:
-            if len(items) < len(loop.binders):
-                for _ in self._steps_of(loop, inner, items, first):
-                    body(inner, items)
-            elif passed or loop.where is None or self._passes(loop.where, inner):
-                body(inner, items)
+            is_bound = len(items) == len(loop.binders)
+            for _ in [None] if is_bound else self._steps_of(loop, inner, items, first):
+                in_ranges = len(guards)
+                if passed or loop.where is None or self._can_pass(loop.where, inner):
+                    present = TRUE if len(guards) == outer else self.context.builder.conjunction(guards[outer:])
+                    if present is not FALSE:
+                        inner[_PRESENT] = present
+                        body(inner, items)
+                del guards[in_ranges:]
         except ModelError as error:
             if values := loop_values(loop, items):
                 error.notes.append("with " + ", ".join(f"{name} = {value}" for name, value in values))
             raise
         finally:
             self.repeats = repeats
+            del guards[outer:]
 
     def _steps_of(self, loop: tree.Loop, scope: Scope, items: list[Value], over: Value | None = None) -> Iterator[None]:
-        binder, repeats = loop.binders[len(items)], self.repeats
-        last = len(items) + 1 == len(loop.binders)
+        """Binds the names for each step in turn. While an item can be absent, its presence is among the guards."""
+        binder, repeats, guards = loop.binders[len(items)], self.repeats, self.context.guards
+        last, depth = len(items) + 1 == len(loop.binders), len(guards)
         with located(binder.over.span):
-            members = items_of(self.evaluate(binder.over, scope) if over is None else over)
+            over = self.evaluate(binder.over, scope) if over is None else over
+            members = entries(self.context, over) if can_vary(over) else items_of(over)
             limits.check(repeats * len(members), limits.LOOP_STEPS, "steps of loops")
         for member in members:
             self.repeats = repeats if last and loop.where else repeats * len(members)
             self.count_steps(binder.span)
+            if type(member) is Entry:
+                if member.present is FALSE:
+                    continue
+                guards += [] if member.present is TRUE else [member.present]
+                member = member.value
             _bind(binder, member, scope)
             items.append(member)
-            if not last:
-                yield from self._steps_of(loop, scope, items)
-            elif loop.where is None or self._passes(loop.where, scope):
+            if last:
                 yield
+            else:
+                yield from self._steps_of(loop, scope, items)
             items.pop()
+            del guards[depth:]
         self.repeats = repeats
 
     @contextmanager
@@ -151,6 +176,17 @@ class Interpreter:
             yield
         finally:
             self._steps = steps
+
+    @contextmanager
+    def forgetting(self) -> Iterator[None]:
+        """A trial whose nodes and calls are not kept to be shared."""
+        builder, calls = self.context.builder, self._calls
+        self.context.builder, self._calls = Builder(), {}
+        try:
+            with self.trial():
+                yield
+        finally:
+            self.context.builder, self._calls = builder, calls
 
     def count_steps(self, span: Span, count: int = 1) -> None:
         self._steps += count
@@ -172,12 +208,12 @@ class Interpreter:
         if objects * _BYTES_AN_OBJECT > self.budget.memory:
             raise OutOfBudget("grounding the model would pass the memory limit")
 
-    def _passes(self, where: tree.Expr, scope: Scope) -> bool:
-        verdict = self.truth(where, scope)
-        if not known(verdict):
-            hint = "move the condition into the body: `condition -> ...`, or `condition * ...` in a sum"
-            raise ModelError(where.span, "`where` must be settled by the data, but this reads a variable", hint)
-        return bool(verdict)
+    def _can_pass(self, where: tree.Expr, scope: Scope) -> bool:
+        """A condition that variables decide joins the guards."""
+        verdict = self.context.node(self.truth(where, scope))
+        if verdict.lo < verdict.hi:
+            self.context.guards.append(verdict)
+        return verdict is not FALSE
 
     def _name(self, expr: tree.Name, scope: Scope) -> Value:
         value = scope[expr.name] if expr.name in scope else self._named(expr, scope)
@@ -199,7 +235,7 @@ class Interpreter:
             raise Fault(f"`{expr.name}` is used before it is declared", "declare it first; a `def` cannot call itself")
         if expr.name in self.context.labels:
             raise Fault(f"`{expr.name}` is not declared", f'a label is written in quotes: "{expr.name}"')
-        hint = _FOREIGN_NAMES.get(expr.name) or did_you_mean(expr.name, [*BUILTINS, *library_names(), *scope])
+        hint = _FOREIGN_NAMES.get(expr.name) or did_you_mean(expr.name, [*library_names(), *scope])
         raise Fault(f"`{expr.name}` is not declared", hint)
 
     def _unary(self, expr: tree.Unary, scope: Scope) -> Value:
@@ -279,7 +315,16 @@ class Interpreter:
 
     def _index(self, expr: tree.Index, scope: Scope) -> Value:
         keys = [None if key is None else self.evaluate(key, scope) for key in expr.indices]
-        return index(self.context, self.evaluate(expr.array, scope), keys)
+        subject = self.evaluate(expr.array, scope)
+        try:
+            return (index_varying if type(subject) is Varying else index)(self.context, subject, keys)
+        except Fault:
+            # The widest range of `for i in 1..n` has a last step, at which `i != n -> x[i + 1]` reads nothing.
+            cells = subject.cells if type(subject) is Varying else subject
+            is_cell = isinstance(cells, Array) and cells.shape.size and None not in keys
+            if is_cell and self.context.is_never_reached():
+                return cells.at(0)
+            raise
 
     def _call(self, expr: tree.Call, scope: Scope) -> Value:
         try:
@@ -325,12 +370,10 @@ class Interpreter:
             return self.values(expr.items[0], expr.loop, scope)
         return [self.evaluate(item, scope) for item in expr.items]
 
-    def finite_set(self, expr: tree.Expr, scope: Scope) -> FiniteSet:
-        value = self.evaluate(expr, scope)
-        if not isinstance(value, FiniteSet):
-            hint = "write `1..n` for the integers up to n" if type(value) is int else None
-            raise ModelError(expr.span, f"expected a set known from the data, but this is {noun(value)}", hint)
-        return value
+    def _list(self, expr: tree.ListOf, scope: Scope) -> Value:
+        found = as_list(self._items(expr, scope))
+        bounded(found.cells.cells if type(found) is Varying else found, limits.CELLS)
+        return found
 
 
 _RULES: dict[type, Callable[[Interpreter, Any, Scope], Value]] = {
@@ -345,10 +388,16 @@ _RULES: dict[type, Callable[[Interpreter, Any, Scope], Value]] = {
     tree.If: Interpreter._if,
     tree.Index: Interpreter._index,
     tree.Call: Interpreter._call,
-    tree.ListOf: lambda self, expr, scope: bounded(self._items(expr, scope), limits.CELLS),
-    tree.SetOf: lambda self, expr, scope: set_of(self._items(expr, scope)),
+    tree.ListOf: Interpreter._list,
+    tree.SetOf: lambda self, expr, scope: set_of(self.context, self._items(expr, scope)),
     tree.TupleOf: lambda self, expr, scope: bounded(tuple([self.evaluate(x, scope) for x in expr.items]), limits.TUPLE),
 }
+
+
+def presence_in(scope: Scope) -> Node:
+    """When the step of the innermost loop is there."""
+    present: Node = scope.get(_PRESENT, TRUE)
+    return present
 
 
 def loop_values(loop: tree.Loop | None, items: Sequence[Value]) -> tuple[tuple[str, object], ...]:

@@ -16,23 +16,28 @@ from xcd.compiler.budget import Budget
 from xcd.compiler.build import TRUE
 from xcd.compiler.collector import collector_paused
 from xcd.compiler.domain import BOOLEAN, Domain
+from xcd.compiler.draws import Draw
 from xcd.compiler.ground import declarations, limits
+from xcd.compiler.ground.aggregates import or_zero
 from xcd.compiler.ground.bulk.interpreter import BulkInterpreter
 from xcd.compiler.ground.bulk.records import records
 from xcd.compiler.ground.bulk.rules import Grounded, ground_batch
 from xcd.compiler.ground.context import PARAM_MISPLACED, common_kind
 from xcd.compiler.ground.data import Data
-from xcd.compiler.ground.expressions import loop_values
+from xcd.compiler.ground.draws import DrawGrounder
+from xcd.compiler.ground.expressions import loop_values, presence_in
 from xcd.compiler.ground.faults import Fault, located
 from xcd.compiler.ground.indexing import as_array
 from xcd.compiler.ground.library import Importer, define
+from xcd.compiler.ground.presence import as_list, can_vary, entries, length_of
 from xcd.compiler.ground.rationals import as_ratio
 from xcd.compiler.ground.reasons import Trace, WrittenRule, traces
 from xcd.compiler.ground.terms import Factor
-from xcd.compiler.ground.values import Array, Scope, Sym, TypeName, Value, VariableCells, Weighted
+from xcd.compiler.ground.values import Array, Entry, Scope, Sym, TypeName, Value, VariableCells, Varying, Weighted
+from xcd.compiler.ground.varying_indexing import closed_up
 from xcd.compiler.model import Block, Constraint, GroundModel, LoopValues, Origin, Param, Term
 from xcd.compiler.nodes import Node, Var, walk
-from xcd.compiler.shapes import Kind, Shape
+from xcd.compiler.shapes import Key, Kind, Shape
 from xcd.dsl import tree
 from xcd.dsl.errors import DataError, ModelError, Span, did_you_mean
 
@@ -66,6 +71,9 @@ class Grounder:
         self._variables: list[Var] = []
         self._constraints: list[Constraint] = []
         self._terms: list[Term] = []
+        self._soft: list[Constraint] = []
+        self._draws: list[Draw] = []
+        self._draw_grounder = DrawGrounder(self._interpreter)
         self._declared: dict[str, Block] = {}
         self._outputs: dict[str, Block] = {}
         self._params: dict[str, Param] = {}
@@ -85,6 +93,8 @@ class Grounder:
             self._params,
             self._start,
             self._context.labels,
+            soft=tuple(self._soft),
+            draws=tuple(self._draws),
         )
 
     @classmethod
@@ -104,6 +114,11 @@ class Grounder:
         self._written[evidence.span] = WrittenRule(evidence, None, self._scope)
         return replace(model, constraints=model.constraints + tuple(added))
 
+    def condition(self, evidence: tree.Expr) -> Node:
+        """The truth value of some evidence. Nothing is kept of it, so that any number of them take no room."""
+        with _building(), self._interpreter.forgetting():
+            return self._exact_truth(evidence, self._scope)
+
     def retrace(self, span: Span | None, steps: Collection[LoopValues]) -> list[tuple[LoopValues, Trace]]:
         """The constraint or evidence at `span`, interpreted again at some steps of its loop. Nothing else has any."""
         with _building():
@@ -113,13 +128,21 @@ class Grounder:
         interpreter, scope = self._interpreter, self._scope
         name = _declared_name(statement)
         if name and name.name in self._own:
-            raise ModelError(name.span, f"`{name.name}` is already declared, on line {self._own[name.name].span.line}")
+            first = self._own[name.name].span
+            where = (
+                f"on line {first.line}" if first.source is name.span.source else f"at {first.source.name}:{first.line}"
+            )
+            hint = "this file is included twice" if first == name.span else None
+            raise ModelError(name.span, f"`{name.name}` is already declared, {where}", hint)
         match statement:
             case tree.Import():
                 scope |= {k: f for k, f in self._importer.functions(statement).items() if k not in self._own}
                 return
             case tree.ConstraintStatement() | tree.FactorStatement():
                 self._rule(statement)
+                return
+            case tree.SoftStatement() | tree.DrawStatement():
+                self._in_turn(statement)
                 return
             case tree.SetDeclaration():
                 value: Value = declarations.set_value(interpreter, statement, scope, self._data)
@@ -154,14 +177,14 @@ class Grounder:
 
     def _variable(self, statement: tree.VarDeclaration) -> Value:
         interpreter, name, loop = self._interpreter, statement.name.name, statement.indices
-        shape = declarations.shape_of(interpreter, loop, self._scope, limits.VARIABLES, "variables")
+        shape, present, ends = declarations.cells_of(interpreter, loop, self._scope, limits.VARIABLES, "variables")
         limits.check(len(self._variables) + shape.size, limits.VARIABLES, "variables")
         interpreter.keep(shape.size)
         if loop and declarations.reads_names(statement.domain, loop.binders):
             domains = declarations.per_cell(interpreter, loop, self._scope, lambda s: self._domain(statement.domain, s))
         elif shape.size:
             domain, kind, labels = self._domain(statement.domain, self._scope)
-            if shape.size > _MANY_VARIABLES and domain.size > 1:
+            if shape.size > _MANY_VARIABLES and domain.size > 1 and not present:
                 return self._many_variables(name, shape, domain, kind, labels)
             domains = [(domain, kind, labels)] * shape.size
         else:
@@ -170,8 +193,19 @@ class Grounder:
         self._variables += variables
         cells = [Sym(self._read(v), kind, labels) for v, (_, kind, labels) in zip(variables, domains, strict=True)]
         kind = common_kind(cells, f"the domains of `{name}`")
-        self._declared[name] = Block(name, shape, kind, variables)
-        return _array(name, shape, cells)
+        self._declared[name] = Block(name, shape, kind, variables, present, ends)
+        self._fill_absent_cells(variables, present, Origin(None, statement.span))
+        return _array(name, shape, cells, present)
+
+    def _fill_absent_cells(self, variables: Sequence[Var], present: Sequence[Node], origin: Origin) -> None:
+        builder = self._context.builder
+        for variable, there in zip(variables, present, strict=False):
+            rule = builder.disjunction([there, builder.equals(variable, n.filler_of(variable))])
+            if self._context.compared_reals and any(part.real for part in walk([there])):
+                raise Fault("whether a cell is there cannot depend on `log`, `exp`, `sqrt` or `logdet` of a variable")
+            self._context.presence_of[variable] = there
+            if rule is not TRUE:
+                self._add(Grounded([Constraint(rule, origin)], []))
 
     def _many_variables(self, name: str, shape: Shape, domain: Domain, kind: Kind, labels: frozenset[str]) -> Array:
         alike = map(repeat, ((), domain.lo, domain.hi, False))
@@ -202,16 +236,35 @@ class Grounder:
 
     def _output(self, statement: tree.OutputDeclaration) -> Value:
         interpreter, name, loop = self._interpreter, statement.name.name, statement.indices
-        shape = declarations.shape_of(interpreter, loop, self._scope, limits.VARIABLES, "outputs")
+        shape, present, ends = declarations.cells_of(interpreter, loop, self._scope, limits.VARIABLES, "outputs")
         cells = interpreter.values(statement.body, loop, self._scope)
+        cells = [cell.value if type(cell) is Entry else cell for cell in cells]
         with located(statement.body.span):
             if loop is None and isinstance(cells[0], list | Array):
                 shape, cells = as_array(cells[0]).shape, as_array(cells[0]).values()
+            elif loop is None and can_vary(cells[0]):
+                (shape, present, ends), cells = self._spread(cells[0])
             if any(isinstance(cell, Weighted) for cell in cells):
                 raise Fault(PARAM_MISPLACED, "an output cannot read a param")
             kind = common_kind(cells, "the values of an output")
-        self._outputs[name] = Block(name, shape, kind, tuple(map(self._reported, cells)))
-        return _array(name, shape, cells)
+        builder, nodes = self._context.builder, list(map(self._reported, cells))
+        for at, there in enumerate(present):
+            filler = 0 if nodes[at].real else n.filler_of(nodes[at])
+            nodes[at] = builder.choice(there, nodes[at], builder.const(filler))
+        self._outputs[name] = Block(name, shape, kind, tuple(nodes), present, ends)
+        return _array(name, shape, cells, present)
+
+    def _spread(self, value: Value) -> tuple[declarations.Cells, list[Value]]:
+        """The cells of an output whose members can be absent. A list or a set closes up."""
+        context = self._context
+        if not isinstance(value, Varying):
+            value = as_list(entries(context, value))
+            if not value:
+                return declarations.Cells(Shape((range(0),))), []
+        ends: dict[tuple[Key, ...], Node] = {}
+        if value.closes_up:
+            ends[()], value = length_of(context, value), closed_up(context, value)
+        return declarations.Cells(value.cells.shape, tuple(value.present), ends), value.cells.values()
 
     def _reported(self, value: Value) -> Node:
         """A rational is reported as one division, so that equal values print alike however they were summed."""
@@ -224,7 +277,36 @@ class Grounder:
             return n.Quotient(ratio, node.lo, node.hi, True)
         return node
 
-    def _rule(self, statement: tree.Rule) -> None:
+    def _in_turn(self, statement: tree.SoftStatement | tree.DrawStatement) -> None:
+        """A statement whose steps each stand alone, in order."""
+        name = statement.name.name if statement.name else None
+        if isinstance(statement, tree.SoftStatement):
+            self._written[statement.span] = WrittenRule(statement.body, statement.loop, dict(self._scope))
+
+        def step(scope: Scope, items: list[Value]) -> None:
+            origin = Origin(name, statement.span, loop_values(statement.loop, items))
+            if isinstance(statement, tree.SoftStatement):
+                self._soft.append(Constraint(self._exact_truth(statement.body, scope), origin))
+            else:
+                self._draw(statement, scope, origin)
+            self._interpreter.keep(1)
+            _check_rules(max(self._interpreter.repeats, len(self._soft) + len(self._draws)))
+
+        self._interpreter.each(statement.loop, self._scope, step)
+
+    def _draw(self, statement: tree.DrawStatement, scope: Scope, origin: Origin) -> None:
+        present = presence_in(scope)
+        if undecided := self._draw_grounder.undecided(present):
+            block = next(block for block in self._declared.values() if undecided in block.nodes)
+            cell = block.cell_names()[block.nodes.index(undecided)]
+            cause = f"the loop of this draw reads `{cell}`, which no earlier draw has decided"
+            raise ModelError(statement.span, cause, f"write `draw {cell}`, with no `by`, before it")
+        draw, required = self._draw_grounder.draw(statement, scope, present)
+        self._require_exact(draw.subject, statement.body, "draws")
+        self._draws.append(replace(draw, name=origin.name))
+        self._add(Grounded([] if required is TRUE else [Constraint(required, origin)], []))
+
+    def _rule(self, statement: tree.ConstraintStatement | tree.FactorStatement) -> None:
         name = statement.name.name if statement.name else None
         ground = self._factor if isinstance(statement, tree.FactorStatement) else self._constraint
         if isinstance(statement, tree.ConstraintStatement):
@@ -251,17 +333,27 @@ class Grounder:
         factor = Factor(self._context, origin)
         value = self._interpreter.evaluate(body, scope)
         try:
-            factor.add(value)
+            factor.add(or_zero(self._context, Entry(value, presence_in(scope))))
         except Fault as fault:
             raise fault.at(body.span) from None
         allowed = (self._context.builder.negation(event) for event in factor.forbidden)
         return Grounded([Constraint(node, origin) for node in allowed if node is not TRUE], factor.terms)
 
-    def _required(self, expr: tree.Expr, scope: Scope, origin: Origin) -> list[Constraint]:
-        node = self._context.node(self._interpreter.truth(expr, scope))
+    def _exact_truth(self, expr: tree.Expr, scope: Scope) -> Node:
+        """A rule at one step of its loop. That of an absent step holds."""
+        node, present = self._context.node(self._interpreter.truth(expr, scope)), presence_in(scope)
+        if present is not TRUE:
+            node = self._context.builder.implication(present, node)
+        self._require_exact(node, expr, "constraints")
+        return node
+
+    def _require_exact(self, node: Node, expr: tree.Expr, what: str) -> None:
         if self._context.compared_reals and any(part.real for part in walk([node])):
-            cause = "constraints are exact, so they cannot take `log`, `exp`, `sqrt` or `logdet` of a variable"
+            cause = f"{what} are exact, so they cannot take `log`, `exp`, `sqrt` or `logdet` of a variable"
             raise ModelError(expr.span, cause, "apply the inverse to the other side, or use it in a factor")
+
+    def _required(self, expr: tree.Expr, scope: Scope, origin: Origin) -> list[Constraint]:
+        node = self._exact_truth(expr, scope)
         if not isinstance(node, n.And):
             return [] if node is TRUE else [Constraint(node, origin)]
         # The two ends of `2 <= s <= 3` become one test, which engines see as one row.
@@ -282,7 +374,9 @@ def _check_rules(made: int) -> None:
     limits.check(made, limits.RULES, "constraints and terms")
 
 
-def _array(name: str, shape: Shape, cells: list[Value]) -> Value:
+def _array(name: str, shape: Shape, cells: list[Value], present: Sequence[Node] = ()) -> Value:
+    if present:
+        return Varying(Array(f"`{name}`", shape, cells), present, closes_up=False)
     return Array(f"`{name}`", shape, cells) if shape.axes else cells[0]
 
 

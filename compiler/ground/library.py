@@ -53,7 +53,8 @@ def _functions_of(source: Source) -> dict[str, Value]:
 
 
 def library_names() -> list[str]:
-    return [name for name in _library() if not name.startswith("_")]
+    """Those of the built-in functions too."""
+    return [name for name in (*BUILTINS, *_library()) if not name.startswith("_")]
 
 
 def always_in_scope(name: str) -> Value | None:

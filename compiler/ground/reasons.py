@@ -11,10 +11,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from xcd.compiler.budget import Budget
+from xcd.compiler.build import TRUE
 from xcd.compiler.evaluate import Assignments, evaluate
+from xcd.compiler.ground.arguments import gathered_entries
 from xcd.compiler.ground.context import Context
-from xcd.compiler.ground.expressions import Interpreter, loop_values
-from xcd.compiler.ground.values import Array, FiniteSet, Scope, Sym, Value, flattened, known, spelt, spelt_set
+from xcd.compiler.ground.expressions import Interpreter, loop_values, presence_in
+from xcd.compiler.ground.values import Array, Entry, FiniteSet, Scope, Sym, Value, Varying, known, spelt, spelt_set
 from xcd.compiler.model import LoopValues
 from xcd.compiler.nodes import Node
 from xcd.dsl import tree
@@ -53,6 +55,8 @@ class Trace:
 
     expr: tree.Expr
     loop: LoopValues
+    # When the step of the innermost loop is there.
+    present: Node = TRUE
     value: Value = None
     parts: list[Trace] = field(default_factory=list)
 
@@ -74,7 +78,7 @@ class _Tracer(Interpreter):
     def evaluate(self, expr: tree.Expr, scope: Scope) -> Value:
         if not self._open:
             return super().evaluate(expr, scope)
-        trace = Trace(expr, self._loop)
+        trace = Trace(expr, self._loop, presence_in(scope))
         self._open[-1].parts.append(trace)
         self._open.append(trace)
         trace.value = super().evaluate(expr, scope)
@@ -122,6 +126,9 @@ class Reading:
         number = self._values[value.node]
         return self._labels[number] if value.kind == "label" else bool(number) if value.kind == "bool" else number
 
+    def _holds(self, truth: Node) -> bool:
+        return bool(self.value(Sym(truth, "bool")))
+
     def reasons(self, trace: Trace) -> Iterator[Reason]:
         """The innermost conditions that settle a truth value. Those that the data alone settles are left out."""
         if deciding := [part for part in self._deciding(trace) if not known(part.value)]:
@@ -135,7 +142,9 @@ class Reading:
             sides = [self.value(part.value) for part in trace.parts]
             found = " ".join(f"{op} {_shown(side)}" for op, side in zip(("", *expr.ops), sides, strict=True)).strip()
         elif isinstance(expr, tree.Call) and expr.function.name == "alldifferent":
-            times = Counter(map(self.value, flattened([part.value for part in trace.parts])))
+            members = gathered_entries(Context(), [part.value for part in trace.parts])
+            there = (one for one in members if type(one) is not Entry or self._holds(one.present))
+            times = Counter(self.value(one.value if type(one) is Entry else one) for one in there)
             found = ", ".join(f"{_shown(value)} comes {count} times" for value, count in times.items() if count > 1)
         yield Reason(" ".join(expr.span.text.split()), holds, tuple(map(_plain, sides)), found, trace.loop)
 
@@ -146,7 +155,7 @@ class Reading:
             return parts[-1:]  # The body of a `def`.
         if isinstance(expr, tree.Call) and expr.function.name in ("all", "any"):
             items = [item for part in parts for item in _items(part)]
-            return [item for item in items if self.value(item.value) == holds]
+            return [item for item in items if self._holds(item.present) and self.value(item.value) == holds]
         if isinstance(expr, tree.Logic) and expr.op != "xor":
             agreeing = [part for part in parts if self.value(part.value) == holds]
             # An operand that settles the outcome guards those after it, whose values may mean nothing.
@@ -163,7 +172,7 @@ def _items(argument: Trace) -> list[Trace]:
     """The truth values that an argument spells out."""
     if isinstance(argument.expr, tree.ListOf):
         return [item for part in argument.parts if part.expr in argument.expr.items for item in _items(part)]
-    return [] if isinstance(argument.value, list | Array) else [argument]
+    return [] if isinstance(argument.value, list | Array | Varying) else [argument]
 
 
 def _shown(value: Value) -> str:

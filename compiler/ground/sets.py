@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from operator import itemgetter
 
+from xcd.compiler.build import TRUE
 from xcd.compiler.ground.context import Context, common_kind
 from xcd.compiler.ground.faults import Fault
-from xcd.compiler.ground.values import FiniteSet, OpenRange, OpenSet, Value, kind_of, known, noun
+from xcd.compiler.ground.presence import as_list, entries
+from xcd.compiler.ground.values import Entry, FiniteSet, OpenRange, OpenSet, Value, kind_of, known, noun
 
 
 def range_between(context: Context, lo: Value, hi: Value) -> Value:
@@ -15,8 +17,10 @@ def range_between(context: Context, lo: Value, hi: Value) -> Value:
     return FiniteSet((range(first.lo, last.lo + 1),)) if known(lo) and known(hi) else OpenRange(lo, hi)
 
 
-def set_of(items: Sequence[Value]) -> Value:
+def set_of(context: Context, items: Sequence[Value]) -> Value:
     """The set of these members; a set among them is spliced in, once however often it stands there."""
+    if Entry in set(map(type, items)):
+        return _of_entries(context, [item if type(item) is Entry else Entry(item, TRUE) for item in items])
     if items and _are_plain(items):
         return FiniteSet((tuple(items),))
     for item in items:
@@ -36,6 +40,16 @@ def set_of(items: Sequence[Value]) -> Value:
     result = FiniteSet(tuple({id(run): tuple(run) if isinstance(run, list) else run for run in runs}.values()))
     _check_alike([member for run in result.runs for member in (run[:1] if isinstance(run, range) else run)])
     return result
+
+
+def _of_entries(context: Context, items: Sequence[Entry]) -> OpenSet:
+    set_of(context, [item.value for item in items])  # It finds what no set can hold.
+    members = []
+    for item in items:
+        is_set = isinstance(item.value, FiniteSet | OpenRange | OpenSet)
+        for inner in entries(context, item.value if is_set else [item.value]):
+            members.append(Entry(inner.value, context.builder.conjunction([item.present, inner.present])))
+    return OpenSet((as_list(members),))
 
 
 def _are_plain(items: Sequence[Value]) -> bool:

@@ -126,7 +126,7 @@ class FiniteSet:
 
 @dataclass(frozen=True, slots=True)
 class OpenRange:
-    """`lo..hi` with an end that depends on variables: good for `in` only."""
+    """`lo..hi` with an end that depends on variables."""
 
     lo: Value
     hi: Value
@@ -134,7 +134,7 @@ class OpenRange:
 
 @dataclass(frozen=True, slots=True)
 class OpenSet:
-    """Braces holding something that depends on variables: good for `in` only."""
+    """Braces holding something that depends on variables. It has the members of all its `parts`."""
 
     parts: tuple[Value, ...]
 
@@ -160,6 +160,24 @@ class Array:
         if isinstance(cell, np.generic):
             return exact(float(cell)) if isinstance(cell, float) else cell.item()
         return cell
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Entry:
+    """A member of a collection, which is there only where the truth value `present` holds."""
+
+    value: Value
+    present: Node
+
+
+@dataclass(frozen=True, eq=False)
+class Varying:
+    """`cells` that are each there only where its truth value in `present` holds. A list `closes_up` over the gaps."""
+
+    cells: Array
+    present: Sequence[Node]
+    closes_up: bool
+    memo: dict[Any, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,6 +212,7 @@ _CLASS_NOUNS: dict[type, str] = {
     OpenRange: "a range that depends on variables",
     OpenSet: "a set that depends on variables",
     Array: "an array",
+    Varying: "a list or an array whose members can be absent",
     Function: "a function",
     Builtin: "a function",
     TypeName: "a type",
@@ -237,18 +256,16 @@ def spelt_set(members: Sequence[Any]) -> str:
 
 
 def items_of(value: Value) -> Sequence[Value]:
-    """What `for` walks."""
+    """The members of a collection, which must all be there."""
     if isinstance(value, list | tuple):
         return value
     if isinstance(value, FiniteSet):
         return value.members
     if isinstance(value, Array):
         return value.values()
-    if isinstance(value, OpenRange | OpenSet):
-        raise Fault(
-            "how many items there are must be known from the data, but this depends on a variable",
-            "go through the widest set and guard the body, as in `i <= n -> ...` or `(i <= n) * ...`",
-        )
+    if isinstance(value, OpenRange | OpenSet | Varying):
+        hint = "`sum`, `all`, `any`, `len`, `min`, `max`, `alldifferent`, `in` and loops skip absent members"
+        raise Fault("members of this can be absent, as variables decide, and here they cannot be skipped", hint)
     raise Fault(f"expected a set, a list or an array, but this is {noun(value)}")
 
 
@@ -257,6 +274,8 @@ def bounded(values: Sequence[Value], limit: int) -> Value:
     measured: dict[int, tuple[int, int]] = {}
 
     def measure(value: Value) -> tuple[int, int]:
+        if type(value) is Varying:
+            value = value.cells.cells if value.closes_up else value.cells
         if type(value) not in (list, tuple):
             return value.shape.size if type(value) is Array else 1, 0
         if id(value) not in measured:
@@ -264,7 +283,7 @@ def bounded(values: Sequence[Value], limit: int) -> Value:
             measured[id(value)] = max(1, sum(sizes)), 1 + max(depths)
         return measured[id(value)]
 
-    if not {list, tuple, Array}.isdisjoint(map(type, values)):
+    if not {list, tuple, Array, Varying}.isdisjoint(map(type, values)):
         size, depth = measure(values)
         limits.check(depth, limits.INDICES, "levels of lists in lists")
         limits.check(size, limit, f"values in one {type(values).__name__}")
@@ -273,7 +292,7 @@ def bounded(values: Sequence[Value], limit: int) -> Value:
 
 def flattened(values: Sequence[Value]) -> Iterator[Value]:
     for value in values:
-        if isinstance(value, list | Array):
+        if isinstance(value, list | Array | Varying):
             yield from flattened(items_of(value))
         else:
             yield value

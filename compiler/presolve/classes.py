@@ -97,7 +97,7 @@ def _tests(model: GroundModel, kept: Sequence[Node]) -> dict[Var, list[Node]]:
     if not tests:
         return {}
     roots = [rule.node for rule in model.constraints] + [node for term in model.terms for node in term.nodes]
-    roots += [node for node in kept if not isinstance(node, Var)]
+    roots += kept
     sole: dict[Node, Var] = {}
     largest = list(roots)
     for node in walk(roots):

@@ -19,12 +19,16 @@ from xcd.engines.diagram.rules import Rules
 
 
 class PreparedModel:
-    """The variables, rules and orders that all of a model's diagrams share. `recode` may change the variables."""
+    """The variables, rules and orders that all of a model's diagrams share. `recode` may change the variables.
 
-    def __init__(self, model: GroundModel, budget: Budget, recode: bool = True) -> None:
+    Every diagram's labels give the values of the nodes that are `watched`.
+    """
+
+    def __init__(self, model: GroundModel, budget: Budget, recode: bool = True, watched: Sequence[Node] = ()) -> None:
         require_no_projection(model)
         self.budget = budget
-        self.recoded = Recoded(model, recode)
+        self.recoded = Recoded(model, recode, watched)
+        self.watched = self.recoded.image(watched)
         self.rules = Rules(self.recoded.structure, budget)
 
     @cached_property
@@ -32,7 +36,7 @@ class PreparedModel:
         return orders(self.rules, self.recoded.terms, self.recoded.significance, self.budget)
 
     def program(self, order: Sequence[int], watched: Sequence[Node] = ()) -> Program:
-        return Program(self.rules, self.recoded.terms, order, self.budget, watched)
+        return Program(self.rules, self.recoded.terms, order, self.budget, [*self.watched, *watched])
 
     def rows(self, order: Sequence[int], places: Sequence[Column]) -> Assignments:
         """The model's assignments, from the places of the values that paths take at each step of a program."""

@@ -12,7 +12,7 @@ from xcd.compiler.domain import BOOLEAN, Domain
 from xcd.compiler.evaluate import Assignments, Evaluator
 from xcd.compiler.globals.base import Global
 from xcd.compiler.model import Constraint, GroundModel
-from xcd.compiler.nodes import Node, Var, walk
+from xcd.compiler.nodes import Node, Var, support, walk
 from xcd.compiler.presolve.choices import gather_terms, one_hot_groups
 from xcd.compiler.rewrite import substitute, substitute_term
 from xcd.compiler.structure.recognise import structure_of
@@ -28,7 +28,7 @@ _MOST_CANCELLED = 1 << 32
 class Recoded:
     """`structure` and `terms` have the same solutions and scores as the model, one for one."""
 
-    def __init__(self, model: GroundModel, recode: bool = True) -> None:
+    def __init__(self, model: GroundModel, recode: bool = True, watched: Sequence[Node] = ()) -> None:
         self._variables: list[Var] = []
         # Which power of two a variable stands for, if it is a bit of a wide integer.
         self.significance: dict[int, int] = {}
@@ -37,7 +37,7 @@ class Recoded:
         self._builder = Builder()
         self._replacements: dict[Node, Node] = {}
         self._decoder: Evaluator | None = None
-        groups, wide = (one_hot_groups(model), _wide_variables(model)) if recode else ([], set())
+        groups, wide = (one_hot_groups(model), _wide_variables(model, watched)) if recode else ([], set())
         self.structure = structure_of(self._recode(model, groups, wide) if groups or wide else model)
         self.terms = [part for term in self.terms for part in addends(self._builder, term, _MOST_CANCELLED)]
 
@@ -92,12 +92,13 @@ class Recoded:
         return self._builder.linear(addends, origin)
 
 
-def _wide_variables(model: GroundModel) -> set[Var]:
+def _wide_variables(model: GroundModel, watched: Sequence[Node]) -> set[Var]:
     wide = {variable for variable in model.variables if variable.domain.size > _MOST_VALUES}
     if not wide:
         return wide
     roots = [constraint.node for constraint in model.constraints] + [term.value for term in model.terms]
     keys = {key for term in model.terms for key in term.keys}
+    keys.update(support(watched))
     for node in walk(roots):
         if isinstance(node, n.Lookup) or (isinstance(node, Global) and node.by_value):
             keys.update(node.args)

@@ -159,7 +159,7 @@ FAULTS = [
     "constraint first(i, k[i + 1]) for i in 1..6",
     "constraint y[i] > 6 // k[i] for i in 1..6",
     "constraint 6 // (y[i] + i) > 0 for i in 1..6",
-    "constraint y[i] < 9 or b[i + 1] for i in 1..6",
+    "constraint y[i] < 1 or b[i + 1] for i in 1..6",
     "constraint p[i, j] for i in 1..6, j in 2..6",
     'constraint c[1] == s for s in {"a", "z"}',
     "constraint b[i] for (i, j) in T",

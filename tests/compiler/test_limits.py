@@ -23,7 +23,7 @@ TOO_LARGE = {
     "doubling loops": (X + tower("a", "sum({f}(2 * a + i) for i in 0..1)", 60) + "factor f60(x)", "steps of loops"),
     "doubling lists": (X + tower("[a, a, a]", "{f}([a, a, a])", 30) + "factor sum(f30(x))", "values in one list"),
     "doubling tuples": (X + tower("(a, a)", "{f}((a, a))", 30) + "constraint f30(x) == f30(x)", "values in one tuple"),
-    "doubling sets": (tower("{a, a}", "{f}({{a, a}})", 60) + "var x: f60({1, 2**70})", "bits in a variable"),
+    "doubling sets": (tower("{a, a}", "{f}({{a, a}})", 60) + "var x: f60({1, 2**1100})", "bits in a variable"),
     "doubling params": ("param w\n" + tower("a + a", "{f}(a + a)", 60) + "factor f60(w)", "uses of params"),
     "deep lists": (tower("[a]", "{f}({f}(a))", 16) + "factor sum(f16(1))", "levels of lists"),
     "squaring": (X + tower("a * a", "{f}(a * a)", 60) + "constraint f60(x) > 1", "bits in one integer"),

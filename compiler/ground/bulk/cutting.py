@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from xcd.compiler.build import TRUE
 from xcd.compiler.ground.bulk.columns import Batch, Column, Integers
 from xcd.compiler.ground.bulk.loops import Loops
 from xcd.compiler.ground.bulk.vectorise import function_called
+from xcd.compiler.ground.expressions import presence_in
 from xcd.compiler.ground.values import Array, Builtin, Function, Scope, Value
 from xcd.compiler.shapes import Shape
 from xcd.dsl import tree
@@ -25,7 +27,7 @@ _MOST_INNER_STEPS = 1 << 22
 _OUTER_STEP = "#outer step"
 
 
-class _TooLong(Exception):
+class _NotUnrolled(Exception):
     pass
 
 
@@ -124,12 +126,12 @@ class Cutter:
 
         def record(scope: Scope, _: list[Value]) -> None:
             scopes.append(dict(scope))
-            if len(scopes) > min(_MOST_UNROLLED, batch.count):
-                raise _TooLong
+            if len(scopes) > min(_MOST_UNROLLED, batch.count) or presence_in(scope) is not TRUE:
+                raise _NotUnrolled
 
         try:
             self._vectoriser.interpreter.each(loop, batch.scope, record)
-        except (ModelError, _TooLong):
+        except (ModelError, _NotUnrolled):
             return None
         columns = {name: column for name, column in batch.columns.items() if name not in loop.names_bound}
         return [Batch(batch.count, scope, columns, batch.depth) for scope in scopes]

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from xcd.compiler.budget import Budget
+from xcd.compiler.build import TRUE
 from xcd.compiler.ground import limits
 from xcd.compiler.ground.bulk import loops
 from xcd.compiler.ground.bulk.builder import BulkBuilder
@@ -14,9 +16,17 @@ from xcd.compiler.ground.bulk.columns import Batch, Column, Integers
 from xcd.compiler.ground.bulk.loops import Loops, Steps
 from xcd.compiler.ground.bulk.templates import Template, templates
 from xcd.compiler.ground.bulk.vectorise import Vectoriser
-from xcd.compiler.ground.expressions import Body, Interpreter
+from xcd.compiler.ground.expressions import Body, Interpreter, presence_in
 from xcd.compiler.ground.values import Array, FiniteSet, Scope, Sym, Value, known
+from xcd.compiler.nodes import Node
 from xcd.dsl import tree
+
+
+class Walked(NamedTuple):
+    """For each binder, its item at each step; and for each step that can be absent, when it is there."""
+
+    items: list[list[Value]]
+    optional: dict[int, Node]
 
 
 class BulkInterpreter(Interpreter):
@@ -72,17 +82,20 @@ class BulkInterpreter(Interpreter):
 
     def values(self, expr: tree.Expr, loop: tree.Loop | None, scope: Scope) -> list[Value]:
         values: list[Value] = []
-        for steps in self.batches(loop, scope, lambda inner, _: values.append(self.evaluate(expr, inner))):
+        for steps in self.batches(loop, scope, lambda inner, _: values.append(self.at_step(expr, inner))):
             assert loop is not None
             values.extend(self._of_batch(expr, loop, steps))
             self.check_memory(len(values))
         return values
 
-    def items_walked(self, loop: tree.Loop, scope: Scope, limit: int, what: str) -> list[list[Value]]:
-        """For each binder, its item at each step. More than `limit` steps are too many of `what`."""
+    def items_walked(self, loop: tree.Loop, scope: Scope, limit: int, what: str) -> Walked:
+        """More than `limit` steps are too many of `what`."""
         walked: list[list[Value]] = [[] for _ in loop.binders]
+        optional: dict[int, Node] = {}
 
-        def record(_: Scope, items: list[Value]) -> None:
+        def record(inner: Scope, items: list[Value]) -> None:
+            if presence_in(inner) is not TRUE:
+                optional[len(walked[0])] = presence_in(inner)
             for column, item in zip(walked, items, strict=True):
                 column.append(item)
             limits.check(len(walked[0]), limit, what)
@@ -92,7 +105,7 @@ class BulkInterpreter(Interpreter):
                 column += items.values()
             limits.check(len(walked[0]), limit, what)
             self.check_memory(len(walked[0]))
-        return walked
+        return Walked(walked, optional)
 
     def _of_batch(self, expr: tree.Expr, loop: tree.Loop, steps: Steps) -> list[Value]:
         values = self._looked_up(expr, steps.batch) or self._copied(expr, steps)

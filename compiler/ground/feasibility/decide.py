@@ -8,12 +8,12 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from xcd.compiler.build import FALSE, Builder
+from xcd.compiler.build import FALSE, TRUE, Builder
 from xcd.compiler.domain import BOOLEAN, Domain
 from xcd.compiler.evaluate import Column, Evaluator, tabulate
 from xcd.compiler.ground.feasibility.intervals import narrowed_domains, refuted_by_bounds
 from xcd.compiler.model import Constraint, GroundModel
-from xcd.compiler.nodes import Node, Product, Var, conjuncts, support, variable, walk
+from xcd.compiler.nodes import Node, Product, Var, as_test, conjuncts, support, variable, walk
 from xcd.compiler.rewrite import substitute
 from xcd.dsl.errors import Unsupported
 
@@ -49,6 +49,13 @@ def can_hold(event: Node, guards: Sequence[Node]) -> bool:
         if verdict is None:
             verdict = method(joint, box)
     return verdict is not False
+
+
+def evidently(truth: Node, guards: Sequence[Node]) -> bool:
+    """Whether each part of a truth value tests a node that the `guards` themselves confine to what it allows."""
+    confined = narrowed_domains(conjuncts(guards))
+    tests = (as_test(part) for part in conjuncts([truth]) if part is not TRUE)
+    return all(subject in confined and not confined[subject] - allowed for subject, allowed in tests)
 
 
 def guarded_bounds(node: Node, guards: Sequence[Node]) -> tuple[int, int]:

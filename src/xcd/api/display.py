@@ -20,6 +20,8 @@ def digits(number: int) -> str:
 
 def spelled(value: Any) -> str:
     """A value as the keys of JSON marginals have it."""
+    if value is None:
+        return "null"
     if isinstance(value, tuple):
         return f"{value[0]}..{value[1]}"
     return str(value).lower() if isinstance(value, bool) else str(value)
@@ -39,6 +41,7 @@ def size(ground: GroundModel) -> str:
         "factor term": len(ground.terms),
         "param": len(ground.start),
     }
+    counts |= {noun: count for noun, count in (("soft rule", len(ground.soft)), ("draw", len(ground.draws))) if count}
     return ", ".join(f"{count:,} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items())
 
 

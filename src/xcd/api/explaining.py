@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from xcd.api import display
+from xcd.api.instance import Instance
 from xcd.api.program import Program
-from xcd.api.questions import Instance
 from xcd.compiler.evaluate import Assignments, Evaluator
 from xcd.compiler.ground.reasons import Reading, Reason
 from xcd.compiler.model import GroundModel, LoopValues, Origin, Term

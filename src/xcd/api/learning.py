@@ -12,8 +12,8 @@ import numpy as np
 
 from xcd.api.arguments import expect
 from xcd.api.fit import Score
+from xcd.api.instance import Instance
 from xcd.api.options import OPTION_NAMES, Options
-from xcd.api.questions import Instance
 from xcd.api.run import Run, running
 from xcd.compiler.budget import Budget
 from xcd.compiler.model import GroundModel
@@ -88,7 +88,7 @@ def learn(
             )
 
         def result(learned: Learned) -> Fitted:
-            return as_fit(run.record(learned.report, instance.warnings, learned.stopped) | facts, instance, learned)
+            return as_fit(run.record(learned.report, instance, learned.stopped) | facts, instance, learned)
 
         try:
             tracker = Tracker(objective, request.checkpoint, request.progress)
@@ -109,9 +109,7 @@ def score(family: Family, examples: Any, weight: ExampleWeights, options: Option
         weights = _weights(found, weight)
         cases, instance = _cases(family, found, weight, run.settings.budget)
         scores = score_examples(cases, weights, instance.theta, run.engine, run.settings, run.randomness())
-        return Score(
-            run.record(scores.report, instance.warnings), scores.mean, len(found), scores.interval, scores.each
-        )
+        return Score(run.record(scores.report, instance), scores.mean, len(found), scores.interval, scores.each)
 
 
 def _options(keywords: Mapping[str, Any], for_targets: bool) -> tuple[FitOptions, Options]:

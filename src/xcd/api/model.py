@@ -17,10 +17,10 @@ from xcd.api import display, questions
 from xcd.api.arguments import expect, texts
 from xcd.api.compiled import Compiled
 from xcd.api.fit import LearnedParams, Score
+from xcd.api.instance import Instance
 from xcd.api.keywords import LearnKeywords, QuestionKeywords
 from xcd.api.options import OPTION_NAMES, Options
 from xcd.api.program import Program
-from xcd.api.questions import Instance
 from xcd.api.results import Count, Marginals, Samples, Solution
 from xcd.api.run import Run, running
 from xcd.compiler.budget import Budget
@@ -29,6 +29,8 @@ from xcd.compiler.domain import Domain
 from xcd.compiler.model import Constraint, GroundModel, Origin
 from xcd.dsl.errors import DataError, Source
 from xcd.dsl.text import PathLike
+from xcd.engines.base import Settings
+from xcd.formats.absence import implied_presence
 from xcd.formats.data import DataSource
 from xcd.formats.examples import Example, observe, read_examples
 from xcd.formats.weights import Weights, labelled_weights, read_weights, weights_by_name
@@ -95,7 +97,7 @@ class Model:
     @property
     def params(self) -> dict[str, NDArray[np.float64]]:
         """Each param's values, as an array over its index sets."""
-        return weights_by_name(self._problem.ground, self._problem.theta)
+        return weights_by_name(self._unsettled.ground, self._unsettled.theta)
 
     def sample(
         self,
@@ -192,11 +194,11 @@ class Model:
         return Compiled(self._problem.ground, self._problem.theta, xors, seed)
 
     def __repr__(self) -> str:
-        size = "awaiting data" if self._program.awaits_data else display.size(self._problem.ground)
+        size = "awaiting data" if self._program.awaits_data else display.size(self._unsettled.ground)
         return f"<xcd.Model {self._program.name}: {size}>"
 
     def _repr_html_(self) -> str | None:
-        return None if self._program.awaits_data else display.model_html(repr(self), self._problem.ground)
+        return None if self._program.awaits_data else display.model_html(repr(self), self._unsettled.ground)
 
     def _under(self, keywords: Mapping[str, Any]) -> tuple[Model, dict[str, Any]]:
         """This model with the keywords' params and evidence, and the other keywords."""
@@ -261,15 +263,30 @@ class Model:
     def _checked(self) -> Model:
         """Faults show now, unless the data is still to come."""
         if not self._program.awaits_data:
-            self._posed(None)
+            _ = self._unsettled
         return self
 
     def _posed(self, budget: Budget | None) -> Instance:
+        """Grounds the model and settles its soft rules, within a budget, unless that has been done."""
+        if self._settled:
+            return self._settled[0]
         self._program.ground(budget)
-        return self._problem
+        instance = self._unsettled.settled(Settings(budget=budget or Budget()))
+        # What could not be proven in this time may be in more.
+        if instance.dropped is None or not instance.dropped.unproven:
+            self._settled.append(instance)
+        return instance
+
+    @property
+    def _problem(self) -> Instance:
+        return self._posed(None)
 
     @cached_property
-    def _problem(self) -> Instance:
+    def _settled(self) -> list[Instance]:
+        return []
+
+    @cached_property
+    def _unsettled(self) -> Instance:
         ground = self._program.ground(evidence=self._evidence)
         if self._example is not None:
             ground = _observed(ground, self._example, self._program.data_names)
@@ -296,4 +313,7 @@ def _observed(ground: GroundModel, example: Example, data_names: Sequence[str]) 
         )
         for at in np.flatnonzero(seen).tolist()
     )
-    return replace(ground, constraints=(*ground.constraints, *evidence)) if seen.any() else ground
+    if not seen.any():
+        return ground
+    observed = replace(ground, constraints=(*ground.constraints, *evidence))
+    return observed.requiring(implied_presence(ground, seen), f"the cells that {example.place} gives")

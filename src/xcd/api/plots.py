@@ -17,6 +17,7 @@ from xcd.compiler.evaluate import Assignments, evaluate
 from xcd.compiler.model import Block, GroundModel
 from xcd.dsl.errors import Unsupported, UsageError
 from xcd.dsl.text import PathLike
+from xcd.formats.absence import absent_cells
 from xcd.formats.atomic import atomic_write
 
 # Draws one panel on the axes that it is handed.
@@ -62,7 +63,7 @@ def samples(ground: GroundModel, rows: Assignments, record: Mapping[str, Any], p
             panels.append(partial(_histogram, ground, block, evaluate(block.nodes, rows[:_COUNTED_ROWS])[0]))
         elif block.nodes:
             values = np.stack(evaluate(block.nodes, rows[:_ROWS]), axis=1)
-            panels += _sample_grids(ground, block, values)
+            panels += _sample_grids(ground, block, values, absent_cells(block, rows[:_ROWS]))
     return draw(panels, path)
 
 
@@ -85,22 +86,22 @@ def _matplotlib() -> Any:
     return matplotlib
 
 
-def _sample_grids(ground: GroundModel, block: Block, values: NDArray[Any]) -> list[Panel]:
+def _sample_grids(ground: GroundModel, block: Block, values: NDArray[Any], absent: NDArray[np.bool_]) -> list[Panel]:
     """A grid for each of the first samples, or for a one-index array a single grid with a row for each."""
     distinct, ranks = np.unique(values, return_inverse=True)
     shown = [ground.shown(block.kind, value) for value in distinct.tolist()]
     texts = ["" if isinstance(v, bool) else f"{v:.3g}" if isinstance(v, float) else str(v) for v in shown]
-    ranks = ranks.reshape(values.shape)
+    places = np.where(absent, np.nan, ranks.reshape(values.shape))
     colours = {"label": "Set3", "bool": "Blues"}.get(block.kind, "YlGnBu")
     # Short of the darkest colour, black text can be read on all of them.
     style = {"cmap": colours, "vmin": 0, "vmax": max(11, len(texts)) if block.kind == "label" else 1.5 * len(texts)}
     if len(block.shape.axes) == 1:
         keys = [cell[0] for cell in block.shape.cells()]
         title = f"{block.name}, a row for each sample"
-        return [partial(_grid, title, ranks, range(1, len(ranks) + 1), keys, texts, style)]
+        return [partial(_grid, title, places, range(1, len(places) + 1), keys, texts, style)]
     return [
         partial(_grid, f"{block.name}, sample {at}", *_as_matrix(block, row), texts, style)
-        for at, row in enumerate(ranks[:_GRIDS], 1)
+        for at, row in enumerate(places[:_GRIDS], 1)
     ]
 
 
@@ -152,7 +153,7 @@ def _probabilities(block: Block, found: Mapping[str, Mapping[Any, float]], axes:
         return
     values = list(dict.fromkeys(value for shares in found.values() for value in shares))
     if block.kind != "label":
-        values.sort(key=lambda value: value[0] if isinstance(value, tuple) else value)
+        values.sort(key=lambda value: math.inf if value is None else value[0] if isinstance(value, tuple) else value)
     matrix = np.array([[shares.get(value, 0.0) for value in values] for shares in found.values()])
     _grid(f"P({block.name} = value)", matrix, list(found), [spelled(value) for value in values], None, style, axes)
 

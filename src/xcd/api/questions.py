@@ -6,19 +6,20 @@ import math
 import numbers
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from xcd.api.alarm import held_back
 from xcd.api.arguments import whole_number
+from xcd.api.instance import Instance
 from xcd.api.results import Count, Marginals, Samples, Solution
 from xcd.api.run import Run
+from xcd.compiler.build import TRUE
 from xcd.compiler.evaluate import Assignments
-from xcd.compiler.model import GroundModel, Origin, Theta
-from xcd.compiler.nodes import LogDet, Node
-from xcd.compiler.shapes import Kind
+from xcd.compiler.model import Cell, GroundModel, Origin, Theta
+from xcd.compiler.nodes import LogDet, filler_of
 from xcd.dsl.errors import DataError, Interrupted, NoSolution, OutOfBudget, Unsupported, UsageError, did_you_mean
 from xcd.engines import base
 
@@ -30,15 +31,7 @@ Piece = TypeVar("Piece")
 # An explanation is a courtesy, so it may not hold back the verdict for long.
 _CONFLICT_SECONDS = 20
 _CONFLICT_LINES, _LINES_A_STATEMENT = 30, 3
-
-
-@dataclass(frozen=True)
-class Instance:
-    """A ground model under some params, with the warnings from reading them."""
-
-    ground: GroundModel
-    theta: Theta
-    warnings: tuple[str, ...] = ()
+_ROUNDING = 1e-12
 
 
 def started(instance: Instance, run: Run, solutions: Assigned) -> Run:
@@ -62,7 +55,7 @@ def sample(
 
     def drawn(batches: Sequence[base.Draws]) -> Samples:
         rows = np.concatenate([batch.rows for batch in batches])
-        return Samples(run.record(batches[-1].report, instance.warnings), instance.ground, rows)
+        return Samples(run.record(batches[-1].report, instance), instance.ground, rows)
 
     with _explaining(instance.ground, run), _keeping(batches, drawn):
         ground = instance.ground if within is None else _near_best(instance, run, within)
@@ -80,7 +73,7 @@ def count(instance: Instance, run: Run) -> Count:
     def counted(found: base.Count) -> Count:
         found = _multiplied(found, instance.ground)
         log_z = None if found.log_z == -math.inf else float(found.log_z)
-        return Count(run.record(found.report, instance.warnings), instance.ground, log_z, found.count, found.interval)
+        return Count(run.record(found.report, instance), instance.ground, log_z, found.count, found.interval)
 
     try:
         return counted(run.choose(instance.ground, instance.theta, "count").count(instance.theta, run.randomness()))
@@ -95,25 +88,38 @@ def count(instance: Instance, run: Run) -> Count:
 def marginals(instance: Instance, run: Run, only: Sequence[str]) -> Marginals:
     ground, cells = instance.ground, _cells(instance.ground, only)
 
-    def by_name(distributions: Sequence[base.Distribution]) -> dict[str, dict[object, float]]:
+    presences = list(dict.fromkeys(cell.present for cell in cells.values() if cell.present is not TRUE))
+    asked = [*(cell.node for cell in cells.values()), *presences]
+
+    def by_name(distributions: Sequence[base.Distribution], sign: int) -> dict[str, dict[object, float]]:
+        """An absent cell holds its filler. Its share is taken from that value's, and their errors add."""
+        absences = {node: own.get(0, 0.0) for node, own in zip(presences, distributions[len(cells) :], strict=True)}
         shown: dict[str, dict[object, float]] = {name: {} for name in cells}
-        for (name, (_, kind)), shares in zip(cells.items(), distributions, strict=True):
+        for (name, cell), shares in zip(cells.items(), distributions, strict=False):
+            absent, filler = absences.get(cell.present, 0.0), 0 if cell.node.real else filler_of(cell.node)
             for value, p in shares.items():
+                if absent and (value[0] <= filler <= value[1] if isinstance(value, tuple) else value == filler):
+                    p += sign * absent
+                    if p <= _ROUNDING * absent:
+                        continue
                 # Wide integers that differ may be the same real.
-                key = value if isinstance(value, tuple) else ground.shown(kind, value)
+                key = value if isinstance(value, tuple) else ground.shown(cell.kind, value)
                 shown[name][key] = shown[name].get(key, 0.0) + float(p)
+            if absent:
+                shown[name][None] = float(absent)
         return shown
 
     def named(found: base.Marginals) -> Marginals:
-        errors = None if found.errors is None else by_name(found.errors)
+        errors = None if found.errors is None else by_name(found.errors, 1)
         if errors:
-            errors.update({name: {} for name, (node, _) in cells.items() if node.lo == node.hi})
-        return Marginals(run.record(found.report, instance.warnings), ground, by_name(found.distributions), errors)
+            certain = (name for name, cell in cells.items() if cell.node.lo == cell.node.hi and cell.present is TRUE)
+            errors.update({name: {} for name in certain})
+        return Marginals(run.record(found.report, instance), ground, by_name(found.distributions, -1), errors)
 
     with _explaining(ground, run):
         try:
             engine = run.choose(ground, instance.theta, "marginals")
-            return named(engine.marginals(instance.theta, [node for node, _ in cells.values()], run.randomness()))
+            return named(engine.marginals(instance.theta, asked, run.randomness()))
         except (OutOfBudget, Interrupted) as stop:
             stop.partial = named(stop.partial) if isinstance(stop.partial, base.Marginals) else None
             raise
@@ -187,9 +193,7 @@ def _solution(instance: Instance, run: Run, found: base.Best) -> Solution:
     rows = found.row.reshape(1, -1)
     _recheck(instance.ground, rows, found.report)
     score = float(instance.ground.score(rows, instance.theta)[0])
-    record = run.record(
-        found.report, instance.warnings, "time_limit" if run.out_of_time and not found.optimal else None
-    )
+    record = run.record(found.report, instance, "time_limit" if run.out_of_time and not found.optimal else None)
     bound = score if found.optimal else None if found.bound is None else max(float(found.bound), score)
     return Solution(record, instance.ground, rows, score, bool(found.optimal), bound)
 
@@ -208,16 +212,16 @@ def _near_best(instance: Instance, run: Run, gap: float) -> GroundModel:
     return within_gap(instance.ground, instance.theta, top.row, gap)
 
 
-def _cells(ground: GroundModel, only: Sequence[str]) -> dict[str, tuple[Node, Kind]]:
+def _cells(ground: GroundModel, only: Sequence[str]) -> dict[str, Cell]:
     """The scalars that `only` names, singly or by their array; all of them if it is empty."""
     blocks = {**ground.declared, **ground.outputs}
-    cells: dict[str, tuple[Node, Kind]] = {}
+    cells: dict[str, Cell] = {}
     for wanted in only or blocks:
         block = blocks.get(wanted.partition("[")[0].strip())
         if block is None:
             hint = did_you_mean(wanted, blocks) or f"it has {', '.join(blocks)}"
             raise UsageError(f"the model has no variable or output `{wanted}`; {hint}")
-        found = {name: (node, block.kind) for name, node in zip(block.cell_names(), block.nodes, strict=True)}
+        found = block.cells()
         if wanted != block.name:
             name = wanted if wanted in found else wanted.replace(", ", ",").replace('"', "")
             if name not in found:

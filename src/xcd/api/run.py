@@ -6,7 +6,7 @@ import math
 import secrets
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 from numpy.random import SeedSequence
 
 from xcd.api.alarm import hard_limit
+from xcd.api.instance import Instance
 from xcd.api.options import Options, in_bytes
 from xcd.api.results import Result, Stop, stopped_by
 from xcd.compiler.budget import Budget
@@ -49,11 +50,17 @@ class Run:
     def choose(
         self, model: GroundModel, theta: Theta, question: Question, samples: int = 0, must_prove: bool = False
     ) -> Engine:
+        if model.draws and question in ("sample", "marginals"):
+            from xcd.engines.draws.engine import DrawnEngine
+
+            return DrawnEngine(self.engine, model, self.settings, theta, samples)
         return choose(self.engine, model, self.settings, question, theta, samples, must_prove)
 
-    def record(self, report: Report, more_warnings: Sequence[str] = (), stopped: Stop | None = None) -> dict[str, Any]:
+    def record(self, report: Report, instance: Instance, stopped: Stop | None = None) -> dict[str, Any]:
         """What `--report` saves. Each warning is also raised as an `XcdWarning`."""
-        cautions = [*more_warnings, *report.warnings]
+        if instance.dropped is not None:
+            report = instance.dropped.told(report)
+        cautions = [*instance.warnings, *report.warnings]
         for caution in cautions:
             warnings.warn(caution, XcdWarning, stacklevel=4)
         record = {
