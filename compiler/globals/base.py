@@ -4,18 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from xcd.compiler.build import TRUE, Builder
+from xcd.compiler.domain import Domain
 from xcd.compiler.milp.linear import Linear
 from xcd.compiler.milp.parity import Equations
 from xcd.compiler.milp.program import Program
 from xcd.compiler.nodes import Node
 
 Column = NDArray[Any]
+
+
+class Total(NamedTuple):
+    """A rule beside a global: its arguments, times these `weights`, add up to a value that is `allowed`."""
+
+    weights: list[int]
+    allowed: Domain
 
 
 class Fold:
@@ -73,6 +81,11 @@ class Global(Node):
         """The same truth value in plain nodes."""
         raise NotImplementedError
 
+    @property
+    def added_entries(self) -> int:
+        """About how many arguments the nodes of its decomposition have, if those are far more than its own."""
+        return 0
+
     def linearised(self, builder: Builder) -> Node:
         """The same truth value in the plain nodes that suit a MILP."""
         return self.decomposed(builder)
@@ -85,8 +98,8 @@ class Global(Node):
         """What it implies about its `known` arguments alone, by which a listing drops partial solutions."""
         return TRUE
 
-    def fold(self, when: Mapping[Any, int], required: bool, most_true: int | None) -> Fold | None:
-        """Its state machine, given the step that settles each argument. Another rule may cap how many are true."""
+    def fold(self, when: Mapping[Any, int], required: bool, totals: Sequence[Total]) -> Fold | None:
+        """Its state machine, given the step that settles each argument, and any rules on their `totals`."""
         return None
 
     def neighbourhoods(self) -> Sequence[Sequence[Node]]:

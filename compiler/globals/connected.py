@@ -1,4 +1,4 @@
-"""`connected`: the picked edges of a graph join all its vertices."""
+"""`connected`: the picked edges of a graph join all its vertices. `contiguous.py` has vertices that can be absent."""
 
 from __future__ import annotations
 
@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from xcd.compiler.build import FALSE, TRUE, Builder
-from xcd.compiler.globals.base import Column, Fold, Global, LazyRows
+from xcd.compiler.globals.base import Column, Fold, Global, LazyRows, Total
+from xcd.compiler.globals.contiguous import contiguous
+from xcd.compiler.globals.frontier import by_step, frames, numbered_edges, packed, unpacked
 from xcd.compiler.ground.arguments import picks_by_key
-from xcd.compiler.ground.context import Context
+from xcd.compiler.ground.context import Context, common_kind
 from xcd.compiler.ground.faults import Fault
-from xcd.compiler.ground.values import Builtin, Sym, Value, items_of, known, spelt
+from xcd.compiler.ground.presence import can_vary, entries
+from xcd.compiler.ground.values import Builtin, Sym, Value, known
 from xcd.compiler.milp.linear import Linear, total
 from xcd.compiler.milp.parity import Equations
 from xcd.compiler.milp.program import Program
@@ -58,8 +61,9 @@ class Connected(Global):
     def milp_rows(self, value_of: Callable[[Node], Linear]) -> LazyRows:
         return Network(self.vertices, self.edges, tuple(map(value_of, self.args)))
 
-    def fold(self, when: Mapping[Any, int], required: bool, most_true: int | None) -> Fold:
-        return Partition(self, when, required, tree=required and most_true is not None and most_true < self.vertices)
+    def fold(self, when: Mapping[Any, int], required: bool, totals: Sequence[Total]) -> Fold:
+        is_tree = any(set(total.weights) == {1} and total.allowed.hi < self.vertices for total in totals)
+        return Partition(self, when, required, tree=required and is_tree)
 
     def neighbourhoods(self) -> Sequence[Sequence[Node]]:
         around: dict[int, list[Node]] = {}
@@ -77,17 +81,34 @@ def connected(builder: Builder, vertices: int, edges: Sequence[tuple[int, int]],
     return builder.truth(Connected, args, vertices, kept)
 
 
-def _called(context: Context, vertices: Value, edges: Value, picks: Value) -> Value:
-    number = {vertex: at for at, vertex in enumerate(dict.fromkeys(items_of(vertices)))}
-    pairs = items_of(edges)
-    for pair in pairs:
-        if type(pair) is not tuple or len(pair) != 2 or not all(known(end) and end in number for end in pair):
-            raise Fault(f"each edge must be a pair of the vertices, but one is {spelt(pair)}")
-    numbered = [(number[a], number[b]) for a, b in pairs]
-    return Sym(connected(context.builder, len(number), numbered, picks_by_key(context, picks, pairs)), "bool")
+def _called(context: Context, vertices: Value, edges: Value, picks: Value | None = None) -> Value:
+    builder, links = context.builder, entries(context, edges)
+    ways: dict[Value, list[Node]] = {}
+    for entry in entries(context, vertices):
+        if not known(entry.value):
+            raise Fault("the vertices must be known from the data", "choose among them: `{v for v in V where ...}`")
+        ways.setdefault(entry.value, []).append(entry.present)
+    pairs, picked = [link.value for link in links], [link.present for link in links]
+    if picks is not None:
+        picked = [builder.conjunction(both) for both in zip(picked, picks_by_key(context, picks, pairs), strict=True)]
+    if picks is None or can_vary(vertices):
+        # The edges may be those of a larger graph.
+        ends = (end for pair in pairs if type(pair) is tuple for end in pair if known(end))
+        ways |= {end: [] for end in ends if end not in ways}
+        common_kind([vertex for vertex in ways if type(vertex) is not tuple], "the vertices and the edges' ends")
+    numbered = numbered_edges(pairs, {vertex: at for at, vertex in enumerate(ways)})
+    members = [builder.disjunction(present) for present in ways.values()]
+    if all(member is TRUE for member in members) and any(pick is not TRUE for pick in picked):
+        return Sym(connected(builder, len(members), numbered, picked), "bool")
+    joins = [edge for edge, pick in zip(numbered, picked, strict=True) if pick is TRUE]
+    for (a, b), pick in zip(numbered, picked, strict=True):
+        if pick.lo < pick.hi:  # An edge that is picked is one more member, between its ends.
+            joins += [(a, len(members)), (b, len(members))]
+            members.append(builder.conjunction([pick, members[a], members[b]]))
+    return Sym(contiguous(builder, members, joins), "bool")
 
 
-FUNCTIONS = [Builtin("connected", _called, 3, 3)]
+FUNCTIONS = [Builtin("connected", _called, 2, 3)]
 
 
 @dataclass(frozen=True)
@@ -144,41 +165,27 @@ class Partition(Fold):
         self._tree = tree
         self.node = None if required else node
         self.size = None
-        self._edges: dict[int, list[tuple[int, int]]] = {}
-        self.reads = {}
-        first = min(when[arg] for arg in node.args if arg.lo != arg.hi)
-        timed = sorted(zip(node.args, node.edges, strict=True), key=lambda pair: when[pair[0]])
-        closing = {}
-        for arg, edge in timed:
-            step = max(when[arg], first)
-            self.reads.setdefault(step, []).append(arg)
-            self._edges.setdefault(step, []).append(edge)
-            closing.update(dict.fromkeys(edge, step))
+        arriving = by_step(node.args, when)
+        self.reads = {step: [node.args[at] for at in own] for step, own in arriving.items()}
+        self._edges = {step: [node.edges[at] for at in own] for step, own in arriving.items()}
+        touched = {step: [vertex for edge in edges for vertex in edge] for step, edges in self._edges.items()}
+        closing = {vertex: step for step, vertices in touched.items() for vertex in vertices}
         self._last = max(self.reads)
         self._coverable = len(closing) == node.vertices
-        # For each step: the vertices in play, the open ones of the step before first, and which of them stay open.
-        self._frames: dict[int, tuple[dict[int, int], list[int]]] = {}
-        self._known: dict[int, int] = {}
-        waiting: list[int] = []
-        for step, edges in self._edges.items():
-            self._known[step] = len(waiting)
-            present = list(dict.fromkeys([*waiting, *(vertex for edge in edges for vertex in edge)]))
-            waiting = [vertex for vertex in present if closing[vertex] > step]
-            place = {vertex: at for at, vertex in enumerate(present)}
-            self._frames[step] = place, [place[vertex] for vertex in waiting]
+        self._frames = frames(touched, closing)
         self._dtype = np.min_scalar_type(node.vertices)
-        self.columns = 4 + 2 * max(len(place) for place, _ in self._frames.values())
+        self.columns = 4 + 2 * max(len(frame.place) for frame in self._frames.values())
 
     def holds(self, running: Column) -> Column:
-        return np.asarray(self._table(running)[:, 0] != 0 if running.dtype.kind == "V" else running != 0)
+        return np.asarray(unpacked(running, self._dtype)[:, 0] != 0 if running.dtype.kind == "V" else running != 0)
 
     def advance(self, step: int, before: Column | None, columns: Mapping[Any, Column], places: Column) -> Column:
-        place, staying, known = *self._frames[step], self._known[step]
+        place, known, staying = self._frames[step]
         count = len(places)
         pieces = np.arange(len(place), dtype=self._dtype)[:, None].repeat(count, axis=1)
         alive = np.full(count, self._coverable)
         if before is not None:
-            old = self._table(before)
+            old = unpacked(before, self._dtype)
             alive, pieces[:known] = old[:, 0] != 0, old[:, 1 : 1 + known].T
         for (a, b), pick in zip(self._edges[step], self.reads[step], strict=True):
             # The higher name gives way, so that a piece keeps the name of its first vertex.
@@ -196,10 +203,4 @@ class Partition(Fold):
             alive &= (left == pieces[gone]).any(axis=0)
         for at in reversed(range(len(staying)) if len(staying) < len(place) else ()):
             names[at:] += (left[at:] == left[at]) * (at - names[at:])
-        a_word = 8 // self._dtype.itemsize
-        after = np.zeros((count, (len(staying) // a_word + 1) * a_word), dtype=self._dtype)
-        after[:, 0], after[:, 1 : 1 + len(staying)] = alive, (names * alive).T
-        return after.view(f"V{after.shape[1] * after.itemsize}")[:, 0]
-
-    def _table(self, running: Column) -> Column:
-        return running.view(self._dtype).reshape(len(running), running.itemsize // self._dtype.itemsize)
+        return packed(np.vstack([alive, names * alive]).T)

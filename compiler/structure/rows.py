@@ -118,6 +118,12 @@ class Structure:
         return readers
 
     @cached_property
+    def added_entries(self) -> int:
+        """What the globals add to the `size`, for a method that must decompose them."""
+        nodes = walk(rule.node for rule in self.unbatched)
+        return sum(node.added_entries for node in nodes if isinstance(node, Global))
+
+    @cached_property
     def size(self) -> int:
         """The number of entries in all the rules, to which the work of reading them is in proportion."""
         nodes = walk(rule.node for rule in self.unbatched)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from xcd.compiler.evaluate import compute, dtype_of
 from xcd.compiler.globals.base import Fold, Global
 from xcd.compiler.model import Term
 from xcd.compiler.nodes import Node, walk
+from xcd.compiler.structure.totals import totals_over
 from xcd.dsl.errors import OutOfBudget
 from xcd.engines.diagram.folds import Largest, Residue, Test, Total
 from xcd.engines.diagram.labels import Labels
@@ -85,9 +85,8 @@ class Program:
         self._budget.check_time()
         scale, node = row.addends[0]
         if isinstance(node, Global) and self.when[node] and (len(row.addends), scale, row.allowed) == (1, 1, _HOLDS):
-            arguments = Counter((1, arg) for arg in node.args)
-            caps = [other.allowed.hi for other in rows if Counter(other.addends) == arguments]
-            if fold := node.fold(self.when, True, min(caps, default=None)):
+            others = ((other.addends, other.allowed) for other in rows)
+            if fold := node.fold(self.when, True, totals_over(node.args, others)):
                 return fold
         return Test(None, row.addends, row.allowed, self._local, self.when)
 
@@ -122,7 +121,7 @@ class Program:
             case n.Max() as largest, _:
                 return Largest(largest, when)
             case Global() as constraint, _:
-                return constraint.fold(when, False, None)
+                return constraint.fold(when, False, ())
         return None
 
     def _schedule(self, node: Node) -> None:

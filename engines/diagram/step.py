@@ -154,11 +154,30 @@ class Step:
                 columns[task] = compute(task, [columns[arg] for arg in task.args], len(places))
                 continue
             fold, finished = task
-            running = fold.advance(at, columns.get(fold), columns, places)
+            running = self._advanced(at, fold, seen, places, palettes, columns)
             columns[fold.node if finished and fold.node else fold] = running
             if fold.node is None:
                 holds = fold.holds(running) if holds is None else holds & fold.holds(running)
         return columns, holds
+
+    def _advanced(
+        self,
+        at: int,
+        fold: Fold,
+        seen: Words,
+        places: Indices,
+        palettes: dict[Register, Column],
+        columns: dict[Any, Column],
+    ) -> Column:
+        """A fold's next running values. Beside other folds it has far fewer of its own than there are cases."""
+        register = next((one for one in self.reads if one.key is fold and one in palettes), None)
+        is_local = all(node in self.local for node in fold.reads[at])
+        if register is None or not is_local or len(palettes[register]) * len(self.values) >= len(places):
+            return fold.advance(at, columns.get(fold), columns, places)
+        known, each = np.divmod(np.arange(len(palettes[register]) * len(self.values)), len(self.values))
+        own = {node: self.local[node].take(each) for node in fold.reads[at]}
+        running = fold.advance(at, palettes[register].take(known), own, each)
+        return np.asarray(running.take(register.codes(seen) * len(self.values) + places))
 
 
 class _Chosen(dict[Any, Column]):

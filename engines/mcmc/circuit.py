@@ -16,6 +16,7 @@ from xcd.compiler.domain import Domain
 from xcd.compiler.globals.alldifferent import AllDifferent
 from xcd.compiler.globals.base import Global
 from xcd.compiler.globals.connected import Connected
+from xcd.compiler.globals.contiguous import Contiguous
 from xcd.compiler.model import Term
 from xcd.compiler.nodes import Node, walk
 from xcd.engines.mcmc.tables import Tables
@@ -208,6 +209,8 @@ class _Draft:
                 self.marks = max(self.marks, node.vertices)
                 pieces = self.emit(PIECES, args, self.store(node.edges), node.vertices)
                 return self._test(node, pieces, Domain.between(0, 0))
+            case Contiguous():
+                return self._region(node)
             case Global():
                 plain = node.decomposed(Builder())
                 for part in walk([plain], self.gate.__contains__):
@@ -218,6 +221,17 @@ class _Draft:
             case n.LogDet():
                 return self._determinant(node, args)
         return self.emit(_PLAIN[type(node)], args)
+
+    def _region(self, node: Contiguous) -> int:
+        """Each vertex that is no member is a piece of its own, so those are taken off."""
+        members, count = [self.gate[arg] for arg in node.args], len(node.args)
+        if not node.edges:
+            return self._test(node, self.emit(COUNT, [(gate, 1.0, 0.0) for gate in members]), Domain.between(0, 1))
+        inside = [self.emit(PRODUCT, [(members[a], 1.0, 0.0), (members[b], 1.0, 0.0)]) for a, b in node.edges]
+        self.marks = max(self.marks, count)
+        pieces = self.emit(PIECES, [(gate, 1.0, 0.0) for gate in inside], self.store(node.edges), count)
+        beyond_one = self.emit(COUNT, [(gate, 1.0, 0.0) for gate in (pieces, *members)], constant=-count)
+        return self._test(node, beyond_one, Domain.between(-1, 0))
 
     def _determinant(self, node: n.LogDet, args: list[Wire]) -> int:
         # With its diagonal taken out as logarithms, a kernel of any scale has entries within -1..1.

@@ -54,7 +54,8 @@ class FeasibilityChecks:
         in_rows = sum(len(batch.literals) for batch in structure.batches)
         checks = [(_SUMS_SECONDS, self._add_up)]
         # `map` goes on to an oracle anyway.
-        if task.question != "map" and in_rows + _HELPER_ENTRIES * (structure.size - in_rows) <= _LARGEST_SEARCHED:
+        entries = in_rows + _HELPER_ENTRIES * (structure.size - in_rows) + structure.added_entries
+        if task.question != "map" and entries <= _LARGEST_SEARCHED:
             checks.append((_SEARCH_SECONDS, self._search))
         return [(start + each * structure.size, check) for (start, each), check in checks]
 

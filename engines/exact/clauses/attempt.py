@@ -48,7 +48,7 @@ def attempt(task: Task) -> Attempt[Engine]:
     spent = _SECONDS_AN_ENTRY * (structure.size + values + sum(term.coefficient.size for term in model.terms))
     # Each value of an `alldifferent` has its own at-most-one, of about three clauses an argument.
     spent += _SECONDS_AN_ENTRY * sum(6 * len(rule.node.args) ** 2 for rule in structure.all_different)
-    spent += _seconds_on_wide_arithmetic(structure)
+    spent += _seconds_on_wide_arithmetic(structure) + 4 * _SECONDS_AN_ENTRY * structure.added_entries
     yield Cost(spent, risk=risk)
     events = events_of(model, task.asked)
     reduction = Reduction(model, task.settings.budget, [event for own in events.values() for event in own.values()])

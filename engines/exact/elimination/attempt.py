@@ -34,7 +34,7 @@ def attempt(task: Task) -> Attempt[Engine]:
     structure = structure_of(model)
     lengths = np.concatenate([np.diff(rows.starts) for rows in structure.batches])
     short = int(lengths[lengths <= _SHORT].sum()) if len(model.constraints) > MANY_CONSTRAINTS else 0
-    entries = structure.size + len(model.variables) + 3 * len(model.terms)
+    entries = structure.size + 2 * structure.added_entries + len(model.variables) + 3 * len(model.terms)
     grouped = short + min(short, len(model.variables))
     spent = _SECONDS_A_SHORT_ENTRY * grouped + _SECONDS_AN_ENTRY * (entries - grouped)
     # The variables of an `alldifferent` all meet in one table.
