@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from functools import cached_property
@@ -224,6 +224,18 @@ class GroundModel:
         """This model with more constraints, which messages call by `name`."""
         origin = Origin(name)
         return replace(self, constraints=(*self.constraints, *(Constraint(node, origin) for node in nodes)))
+
+    def without(self, names: Collection[str]) -> GroundModel:
+        """This model less the statements with these names."""
+        if not names:
+            return self
+        return replace(
+            self,
+            constraints=tuple(rule for rule in self.constraints if rule.origin.name not in names),
+            terms=tuple(term for term in self.terms if term.origin.name not in names),
+            soft=tuple(rule for rule in self.soft if rule.origin.name not in names),
+            draws=tuple(draw for draw in self.draws if draw.name not in names),
+        )
 
     def shown(self, kind: Kind, value: Any) -> Key | bool | float:
         """A node's value as the user wrote it."""

@@ -1,255 +1,199 @@
-"""Recombination: two neighbouring districts are merged, and split anew at an edge of a random spanning tree.
+"""Moves on a map of districts that keep each in one piece: units cross a border, or two districts are drawn anew.
 
-A tree is drawn for the present split too, so that the acceptance ratio is exact. With t the number of spanning trees of
-a district and m that of a tree's balanced cuts, it is the model's ratio times t(A) t(B) m(new) / t(A') t(B') m(old).
+Flips explore the ragged plans, which are the most, and recombination gets past units too large to flip.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from xcd.compiler.globals.contiguous import Contiguous
 from xcd.compiler.structure.recognise import structure_of
 from xcd.compiler.structure.rows import Structure
 from xcd.compiler.structure.totals import linear_rows, totals_over
 from xcd.engines.mcmc.chain_model import ChainModel, Move, Rows, Weights
-from xcd.engines.mcmc.circuit import Circuit, State, record
+from xcd.engines.mcmc.circuit import Circuit, State
 from xcd.engines.mcmc.propagate import assign, decide, gain, settle, write
+from xcd.engines.mcmc.recombination import UNIT, Map, fits, recombine
 from xcd.engines.shared.jit import below, helper, kernel, uniform
 
 # Counting trees takes a dense matrix over the units of a district.
 _MOST_UNITS = 2000
-# The share of steps in which the two districts only exchange their names.
-_RENAMING = 0.1
-# A unit's neighbours are `links[first:last]`. Of the two districts, `side` is 0 or 1, and -1 outside them.
-_UNIT = record("variable first last district side parent in_tree children place", "below_a below_b")
-
-
-class Map(NamedTuple):
-    units: NDArray[Any]
-    links: NDArray[np.int64]
-    edges: NDArray[np.int64]
-    # By district and unit: the value that puts it there, or NaN if none does; and what it adds to the district's size.
-    values: NDArray[np.float64]
-    weights: NDArray[np.float64]
-    # The least and the greatest size of each district.
-    bounds: NDArray[np.float64]
-    members: NDArray[np.int64]
-    order: NDArray[np.int64]
-    cuts: NDArray[np.int64]
-    matrix: NDArray[np.float64]
+# For each unit, so many steps on average come between two that take a pair of districts whole.
+_STEPS_A_UNIT = 2.0
+# The share of those in which the two only exchange their names.
+_RENAMING = 0.3
+_MOST_FLIPS, _TRIES_A_FLIP = 4, 3
 
 
 @helper
-def _gather(own: Map, a: int, b: int) -> int:
-    """Lists the units of two districts, and returns how many they are."""
-    count = 0
-    for at in range(len(own.units)):
-        unit = own.units[at]
-        unit.side = 0 if unit.district == a else 1 if unit.district == b else -1
-        if unit.side >= 0:
-            own.members[count] = at
-            count += 1
-    return count
-
-
-@helper
-def _are_whole(own: Map, count: int, first: int, second: int) -> bool:
-    """Whether each side is in one piece with its unit among these two."""
-    for at in range(count):
-        own.units[own.members[at]].in_tree = 0
-    own.order[0], own.order[1], reached, done = first, second, 2, 0
-    own.units[first].in_tree = 1
-    own.units[second].in_tree = 1
-    while done < reached:
-        unit = own.units[own.order[done]]
+def _reach(own: Map, totals: Any, start: int, wanted: int) -> int:
+    """Walks a district from one unit, and returns how many units it meets: all, or up to the `wanted`-th marked one."""
+    units, reached, done = own.units, 1, 0
+    totals.stamp -= 1
+    own.order[0], units[start].stamp = start, totals.stamp
+    met = units[start].in_tree if wanted else 1
+    while done < reached and (met < wanted or not wanted):
+        unit = units[own.order[done]]
         done += 1
         for link in range(unit.first, unit.last):
-            other = own.units[own.links[link]]
-            if other.side == unit.side and not other.in_tree:
-                other.in_tree, own.order[reached] = 1, own.links[link]
+            other = units[own.links[link]]
+            if other.district == unit.district and other.stamp != totals.stamp:
+                other.stamp, own.order[reached] = totals.stamp, own.links[link]
                 reached += 1
-    return reached == count
+                met += other.in_tree if wanted else 1
+    totals.work += done
+    return int(met)
 
 
 @helper
-def _grow_tree(own: Map, totals: Any, count: int, root: int, second_root: int) -> None:
-    """Wilson's uniform spanning tree. With a second root, each side has its own, and an edge joins the two roots."""
-    units = own.units
-    for at in range(count):
-        units[own.members[at]].in_tree = 0
-    units[root].in_tree, units[root].parent = 1, -1
-    if second_root >= 0:
-        units[second_root].in_tree, units[second_root].parent = 1, root
-    for at in range(count):
-        here = own.members[at]
-        while not units[here].in_tree:
-            unit = units[here]
-            there = own.links[unit.first + below(totals, unit.last - unit.first)]
-            totals.work += 1
-            if units[there].side == unit.side or (second_root < 0 and units[there].side >= 0):
-                unit.parent, here = there, there
-        here = own.members[at]
-        while not units[here].in_tree:
-            units[here].in_tree = 1
-            here = units[here].parent
+def _move(own: Map, at: int, district: int) -> None:
+    unit = own.units[at]
+    own.sizes[unit.district] -= own.weights[unit.district, at]
+    own.sizes[district] += own.weights[district, at]
+    unit.district = district
 
 
 @helper
-def _fits(own: Map, district: int, size: float) -> bool:
-    return bool(own.bounds[district, 0] <= size and size <= own.bounds[district, 1])
+def _flip(own: Map, totals: Any, at: int, district: int) -> float:
+    """Moves a unit to a neighbour's district, and returns the log of the ratio; minus infinity if it may not go."""
+    unit, home, staying, joining, start = own.units[at], own.units[at].district, 0, 0, 0
+    if math.isnan(own.values[district, at]):
+        return -math.inf
+    for link in range(unit.first, unit.last):
+        other = own.units[own.links[link]]
+        joining += other.district == district
+        if other.district == home:
+            other.in_tree, start = 1, own.links[link]
+            staying += 1
+    _move(own, at, district)
+    is_whole = staying > 0 and _reach(own, totals, start, staying) == staying
+    for link in range(unit.first, unit.last):
+        own.units[own.links[link]].in_tree = 0
+    if not is_whole:
+        _move(own, at, home)
+        return -math.inf
+    return math.log(staying / joining)
 
 
 @helper
-def _balanced_cuts(own: Map, count: int, a: int, b: int) -> int:
-    """Lists each as twice the unit below the cut, plus the side that its subtree would be. `order` goes upwards."""
-    units, ready, done, found = own.units, 0, 0, 0
-    for at in range(count):
-        unit = units[own.members[at]]
-        unit.children, unit.below_a, unit.below_b = 0, own.weights[a, own.members[at]], own.weights[b, own.members[at]]
-    for at in range(count):
-        if units[own.members[at]].parent >= 0:
-            units[units[own.members[at]].parent].children += 1
-    for at in range(count):
-        if not units[own.members[at]].children:
-            own.order[ready] = own.members[at]
-            ready += 1
-    while done < count - 1:
-        unit = units[own.order[done]]
-        parent = units[unit.parent]
-        parent.below_a += unit.below_a
-        parent.below_b += unit.below_b
-        parent.children -= 1
-        if not parent.children:
-            own.order[ready] = unit.parent
-            ready += 1
-        done += 1
-    root = units[own.order[count - 1]]
-    for at in range(count - 1):
-        unit = units[own.order[at]]
-        if _fits(own, a, unit.below_a) and _fits(own, b, root.below_b - unit.below_b):
-            own.cuts[found] = 2 * own.order[at]
-            found += 1
-        if _fits(own, b, unit.below_b) and _fits(own, a, root.below_a - unit.below_a):
-            own.cuts[found] = 2 * own.order[at] + 1
-            found += 1
-    return found
+def _are_movable(own: Map, a: int, b: int) -> bool:
+    return bool(a != b and min(a, b) >= 0 and own.whole[a] and own.whole[b])
 
 
 @helper
-def _log_trees(own: Map, totals: Any, count: int, side: int) -> float:
-    """Of one side, by Kirchhoff's theorem: the determinant of its Laplacian without the first unit."""
-    units, matrix, size = own.units, own.matrix, -1
-    for at in range(count):
-        if units[own.members[at]].side == side:
-            units[own.members[at]].place = size
-            size += 1
-    matrix[:size, :size] = 0.0
-    for at in range(count):
-        unit = units[own.members[at]]
-        if unit.side == side and unit.place >= 0:
-            for link in range(unit.first, unit.last):
-                other = units[own.links[link]]
-                if other.side == side:
-                    matrix[unit.place, unit.place] += 1.0
-                    if other.place >= 0:
-                        matrix[unit.place, other.place] = -1.0
-    log_trees = 0.0
-    for pivot in range(size):
-        log_trees += math.log(matrix[pivot, pivot])
-        for row in range(pivot + 1, size):
-            if matrix[pivot, row] != 0:
-                scale = matrix[pivot, row] / matrix[pivot, pivot]
-                for column in range(row, size):
-                    matrix[row, column] -= scale * matrix[pivot, column]
-                totals.work += 1 + (size - row) // 16
-    totals.work += size * size // 16
-    return log_trees
+def _propose_flips(own: Map, totals: Any) -> tuple[int, float]:
+    """A few tries at a flip, with no heed to sizes in between. Lists the units that moved, with the log of the ratio.
+
+    A try that fails leaves the map as it is, on the way back too.
+    """
+    count, log_ratio = 0, 0.0
+    for _ in range(1 + below(totals, _MOST_FLIPS * _TRIES_A_FLIP)):
+        edge, end = below(totals, len(own.edges)), below(totals, 2)
+        at, district = own.edges[edge, end], own.units[own.edges[edge, 1 - end]].district
+        home = own.units[at].district
+        totals.work += 1
+        if _are_movable(own, home, district):
+            change = _flip(own, totals, at, district)
+            if change > -math.inf:
+                log_ratio += change
+                if own.units[at].moved_from < 0:
+                    own.units[at].moved_from, own.members[count] = home, at
+                    count += 1
+    return count, log_ratio
 
 
 @helper
-def _recombine(own: Map, totals: Any, count: int, first: int, second: int) -> float:
-    """Puts the new split in the units' sides, and returns the log of the proposal's ratio; minus infinity for none."""
-    units = own.units
+def _propose_pair(own: Map, totals: Any) -> tuple[int, float]:
+    """Two districts are picked by an edge between them, which cancels the length of their border from the ratio."""
+    units, edge, count, log_ratio = own.units, below(totals, len(own.edges)), 0, 0.0
+    first, second = own.edges[edge, 0], own.edges[edge, 1]
     a, b = units[first].district, units[second].district
-    if not _are_whole(own, count, first, second):
-        return -math.inf
-    _grow_tree(own, totals, count, first, second)
-    old_cuts = _balanced_cuts(own, count, a, b)
-    if not (_fits(own, a, units[first].below_a - units[second].below_a) and _fits(own, b, units[second].below_b)):
-        return -math.inf
-    _grow_tree(own, totals, count, first, -1)
-    new_cuts = _balanced_cuts(own, count, a, b)
-    if not new_cuts:
-        return -math.inf
-    log_ratio = math.log(new_cuts / old_cuts) + _log_trees(own, totals, count, 0) + _log_trees(own, totals, count, 1)
-    cut = own.cuts[below(totals, new_cuts)]
-    units[first].side = 1 - cut % 2
-    for at in range(count - 2, -1, -1):
-        unit = units[own.order[at]]
-        unit.side = cut % 2 if own.order[at] == cut // 2 else units[unit.parent].side
-    return log_ratio - _log_trees(own, totals, count, 0) - _log_trees(own, totals, count, 1)
+    if not _are_movable(own, a, b):
+        return 0, 0.0
+    for at in range(len(units)):
+        units[at].side = 0 if units[at].district == a else 1 if units[at].district == b else -1
+        if units[at].side >= 0:
+            own.members[count] = at
+            count += 1
+    totals.work += 3 * count + len(units) // 4
+    is_renaming = uniform(totals) < _RENAMING
+    if not is_renaming:
+        log_ratio = recombine(own, totals, count, first, second)
+    for at in range(count):
+        unit = units[own.members[at]]
+        unit.in_tree, unit.moved_from = 0, unit.district
+        _move(own, own.members[at], b if unit.side != is_renaming else a)
+    return count, log_ratio
 
 
 @helper
 def _step(circuit: Circuit, state: State, own: Map, beta: float, penalty: float) -> None:
-    """Two districts are picked by an edge between them, which cancels the length of their border from the ratio."""
-    totals, units, edge = state.totals[0], own.units, below(state.totals[0], len(own.edges))
-    first, second = own.edges[edge, 0], own.edges[edge, 1]
-    a, b = units[first].district, units[second].district
-    totals.work += 1
-    if a == b or min(a, b) < 0:
-        return
-    count, log_ratio = _gather(own, a, b), 0.0
-    totals.work += 3 * count + len(units) // 4
-    if uniform(totals) < _RENAMING:
-        for at in range(count):
-            units[own.members[at]].side = 1 - units[own.members[at]].side
+    totals, units = state.totals[0], own.units
+    if uniform(totals) * (2 + _STEPS_A_UNIT * len(units)) < 1:
+        count, log_ratio = _propose_pair(own, totals)
     else:
-        log_ratio = _recombine(own, totals, count, first, second)
-    if log_ratio == -math.inf:
-        return
-    for at in range(count):
-        if math.isnan(own.values[b if units[own.members[at]].side else a, own.members[at]]):
-            return
+        count, log_ratio = _propose_flips(own, totals)
+    is_kept = log_ratio > -math.inf
     for at in range(count):
         unit = units[own.members[at]]
-        if unit.variable >= 0:
-            assign(circuit, state, unit.variable, own.values[b if unit.side else a, own.members[at]])
-    settle(circuit, state)
-    if decide(circuit, state, log_ratio + gain(totals, beta, penalty)):
+        # Under an infinite penalty the circuit would refuse a wrong size too, but far more slowly.
+        sizes_fit = fits(own, unit.district, own.sizes[unit.district])
+        sizes_fit = sizes_fit and fits(own, unit.moved_from, own.sizes[unit.moved_from])
+        is_kept = is_kept and (sizes_fit or penalty < math.inf)
+        is_kept = is_kept and not math.isnan(own.values[unit.district, own.members[at]])
+    if is_kept and count:
         for at in range(count):
-            units[own.members[at]].district = b if units[own.members[at]].side else a
+            unit = units[own.members[at]]
+            if unit.variable >= 0:
+                assign(circuit, state, unit.variable, own.values[unit.district, own.members[at]])
+        settle(circuit, state)
+        is_kept = decide(circuit, state, log_ratio + gain(totals, beta, penalty))
+    for at in range(count):
+        if not is_kept:
+            _move(own, own.members[at], units[own.members[at]].moved_from)
+        units[own.members[at]].moved_from = -1
+
+
+@helper
+def _read_map(state: State, own: Map) -> None:
+    for at in range(len(own.units)):
+        unit = own.units[at]
+        unit.district, unit.moved_from, unit.in_tree = -1, -1, 0
+        for district in range(len(own.values)):
+            if own.values[district, at] == (state.cells[unit.variable].value if unit.variable >= 0 else 0.0):
+                unit.district = district
+    for district in range(len(own.values)):
+        count, start, own.sizes[district] = 0, 0, 0.0
+        for at in range(len(own.units)):
+            if own.units[at].district == district:
+                count, start = count + 1, at
+                own.sizes[district] += own.weights[district, at]
+        own.whole[district] = count > 0 and _reach(own, state.totals[0], start, 0) == count
 
 
 @kernel
 def _walk(circuit: Circuit, state: State, own: Map, beta: float, penalty: float, thin: int, out: Rows) -> None:
-    for at in range(len(own.units)):
-        unit = own.units[at]
-        unit.district = -1
-        for district in range(len(own.values)):
-            value = own.values[district, at]
-            if value == (state.cells[unit.variable].value if unit.variable >= 0 else 0.0):
-                unit.district = district
+    _read_map(state, own)
     for draw in range(len(out)):
         for _ in range(thin):
             _step(circuit, state, own, beta, penalty)
         write(state, out[draw])
 
 
-class Recombination(Move):
+class Districts(Move):
     walk = staticmethod(_walk)
 
     def __init__(self, problem: ChainModel, regions: Sequence[Contiguous], variables: list[int], values: Rows) -> None:
         moved = sorted(index for index in variables if index >= 0)
-        super().__init__("recombination of districts", moved, problem.wiring(moved), (), False)
+        wiring = problem.wiring(moved, built_in=regions)
+        super().__init__("flips and recombination of districts", moved, wiring, regions, False)
         around = regions[0].neighbours()
-        self._units = np.zeros(len(around), _UNIT)
+        self._units = np.zeros(len(around), UNIT)
         ends = np.cumsum([0, *map(len, around)])
         self._units["variable"], self._units["first"], self._units["last"] = variables, ends[:-1], ends[1:]
         self._links = np.array([other for others in around for other in others], dtype=np.int64)
@@ -264,10 +208,11 @@ class Recombination(Move):
         count = len(self._units)
         members, order, cuts = (np.zeros(size, dtype=np.int64) for size in (count, count, 2 * count))
         tables = self._links, self._edges, self._values, self._weights, self._bounds
-        return Map(self._units.copy(), *tables, members, order, cuts, np.zeros((count, count)))
+        sizes, whole = np.zeros(len(self._values)), np.zeros(len(self._values), dtype=bool)
+        return Map(self._units.copy(), *tables, sizes, whole, members, order, cuts, np.zeros((count, count)))
 
 
-def recombinations(problem: ChainModel) -> Iterator[Recombination]:
+def district_moves(problem: ChainModel) -> Iterator[Districts]:
     """A move for each map: regions on one graph, in which each unit's variable says which of them it is in."""
     structure = structure_of(problem.model)
     maps: dict[tuple[Any, ...], list[Contiguous]] = {}
@@ -276,7 +221,7 @@ def recombinations(problem: ChainModel) -> Iterator[Recombination]:
             maps.setdefault((len(rule.args), rule.edges), []).append(rule)
     for regions in maps.values():
         if len(regions) > 1 and (found := _placings(structure, regions)):
-            yield Recombination(problem, regions, *found)
+            yield Districts(problem, regions, *found)
 
 
 def _placings(structure: Structure, regions: Sequence[Contiguous]) -> tuple[list[int], Rows] | None:

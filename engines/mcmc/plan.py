@@ -15,7 +15,7 @@ from xcd.engines.mcmc.blocks import Blocks
 from xcd.engines.mcmc.chain_model import ChainModel, Move, Space
 from xcd.engines.mcmc.circuit import Wiring
 from xcd.engines.mcmc.cycles import Cycles, plain_sums
-from xcd.engines.mcmc.districts import recombinations
+from xcd.engines.mcmc.districts import district_moves
 from xcd.engines.mcmc.partition import part_diagrams
 from xcd.engines.mcmc.parts import Parts
 from xcd.engines.mcmc.relaxed import Relaxed
@@ -98,7 +98,7 @@ class MovePlan:
     @cached_property
     def _general(self) -> list[Move]:
         problem = self.problem
-        moves: list[Move] = [self.relaxed, *recombinations(problem)]
+        moves: list[Move] = [self.relaxed, *district_moves(problem)]
         sums = plain_sums(problem) if any(domain.size > 2 for domain in problem.domains) else {}
         in_sums = {index for scales in sums.values() for index in scales}
         if any(problem.domains[index].size > (2 if index in in_sums else FEW_VALUES) for index in problem.free):

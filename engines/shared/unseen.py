@@ -37,7 +37,7 @@ class Unseen(NamedTuple):
 def unseen_solutions(model: GroundModel, settings: Settings, drawn: Assignments, cases: Sequence[Node] = ()) -> Unseen:
     """Those in which a variable, or one of the truth values `cases`, is as in none of the `drawn` rows."""
     rows: Assignments = np.zeros((0, len(model.variables)), dtype=model.dtype)
-    if structure_of(model).size > _MOST_ENTRIES:
+    if structure_of(model).size + structure_of(model).added_entries > _MOST_ENTRIES:
         return Unseen(rows, False)
     builder = Builder()
     novelties = _novelties(builder, model, drawn, cases)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from xcd.api.loading import load, parse
     from xcd.api.model import Fit, Model
     from xcd.api.results import Count, Marginals, Samples, Solution
+    from xcd.api.sampler import Sampler
 
 __all__ = [
     "Compiled",
@@ -37,6 +38,7 @@ __all__ = [
     "ModelError",
     "NoSolution",
     "OutOfBudget",
+    "Sampler",
     "Samples",
     "Score",
     "Solution",
@@ -56,6 +58,7 @@ _HOMES = {
     "Fit": "model",
     "Marginals": "results",
     "Model": "model",
+    "Sampler": "sampler",
     "Samples": "results",
     "Score": "fit",
     "Solution": "results",

@@ -38,6 +38,7 @@ from xcd.formats.weights import Weights, labelled_weights, read_weights, weights
 if TYPE_CHECKING:
     from xcd.api.explaining import Explanation
     from xcd.api.learning import Family
+    from xcd.api.sampler import Sampler
     from xcd.formats.solutions import Assigned
     from xcd.learning.learner import Learned
     from xcd.learning.tracker import Step
@@ -104,18 +105,30 @@ class Model:
         n: int = 1,
         *,
         within: float | None = None,
+        distinct: bool | str | Sequence[str] = False,
         progress: Callable[[int], None] | None = None,
         start: Any = None,
         **options: Unpack[QuestionKeywords],
     ) -> Samples:
         """Draw `n` valid samples; with `within`, among those that score within that gap of the best.
 
-        `progress` is called with the number drawn so far. `start`, here and in the other questions, is one or more
-        solutions that are known already, in any form that `explain` takes.
+        `distinct` is as for `sampler`. `progress` is called with the number drawn so far. `start`, here and in the
+        other questions, is one or more solutions that are known already, in any form that `explain` takes.
         """
         with self._asked(options, start) as (instance, run):
             expect("progress", progress, Callable | None, "a function")  # type: ignore[arg-type]
-            return questions.sample(instance, run, n, within, progress)
+            return questions.sample(instance, run, n, within, progress, distinct)
+
+    def sampler(self, *, distinct: bool | str | Sequence[str] = False, **options: Unpack[QuestionKeywords]) -> Sampler:
+        """An endless source of samples, which compiles once and takes evidence call by call.
+
+        With `distinct`, no solution comes again until all have come; with some names, no values of those do.
+        A `time_limit` is for each call.
+        """
+        from xcd.api.sampler import Sampler
+
+        model, rest = self._under(options)
+        return Sampler(model._program, model._unsettled, distinct, Options.of(rest))
 
     def count(self, *, start: Any = None, **options: Unpack[QuestionKeywords]) -> Count:
         """Log Z, and the number of solutions if each has weight 1."""

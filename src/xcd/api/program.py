@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from xcd.compiler.budget import Budget
 from xcd.compiler.model import GroundModel, LoopValues
+from xcd.compiler.nodes import Node
 from xcd.dsl.errors import Source, Span
 from xcd.formats.data import DataSource, Inputs
 
@@ -39,6 +40,14 @@ class Program:
         return list(self._has_default())
 
     @property
+    def rule_names(self) -> list[str]:
+        """Those of constraints, soft rules, draws and factors."""
+        from xcd.dsl.tree import Rule
+
+        statements = () if isinstance(self._definition, GroundModel) else self._definition
+        return list(dict.fromkeys(s.name.name for s in statements if isinstance(s, Rule) and s.name))
+
+    @property
     def awaits_data(self) -> bool:
         """Whether some data has neither a value nor a default, as when each example is to bring its own."""
         given, wanted = set(Inputs(self._sources).names()), self._has_default()
@@ -51,8 +60,22 @@ class Program:
     def ground(self, budget: Budget | None = None, evidence: Sequence[Source] = ()) -> GroundModel:
         if isinstance(self._definition, GroundModel) and not self._sources and not evidence:
             return self._definition
-        from xcd.compiler.ground.grounder import Grounder
         from xcd.dsl.parser import parse_expression
+
+        grounder = self._grounded(budget)
+        model = grounder.model
+        for text in evidence:
+            model = grounder.given(model, parse_expression(text))
+        return model
+
+    def condition(self, evidence: Source) -> Node:
+        """As `Grounder.condition`."""
+        from xcd.dsl.parser import parse_expression
+
+        return self._grounded(None).condition(parse_expression(evidence))
+
+    def _grounded(self, budget: Budget | None) -> Grounder:
+        from xcd.compiler.ground.grounder import Grounder
 
         if self._grounder is None:
             data = Inputs(self._sources)
@@ -60,10 +83,7 @@ class Program:
                 self._grounder = Grounder.around(self._definition, data)
             else:
                 self._grounder = Grounder(self._definition, data, budget)
-        model = self._grounder.model
-        for text in evidence:
-            model = self._grounder.given(model, parse_expression(text))
-        return model
+        return self._grounder
 
     def retrace(self, span: Span | None, steps: Collection[LoopValues]) -> list[tuple[LoopValues, Trace]]:
         """As `Grounder.retrace`, once the model has been ground."""

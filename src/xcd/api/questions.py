@@ -43,7 +43,12 @@ def started(instance: Instance, run: Run, solutions: Assigned) -> Run:
 
 
 def sample(
-    instance: Instance, run: Run, n: int, within: float | None, progress: Callable[[int], None] | None
+    instance: Instance,
+    run: Run,
+    n: int,
+    within: float | None,
+    progress: Callable[[int], None] | None,
+    distinct: bool | str | Sequence[str],
 ) -> Samples:
     n = whole_number("the number of samples", n, 1)
     widest = max((max(-variable.lo, variable.hi) for variable in instance.ground.variables), default=0)
@@ -57,16 +62,31 @@ def sample(
         rows = np.concatenate([batch.rows for batch in batches])
         return Samples(run.record(batches[-1].report, instance), instance.ground, rows)
 
-    with _explaining(instance.ground, run), _keeping(batches, drawn):
+    with explaining(instance.ground, run), _keeping(batches, drawn):
         ground = instance.ground if within is None else _near_best(instance, run, within)
         done = 0
-        for batch in run.choose(ground, instance.theta, "sample", n).sample(instance.theta, n, run.randomness()):
+        if distinct:
+            stream = _without_repeats(ground, instance.theta, run, n, distinct)
+        else:
+            stream = run.choose(ground, instance.theta, "sample", n).sample(instance.theta, n, run.randomness())
+        for batch in stream:
             _recheck(ground, batch.rows, batch.report)
             batches.append(replace(batch, rows=batch.rows.astype(narrow, copy=False)))
             done += len(batch.rows)
             if progress:
                 progress(done)
     return drawn(batches)
+
+
+def _without_repeats(
+    ground: GroundModel, theta: Theta, run: Run, n: int, distinct: bool | str | Sequence[str]
+) -> Iterator[base.Draws]:
+    from xcd.api.evidence import identity_nodes
+    from xcd.engines.streams.cycle import without_repeats
+    from xcd.engines.streams.stream import Setup
+
+    setup = Setup(run.engine, run.settings, theta, list, identity_nodes(ground, distinct))
+    return without_repeats(ground, setup, n, run.randomness())
 
 
 def count(instance: Instance, run: Run) -> Count:
@@ -116,7 +136,7 @@ def marginals(instance: Instance, run: Run, only: Sequence[str]) -> Marginals:
             errors.update({name: {} for name in certain})
         return Marginals(run.record(found.report, instance), ground, by_name(found.distributions, -1), errors)
 
-    with _explaining(ground, run):
+    with explaining(ground, run):
         try:
             engine = run.choose(ground, instance.theta, "marginals")
             return named(engine.marginals(instance.theta, asked, run.randomness()))
@@ -126,7 +146,7 @@ def marginals(instance: Instance, run: Run, only: Sequence[str]) -> Marginals:
 
 
 def best(instance: Instance, run: Run) -> Solution:
-    with _explaining(instance.ground, run):
+    with explaining(instance.ground, run):
         try:
             return _solution(instance, run, _best_of(instance.ground, instance.theta, run))
         except (OutOfBudget, Interrupted) as stop:
@@ -139,7 +159,7 @@ def several_best(instance: Instance, run: Run, k: int) -> list[Solution]:
 
     k = whole_number("k", k, 1)
     found: list[Solution] = []
-    with _explaining(instance.ground, run), _keeping(found, list):
+    with explaining(instance.ground, run), _keeping(found, list):
         for one in k_best(instance.ground, instance.theta, k, lambda ground: _best_of(ground, instance.theta, run)):
             found.append(_solution(instance, run, one))
     return found
@@ -237,7 +257,8 @@ def _recheck(ground: GroundModel, rows: Assignments, report: base.Report) -> Non
 
 
 @contextmanager
-def _explaining(ground: GroundModel, run: Run) -> Iterator[None]:
+def explaining(ground: GroundModel, run: Run) -> Iterator[None]:
+    """If there is no solution, the error says which constraints conflict."""
     try:
         yield
     except NoSolution:

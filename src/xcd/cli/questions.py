@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from click import command, option
+from click import Context, command, option
 
 from xcd.cli.asking import AnswerFlags, answer_flags, answers
 from xcd.cli.command import Command
@@ -20,10 +22,27 @@ def _format_flag(choices: str) -> Callable[[Callback], Callback]:
     return option("--format", metavar="FORMAT", help=f"{choices}; by default, what the extension of -o says.")
 
 
-@command(cls=Command)
+class _SampleCommand(Command):
+    def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
+        """In `--distinct model.xcd`, what follows the flag is a file and no names."""
+        marked = list(args)
+        for at, (word, following) in enumerate(itertools.pairwise(args)):
+            if word == "--distinct" and not re.fullmatch(r"[\w, ]+", following):
+                marked[at] = "--distinct="
+        return super().parse_args(ctx, marked)
+
+
+@command(cls=_SampleCommand)
 @model_flags
 @option("-n", default=1, metavar="N", help="How many samples.")
 @option("--within", type=float, metavar="GAP", help="Only scores within GAP of the best.")
+@option(
+    "--distinct",
+    is_flag=False,
+    flag_value="",
+    metavar="[NAMES]",
+    help="No solution, or no values of a,b,..., again until all have come.",
+)
 @_format_flag("table, jsonl or csv")
 @plot_flag
 @run_flags
@@ -34,6 +53,7 @@ def sample(
     flags: AnswerFlags,
     n: int,
     within: float | None,
+    distinct: str | None,
     format: str | None,
     plot: str | None,
 ) -> None:
@@ -46,7 +66,8 @@ def sample(
     format = format or (format_of(flags.output) if flags.output else "table" if sys.stdout.isatty() else "jsonl")
     format = known_format(format, FORMATS)
     _check_plot(plot, flags)
-    question = functools.partial(Model.sample, n=n, within=within)
+    names = re.findall(r"[^,\s]+", distinct or "")
+    question = functools.partial(Model.sample, n=n, within=within, distinct=names or distinct is not None)
     with answers("sampling", question, source, options, flags, total=n, plot=plot) as found:
         with destination(flags.output) as stream:
             write_rows(stream, found, format, numbered=flags.each is not None)
