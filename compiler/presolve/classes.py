@@ -147,6 +147,8 @@ def _truths(test: Node, classes: Sequence[Domain]) -> Column:
 def uniform_members(domain: Domain, count: int, random: Generator) -> Column:
     """Independent uniform draws from a set of any size."""
     size, dtype = domain.size, integer_dtype(domain.lo, domain.hi)
+    if len(domain.intervals) == 1 and dtype is not object:
+        return random.integers(size, size=count, dtype=np.uint64).astype(np.int64) + domain.lo
     ranks: Column
     if size <= 2**63:
         ranks = random.integers(size, size=count, dtype=np.uint64).astype(np.int64).astype(dtype)

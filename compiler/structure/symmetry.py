@@ -31,7 +31,7 @@ class _ReadAsNumber(Exception):
 
 
 def interchangeable(model: GroundModel, kept: Sequence[Node] = ()) -> Interchangeable | None:
-    """Of the variables with the commonest domain. The nodes in `kept` that are no variables must keep their values too."""
+    """Of the variables with the commonest domain. Each node in `kept` that is no variable must keep its value too."""
     domains = Counter(old.domain for old in model.variables if _FEWEST_VALUES <= old.domain.size <= _MOST_VALUES)
     if not domains or len((domain := domains.most_common(1)[0][0]).intervals) > 1:
         return None

@@ -19,7 +19,7 @@ from xcd.engines.mcmc.chain_model import ChainModel, Move, Rows, Weights
 from xcd.engines.mcmc.circuit import Circuit, State
 from xcd.engines.mcmc.propagate import assign, decide, gain, settle, write
 from xcd.engines.mcmc.recombination import UNIT, Map, fits, recombine
-from xcd.engines.shared.jit import below, helper, kernel, uniform
+from xcd.engines.shared.jit import below, helper, inlined, kernel, uniform
 
 # Counting trees takes a dense matrix over the units of a district.
 _MOST_UNITS = 2000
@@ -27,7 +27,10 @@ _MOST_UNITS = 2000
 _STEPS_A_UNIT = 2.0
 # The share of those in which the two only exchange their names.
 _RENAMING = 0.3
-_MOST_FLIPS, _TRIES_A_FLIP = 4, 3
+# Flips that have not led back to the right sizes after so many tries are undone.
+_TRIES_A_UNIT = 40
+# What it costs to be out by the weight of an average unit.
+_PENALTIES = (4.0, 2.0, 1.0, 0.7, 0.5)
 
 
 @helper
@@ -46,7 +49,7 @@ def _reach(own: Map, totals: Any, start: int, wanted: int) -> int:
                 other.stamp, own.order[reached] = totals.stamp, own.links[link]
                 reached += 1
                 met += other.in_tree if wanted else 1
-    totals.work += done
+    totals.work += 2 * done
     return int(met)
 
 
@@ -58,53 +61,66 @@ def _move(own: Map, at: int, district: int) -> None:
     unit.district = district
 
 
+@inlined
+def _excess(own: Map, district: int, change: float) -> float:
+    """How far a district would be from its bounds, after a change of its size."""
+    size = own.sizes[district] + change
+    return float(max(own.bounds[district, 0] - size, size - own.bounds[district, 1], 0.0))
+
+
 @helper
-def _flip(own: Map, totals: Any, at: int, district: int) -> float:
-    """Moves a unit to a neighbour's district, and returns the log of the ratio; minus infinity if it may not go."""
+def _flip(own: Map, totals: Any, at: int, district: int, gain: float) -> bool:
+    """Moves a unit to a neighbour's district by Metropolis' rule, unless that would break or empty its own."""
     unit, home, staying, joining, start = own.units[at], own.units[at].district, 0, 0, 0
-    if math.isnan(own.values[district, at]):
-        return -math.inf
     for link in range(unit.first, unit.last):
-        other = own.units[own.links[link]]
-        joining += other.district == district
-        if other.district == home:
-            other.in_tree, start = 1, own.links[link]
-            staying += 1
+        joining += own.units[own.links[link]].district == district
+        staying += own.units[own.links[link]].district == home
+    totals.work += 4
+    if uniform(totals) * joining >= staying * math.exp(gain):
+        return False
+    for link in range(unit.first, unit.last):
+        if own.units[own.links[link]].district == home:
+            own.units[own.links[link]].in_tree, start = 1, own.links[link]
     _move(own, at, district)
-    is_whole = staying > 0 and _reach(own, totals, start, staying) == staying
+    is_whole = _reach(own, totals, start, staying) == staying
     for link in range(unit.first, unit.last):
         own.units[own.links[link]].in_tree = 0
     if not is_whole:
         _move(own, at, home)
-        return -math.inf
-    return math.log(staying / joining)
+    return is_whole
 
 
-@helper
+@inlined
 def _are_movable(own: Map, a: int, b: int) -> bool:
     return bool(a != b and min(a, b) >= 0 and own.whole[a] and own.whole[b])
 
 
 @helper
 def _propose_flips(own: Map, totals: Any) -> tuple[int, float]:
-    """A few tries at a flip, with no heed to sizes in between. Lists the units that moved, with the log of the ratio.
+    """Flips under a penalty on the sizes, until those fit again. Lists the units that moved, with the log of the ratio.
 
-    A try that fails leaves the map as it is, on the way back too.
+    Seen only when the sizes fit, such a walk is symmetric, whatever the penalty. So each takes one at random.
     """
-    count, log_ratio = 0, 0.0
-    for _ in range(1 + below(totals, _MOST_FLIPS * _TRIES_A_FLIP)):
-        edge, end = below(totals, len(own.edges)), below(totals, 2)
-        at, district = own.edges[edge, end], own.units[own.edges[edge, 1 - end]].district
+    penalty, count, excess = own.penalties[below(totals, len(own.penalties))], 0, 0.0
+    for district in range(len(own.sizes)):
+        if not fits(own, district, own.sizes[district]):
+            return 0, 0.0
+    for _ in range(_TRIES_A_UNIT * len(own.units)):
+        drawn = below(totals, 2 * len(own.edges))
+        at, district = own.edges[drawn // 2, drawn % 2], own.units[own.edges[drawn // 2, 1 - drawn % 2]].district
         home = own.units[at].district
         totals.work += 1
-        if _are_movable(own, home, district):
-            change = _flip(own, totals, at, district)
-            if change > -math.inf:
-                log_ratio += change
+        if _are_movable(own, home, district) and not math.isnan(own.values[district, at]):
+            worse = _excess(own, home, -own.weights[home, at]) + _excess(own, district, own.weights[district, at])
+            worse -= _excess(own, home, 0.0) + _excess(own, district, 0.0)
+            if _flip(own, totals, at, district, -penalty * worse):
+                excess += worse
                 if own.units[at].moved_from < 0:
                     own.units[at].moved_from, own.members[count] = home, at
                     count += 1
-    return count, log_ratio
+        if excess == 0:
+            return count, 0.0
+    return count, -math.inf
 
 
 @helper
@@ -141,10 +157,6 @@ def _step(circuit: Circuit, state: State, own: Map, beta: float, penalty: float)
     is_kept = log_ratio > -math.inf
     for at in range(count):
         unit = units[own.members[at]]
-        # Under an infinite penalty the circuit would refuse a wrong size too, but far more slowly.
-        sizes_fit = fits(own, unit.district, own.sizes[unit.district])
-        sizes_fit = sizes_fit and fits(own, unit.moved_from, own.sizes[unit.moved_from])
-        is_kept = is_kept and (sizes_fit or penalty < math.inf)
         is_kept = is_kept and not math.isnan(own.values[unit.district, own.members[at]])
     if is_kept and count:
         for at in range(count):
@@ -207,7 +219,8 @@ class Districts(Move):
     def own(self, weights: Weights) -> Map:
         count = len(self._units)
         members, order, cuts = (np.zeros(size, dtype=np.int64) for size in (count, count, 2 * count))
-        tables = self._links, self._edges, self._values, self._weights, self._bounds
+        penalties = np.array(_PENALTIES) / (abs(self._weights).mean() or 1.0)
+        tables = self._links, self._edges, self._values, self._weights, self._bounds, penalties
         sizes, whole = np.zeros(len(self._values)), np.zeros(len(self._values), dtype=bool)
         return Map(self._units.copy(), *tables, sizes, whole, members, order, cuts, np.zeros((count, count)))
 

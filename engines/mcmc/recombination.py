@@ -30,6 +30,7 @@ class Map(NamedTuple):
     weights: NDArray[np.float64]
     # The least and the greatest size of each district.
     bounds: NDArray[np.float64]
+    penalties: NDArray[np.float64]
     # Each district's size now, and whether it is in one piece.
     sizes: NDArray[np.float64]
     whole: NDArray[np.bool_]

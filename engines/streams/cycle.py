@@ -111,7 +111,5 @@ def without_repeats(model: GroundModel, setup: Setup, count: int, seed: SeedSequ
                 reports = [merged([*reports, item.report]), item.report]
         done += len(rows)
         cycles = f" within each of {cycle.number + 1:,} cycles" * bool(cycle.number)
-        details = {**reports[0].details, "cycles": cycle.number + 1}
-        yield Draws(
-            np.stack(rows), replace(reports[0], method=f"{reports[0].method}; no repeat{cycles}", details=details)
-        )
+        method, details = f"{reports[0].method}; no repeat{cycles}", {**reports[0].details, "cycles": cycle.number + 1}
+        yield Draws(np.stack(rows), replace(reports[0], method=method, details=details))

@@ -47,6 +47,7 @@ class Guesser:
     def __init__(self, model: GroundModel, setup: Setup, seed: SeedSequence) -> None:
         self._model, self._setup, self._itemiser = model, setup, Itemiser(model, setup)
         self._presolved = presolved = presolve(model, setup.settings.budget, merge=False)
+        self._smaller = presolved.model if presolved.steps else model
         self._top = top_score(model.terms, setup.theta)
         self._domains = domains = structure_of(presolved.model).domains
         is_plain = [len(one.intervals) == 1 and max(-one.lo, one.hi) < 2**62 for one in domains]
@@ -90,7 +91,8 @@ class Guesser:
             if self._model.terms and len(rows):
                 rows = rows[random.exponential(size=len(rows)) > self._top - self._model.score(rows, self._setup.theta)]
             if len(rows):
-                for item in self._itemiser(rows if cycle.used else rows[:1], self._report):
+                rows = rows if cycle.used else rows[:1]
+                for item in self._itemiser(rows, self._report, has_passed=self._smaller is self._model):
                     if item.identity not in cycle.used:
                         return item
         return None
@@ -115,7 +117,7 @@ class Guesser:
         return box
 
     def _solutions(self, box: dict[int, Domain], count: int, random: Generator) -> Assignments:
-        smaller = self._presolved.model
+        smaller = self._smaller
         rows: Assignments = random.integers(self._lows, self._ends, (count, len(self._lows))).astype(smaller.dtype)
         for index, domain in box.items():
             rows[:, index] = domain.lo if domain.lo == domain.hi else uniform_members(domain, count, random)

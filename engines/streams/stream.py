@@ -44,14 +44,14 @@ class Setup:
 
 
 class Itemiser:
-    """Makes items of a model's solutions, and checks each on the way."""
+    """Makes items of a model's solutions. Each is checked on the way, unless it `has_passed` this very model."""
 
     def __init__(self, model: GroundModel, setup: Setup) -> None:
         self._model, self._setup = model, setup
         self._evaluator = Evaluator([*(draw.key for draw in model.draws), *setup.identity])
 
-    def __call__(self, rows: Assignments, report: Report) -> list[Item]:
-        if not self._model.valid(rows).all():
+    def __call__(self, rows: Assignments, report: Report, has_passed: bool = False) -> list[Item]:
+        if not has_passed and not self._model.valid(rows).all():
             raise AssertionError(f"the {report.engine} engine gave an invalid assignment, which is a bug in xcd")
         columns, draws = [column.tolist() for column in self._evaluator(rows)], len(self._model.draws)
         keys = zip(*columns, strict=True) if columns else [()] * len(rows)
