@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,8 +73,8 @@ class Draw:
             return builder.implication(self.present, inside)
         return builder.conjunction([self.present, inside])
 
-    def log_weights_of(self, keys: NDArray[np.intp]) -> NDArray[np.float64]:
-        return np.zeros(len(keys)) if self.log_weights is None else np.array([*self.log_weights, 0.0])[keys]
+    def log_weights_of(self, keys: Sequence[int] | NDArray[Any]) -> NDArray[np.float64]:
+        return np.zeros(len(keys)) if self.log_weights is None else np.array([*self.log_weights, 0.0]).take(keys)
 
 
 def _number_of_bin(builder: Builder, subject: Node, bins: Sequence[Domain]) -> Node:

@@ -14,10 +14,13 @@ from numpy.typing import NDArray
 from xcd.compiler import nodes as n
 from xcd.compiler.budget import Budget
 from xcd.compiler.build import Builder
+from xcd.compiler.draws import Path
 from xcd.compiler.evaluate import Assignments, grid
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.rewrite import over_variables
 from xcd.dsl.errors import DataError, ModelError
+from xcd.engines.base import Report, Settings
+from xcd.formats.absence import implied_presence
 from xcd.formats.data import DataSource
 from xcd.formats.examples import Example, observe
 from xcd.formats.layout import Columns
@@ -34,12 +37,13 @@ Ground = Callable[[DataSource], GroundModel]
 class Part:
     """A model whose Z enters the likelihood. `place` names the example that it was made for, if any.
 
-    `rows` are its complete examples.
+    `rows` are its complete examples. Under draws it is the model given some bins, which have the `log_chance`.
     """
 
     model: GroundModel
     place: str | None = None
     rows: Assignments | None = None
+    log_chance: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,9 @@ class Cases:
     """The distinct examples. A case's probability is the mass of its completions over the Z of its `context` part.
 
     That mass is the Z of its `clamped` part or, where that is -1, a sum over the listed rows that it `owns`.
+
+    An example that leaves the bins of a draw open has a case for each way, and its probability is their sum. Then
+    `leader` names one case of each example for all of them. `doubts` report on bins that were not settled exactly.
     """
 
     parts: Sequence[Part]
@@ -56,6 +63,8 @@ class Cases:
     fixed: Floats
     owner: Indices
     of_example: Indices
+    leader: Indices | None = None
+    doubts: tuple[Report, ...] = ()
 
     @property
     def model(self) -> GroundModel:
@@ -65,7 +74,7 @@ class Cases:
     @cached_property
     def complete(self) -> bool:
         """Whether each case is one assignment, which makes the likelihood concave. Row k is then case k."""
-        return len(self.owner) == len(self.context) and bool((self.clamped < 0).all())
+        return self.leader is None and len(self.owner) == len(self.context) and bool((self.clamped < 0).all())
 
     @cached_property
     def units(self) -> Floats:
@@ -75,8 +84,24 @@ class Cases:
         return np.where(largest > 0, np.clip(largest, 1e-100, 1.0), 1.0)
 
     def log_likelihoods(self, theta: Theta, log_z: Floats) -> Floats:
+        """Each case's, or that of the example that it is one way of."""
+        own = self._own_log_likelihoods(theta, log_z)
+        return own if self.leader is None else np.asarray(shares_within(own, self.leader, len(own))[1][self.leader])
+
+    def shared_out(self, weights: Floats, theta: Theta, log_z: Floats) -> Floats:
+        """The weights, with each example's split among its ways by their posterior."""
+        assert self.leader is not None
+        posterior = shares_within(self._own_log_likelihoods(theta, log_z), self.leader, len(weights))[0]
+        return np.asarray(np.bincount(self.leader, weights, len(weights))[self.leader] * posterior)
+
+    @cached_property
+    def _log_chances(self) -> Floats:
+        return np.array([part.log_chance for part in self.parts])
+
+    def _own_log_likelihoods(self, theta: Theta, log_z: Floats) -> Floats:
         listed = shares_within(self.fixed + self.features @ theta, self.owner, len(self.context))[1]
-        return np.asarray(np.where(self.clamped < 0, listed, log_z[self.clamped]) - log_z[self.context])
+        mass = np.where(self.clamped < 0, listed, log_z[self.clamped])
+        return np.asarray(mass + (self._log_chances - log_z)[self.context])
 
     def part_shares(self, weights: Floats) -> Floats:
         """The multiple of each part's log Z that is taken from the weighted log-likelihood."""
@@ -131,9 +156,8 @@ def gather(
             error.notes += [f"with the data of {first.place}"] if own else []
             raise
         chosen = [examples[at] for at in members]
-        collector.add(
-            Part(model, first.place if own else None), chosen, members, *observe(chosen, model, [*data_names, *extras])
-        )
+        part, (rows, seen) = Part(model, first.place if own else None), observe(chosen, model, [*data_names, *extras])
+        (collector.add_by_bins if model.draws else collector.add)(part, chosen, members, rows, seen)
     return collector.cases()
 
 
@@ -145,6 +169,40 @@ class _Collector:
         self._clamped: list[int] = []
         self._listed: list[tuple[Any, Floats, Indices]] = []
         self._of_example = np.zeros(examples, dtype=np.intp)
+        # Under draws: an example for each case, and what was not settled.
+        self._example_of: dict[int, int] = {}
+        self._doubts: list[Report] = []
+
+    def add_by_bins(
+        self,
+        part: Part,
+        examples: Sequence[Example],
+        members: Sequence[int],
+        rows: Assignments,
+        seen: NDArray[np.bool_],
+    ) -> None:
+        """A part for each path of bins that some example may have taken."""
+        from xcd.engines.draws.tree import BinTree, given
+        from xcd.learning.bins import paths_of_examples
+
+        model, places = part.model, [example.place for example in examples]
+        tree = BinTree(model, Settings(budget=self._budget), model.start)
+        takers: dict[Path, list[int]] = {}
+        with tree.asking():
+            for at, paths in enumerate(paths_of_examples(tree, model, rows, seen, places)):
+                if not paths:
+                    # This names the rule, if one alone is to blame.
+                    self.add(part, examples[at : at + 1], members[at : at + 1], rows[at : at + 1], seen[at : at + 1])
+                    raise DataError(f"{places[at]}: no solution of the model's constraints agrees with this example")
+                for path in paths:
+                    takers.setdefault(path, []).append(at)
+            chances = {path: tree.log_chance(path) for path in takers}
+        for path, own in takers.items():
+            numbers = [members[at] for at in own]
+            piece = replace(part, model=given(model, path), log_chance=chances[path])
+            self.add(piece, [examples[at] for at in own], numbers, rows[own], seen[own])
+            self._example_of.update(zip(self._of_example[numbers].tolist(), numbers, strict=True))
+        self._doubts += tree.doubts.values()
 
     def add(
         self,
@@ -166,11 +224,13 @@ class _Collector:
             if key not in known:
                 self._budget.check_time()
                 known[key], place = len(self._context), examples[at].place
-                completions = _completions(model, row, mask)
+                implied = implied_presence(model, mask)
+                completions = None if implied else _completions(model, row, mask)
                 self._context.append(context)
                 self._clamped.append(len(self._parts) if completions is None else -1)
                 if completions is None:
-                    self._parts.append(Part(_clamp(model, row, mask, place), place))
+                    with_cells = model.requiring(implied, "a cell with a value is there")
+                    self._parts.append(Part(_clamp(with_cells, row, mask, place), place))
                 else:
                     waiting.append((known[key], place, completions))
                     cells += completions.size
@@ -200,6 +260,8 @@ class _Collector:
 
         nothing = csr_array((0, len(self._parts[0].model.start))), np.zeros(0), np.zeros(0, dtype=np.intp)
         features, fixed, owner = zip(nothing, *self._listed, strict=True)
+        leader = np.arange(len(self._context))
+        leader[list(self._example_of)] = self._of_example[list(self._example_of.values())]
         return Cases(
             self._parts,
             np.array(self._context),
@@ -208,6 +270,8 @@ class _Collector:
             np.concatenate(fixed),
             np.concatenate(owner),
             self._of_example,
+            leader if len(set(leader.tolist())) < len(leader) else None,
+            tuple(self._doubts),
         )
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from xcd.compiler.model import Theta
-from xcd.dsl.errors import DataError, Interrupted, OutOfBudget
+from xcd.dsl.errors import DataError, Interrupted, OutOfBudget, Unsupported
 from xcd.engines.base import Guarantee, Report, Settings
 from xcd.learning.baselines import open_baseline
 from xcd.learning.exact import EXACT
@@ -23,6 +23,10 @@ from xcd.learning.tracker import Step, Tracker
 _STALLED = (
     "the fit could not be shown to be within the tolerance of the maximum, as rounding hides the way there; "
     "centre features that are large beside their spread, or raise l2 or the tolerance"
+)
+_OPEN_BINS = (
+    "summing over the bins of a draw needs the exact fit, which is not to be had for this model with these options; "
+    "give the values of what is drawn in every example"
 )
 
 
@@ -50,6 +54,8 @@ def learn(
     source = method.source if method else _source(objective, engine, settings)
     rule = method.rule if method else _rule(objective, source)
     rule.check(objective)
+    if objective.cases.leader is not None and rule is not EXACT:
+        raise Unsupported(_OPEN_BINS)
     tracker.method = rule.name if source.baseline is None else source.baseline.name
     if resume:
         tracker.resume()
@@ -86,6 +92,8 @@ def _finished(rule: Rule, source: Expectations, tracker: Tracker, ending: Ending
     features = None
     warnings: list[str] = []
     if ending.means is not None:
+        if objective.cases.leader is not None:
+            objective = objective.under(theta, source.moments(theta)[0])
         features = compare_features(objective, theta, ending.means)
         if objective.size < math.inf:
             warnings += undetermined(objective, theta, ending.means, features)
@@ -109,7 +117,9 @@ def _finished(rule: Rule, source: Expectations, tracker: Tracker, ending: Ending
 
 def _report(rule: Rule, source: Expectations, tracker: Tracker, ending: Ending, warnings: Sequence[str]) -> Report:
     options, answer, early = tracker.objective.options, tracker.best_step, tracker.out_of_patience
-    proven = rule.exact and source.report.guarantee == "exact" and (ending.converged or early)
+    doubts = tracker.objective.cases.doubts
+    warnings = [*warnings, *(warning for doubt in doubts for warning in doubt.warnings)]
+    proven = rule.exact and not doubts and source.report.guarantee == "exact" and (ending.converged or early)
     guarantee: Guarantee = "exact" if proven else "estimate"
     details = {
         "rule": tracker.method,

@@ -70,7 +70,8 @@ class Likelihood:
     source: Expectations
 
     def at(self, theta: Theta) -> Point:
-        return Point(self.objective, theta, *self.source.moments(theta))
+        log_z, means = self.source.moments(theta)
+        return Point(self.objective.under(theta, log_z), theta, log_z, means)
 
 
 def record(point: Point, tracker: Tracker) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -27,6 +27,12 @@ class Objective:
     start: Theta
     options: FitOptions
     seed: SeedSequence
+
+    def under(self, theta: Theta, log_z: Floats) -> Objective:
+        """The same objective, with the weights that give its gradient there if some examples are mixtures."""
+        if self.cases.leader is None:
+            return self
+        return replace(self, train=self.cases.shared_out(self.train, theta, log_z))
 
     def smooth_value(self, theta: Theta, log_z: Floats) -> float:
         """The objective without its L1 penalty, given each part's log Z."""

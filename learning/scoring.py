@@ -63,9 +63,11 @@ def score_examples(
     weights = weights / weights.sum()
     mean, interval = float(weights @ each), None
     inexact = [count for count in counts if count.report.guarantee != "exact"]
-    if inexact and all(count.interval for count in inexact):
-        shares = cases.part_shares(np.bincount(cases.of_example, weights, len(cases.context)).astype(np.float64))
-        ends = np.array([count.interval or (count.log_z,) * 2 for count in counts])
-        changes = shares[shares != 0, None] * (log_z[:, None] - ends)[shares != 0]
-        interval = mean + float(changes.min(axis=1).sum()), mean + float(changes.max(axis=1).sum())
-    return Scores(each, mean, interval, merged([count.report for count in counts]))
+    if inexact and all(count.interval for count in inexact) and not cases.doubts:
+        # The likelihood falls as a context's Z grows, and rises with any other.
+        ranges = np.array([count.interval or (count.log_z,) * 2 for count in counts])
+        is_context, used = np.isin(np.arange(len(counts)), cases.context), weights > 0
+        ends = np.where(is_context[:, None], ranges[:, ::-1], ranges).T
+        low, high = (float(weights[used] @ cases.log_likelihoods(theta, end)[cases.of_example][used]) for end in ends)
+        interval = low, high
+    return Scores(each, mean, interval, merged([*(count.report for count in counts), *cases.doubts]))

@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.random import SeedSequence
 
-from xcd.compiler.build import FALSE, Builder
+from xcd.compiler.build import FALSE, TRUE, Builder
 from xcd.compiler.domain import Domain
 from xcd.compiler.evaluate import Assignments
-from xcd.compiler.model import Constraint, GroundModel, Origin, Theta
+from xcd.compiler.model import Cell, Constraint, GroundModel, Origin, Theta
 from xcd.compiler.nodes import Node
-from xcd.compiler.shapes import Kind
 from xcd.dsl.errors import DataError, NoSolution, did_you_mean
 from xcd.engines.base import Report, Settings
 from xcd.engines.choose import choose
+from xcd.engines.draws.engine import choose_under_draws
+from xcd.engines.draws.tree import BinTree, given
 from xcd.formats.values import Text, as_cells, describe, not_among
+from xcd.learning.bins import paths_with
 from xcd.learning.cases import Cases, Part
 from xcd.learning.expectations import open_engines
 from xcd.learning.many_targets import rule_for
@@ -48,11 +50,7 @@ class Target:
 
 def read_targets(document: Any, place: str, model: GroundModel, settings: Settings) -> list[Target]:
     """From `{"op": {"add": 0.5, ...}}`, as `xcd marginals` writes it. Values that are left out share what is left."""
-    cells = {
-        name: (node, block.kind)
-        for block in model.blocks
-        for name, node in zip(block.cell_names(), block.nodes, strict=True)
-    }
+    cells = {name: cell for block in model.blocks for name, cell in block.cells().items()}
     if isinstance(document, Mapping) and "marginals" in document and "marginals" not in cells:
         document = document["marginals"]
     if not isinstance(document, Mapping) or not document:
@@ -64,13 +62,14 @@ def read_targets(document: Any, place: str, model: GroundModel, settings: Settin
             first = next((cell for cell in cells if cell.partition("[")[0] == name), None)
             hint = f"name one cell, such as `{first}`" if first else did_you_mean(str(name), cells)
             raise DataError(f"{place}: the model has no variable or output `{name}`{f'; {hint}' if hint else ''}")
-        targets += _of_cell(builder, model, settings, name, *cells[name], shares, f"{place}: `{name}`")
+        targets += _of_cell(builder, model, settings, name, cells[name], shares, f"{place}: `{name}`")
     return targets
 
 
 def _of_cell(
-    builder: Builder, model: GroundModel, settings: Settings, name: str, node: Node, kind: Kind, shares: Any, place: str
+    builder: Builder, model: GroundModel, settings: Settings, name: str, cell: Cell, shares: Any, place: str
 ) -> Iterator[Target]:
+    node, kind, present = cell
     if not isinstance(shares, Mapping) or not shares:
         raise DataError(f"{place}: expected an object from values to their shares, found {describe(shares)}")
     if node.real:
@@ -79,20 +78,27 @@ def _of_cell(
     total = float(wanted.values.sum())
     if not wanted.given.all() or (wanted.values < 0).any() or total > 1 + _ROUNDING:
         raise DataError(f"{place}: shares must be numbers from 0 up whose sum is at most 1; theirs is {total:g}")
+    # As in marginals, null is the share of the cell's being absent.
+    absent = [key for key in shares if key in (None, "null") and present is not TRUE]
+    keys = [key for key in shares if key not in absent]
     if kind == "label":
-        for label in shares.keys() - set(model.labels):
+        for label in set(keys) - set(model.labels):
             raise DataError(f"{place}: {not_among(label, model.labels)}")
-        values = [model.labels.index(label) for label in shares]
+        values = [model.labels.index(label) for label in keys]
     else:
-        read = as_cells([Text(key) if isinstance(key, str) else key for key in shares], kind, lambda _: place)
+        read = as_cells([Text(key) if isinstance(key, str) else key for key in keys], kind, lambda _: place)
         values = [int(value) for value in read.values]
     if len(set(values)) < len(values):
         raise DataError(f"{place}: a value is given twice")
-    others = builder.negation(builder.within(node, Domain.of(values)))
+    events = {key: ("null", builder.negation(present)) for key in absent}
+    for key, value in zip(keys, values, strict=True):
+        shown, event = str(model.shown(kind, value)), builder.conjunction([present, builder.equals(node, value)])
+        events[key] = shown.lower() if kind == "bool" else shown, event
+    named = builder.conjunction([present, builder.within(node, Domain.of(values))])
+    others = builder.negation(builder.disjunction([named, *(events[key][1] for key in absent)]))
     whole = total > 1 - 1e-6 or (total >= 1 - _ROUNDING and _solution(model, others, settings) is None)
-    for value, share in zip(values, wanted.values / (total if whole else 1), strict=True):
-        shown = str(model.shown(kind, value))
-        yield Target(f"{name} = {shown.lower() if kind == 'bool' else shown}", builder.equals(node, value), share)
+    for key, share in zip(shares, wanted.values / (total if whole else 1), strict=True):
+        yield Target(f"{name} = {events[key][0]}", events[key][1], share)
     if not whole:
         yield Target(f"{name} = any other value", others, 1 - total, is_named=False)
 
@@ -109,7 +115,7 @@ def as_objective(
     """With its own method, if it has one. A value that no solution has is left out, and so shows as missed."""
     wanted, parts = [target for target in targets if target.share], [Part(model)]
     is_default = not options.baseline and options.rule != "paper" and engine != "bp"
-    if len(wanted) > _MOST_ENGINES and is_default and len(start):
+    if len(wanted) > _MOST_ENGINES and is_default and len(start) and not model.draws:
         source = open_engines(engine, parts, settings, start)
         if not source.exact(start):
             rule = rule_for([target.event for target in wanted], lambda event: _solution(model, event, settings))
@@ -117,8 +123,35 @@ def as_objective(
     possible = [target for target in wanted if _solution(model, target.event, settings) is not None]
     if not possible:
         raise DataError(f"the targets cannot be met: no solution has {targets[0].name}, or any other wanted value")
+    if model.draws:
+        return _under_draws(model, possible, start, options, settings, seed), None
     parts += [Part(_given(model, target.event), target.name) for target in possible]
     return _weighed(parts, possible, start, options, seed), None
+
+
+def _under_draws(
+    model: GroundModel,
+    targets: Sequence[Target],
+    start: Theta,
+    options: FitOptions,
+    settings: Settings,
+    seed: SeedSequence,
+) -> Objective:
+    """Each target is a mixture over the bins that it can come with."""
+    from scipy.sparse import csr_array
+
+    tree = BinTree(model, settings, start)
+    ways = [(at, path) for at, one in enumerate(targets) for path in paths_with(tree, [one.event], one.name)]
+    contexts = {path: at for at, path in enumerate(dict.fromkeys(path for _, path in ways))}
+    parts = [Part(given(model, path), log_chance=tree.log_chance(path)) for path in contexts]
+    parts += [Part(_given(parts[contexts[path]].model, targets[at].event), targets[at].name) for at, path in ways]
+    context, clamped = np.array([contexts[path] for _, path in ways]), np.arange(len(ways)) + len(contexts)
+    _, firsts, owners = np.unique([at for at, _ in ways], return_index=True, return_inverse=True)
+    no_rows = csr_array((0, len(start))), np.zeros(0), np.zeros(0, dtype=np.intp)
+    leader = firsts[owners] if len(firsts) < len(ways) else None
+    cases = Cases(parts, context, clamped, *no_rows, firsts, leader, tuple(tree.doubts.values()))
+    shares = np.array([targets[ways[first][0]].share for first in firsts])
+    return replace(weigh(cases, shares, None, start, options, seed), size=math.inf)
 
 
 def _weighed(
@@ -139,7 +172,7 @@ def achieved(
 ) -> list[float]:
     """The share that each target's event has under `theta`."""
     events = [target.event for target in targets]
-    marginals = choose(engine, model, settings, "marginals", theta).marginals(theta, events, seed)
+    marginals = choose_under_draws(engine, model, settings, "marginals", theta).marginals(theta, events, seed)
     return [float(distribution.get(1, 0.0)) for distribution in marginals.distributions]
 
 

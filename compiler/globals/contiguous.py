@@ -40,7 +40,8 @@ class Contiguous(Global):
 
     def decomposed(self, builder: Builder) -> Node:
         """Every member is reached from the first."""
-        reached, earlier = [], FALSE
+        reached: list[Node] = []
+        earlier: Node = FALSE
         for member in self.args:
             reached.append(builder.conjunction([member, builder.negation(earlier)]))
             # As a sum, each of these reads just the one before it.
@@ -184,7 +185,7 @@ class Pieces(Fold):
             alive &= ~ends | self._total.allowed.mask(size.astype(np.int64))
             alive &= size + self._least_to_join(step, frame, names, going_on > 1) <= self._total.allowed.hi
         if step == self._last:
-            return alive.astype(np.int64)
+            return np.asarray(alive, dtype=np.int64)
         state[ends], size[ends] = _FINISHED, 0
         return packed((np.vstack([state, size, names]) * alive).T)
 

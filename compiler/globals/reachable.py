@@ -176,7 +176,7 @@ class Closure(Fold):
             masks |= (masks >> np.uint64(frame.place[a]) & (columns[pick] != 0)) * masks[frame.place[b]]
         arrives = masks >> np.uint64(_END) & np.uint64(1) != 0
         if step == self._last:
-            return arrives[_START].astype(np.int64)
+            return np.asarray(arrives[_START], dtype=np.int64)
         return packed(self._plainest(masks & ~own, arrives, frame, step).T)
 
     def _plainest(self, masks: Column, arrives: Column, frame: Frame, step: int) -> Column:

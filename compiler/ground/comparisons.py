@@ -28,7 +28,7 @@ from xcd.compiler.nodes import Node
 from xcd.dsl.errors import did_you_mean
 
 _ON_KNOWN = {"==": operator.eq, "<": operator.lt, "<=": operator.le}
-_COLLECTIONS = list | Array | FiniteSet | Varying
+_COLLECTIONS = (list, Array, FiniteSet, Varying)
 
 
 def negated(context: Context, value: Value) -> Value:

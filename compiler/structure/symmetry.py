@@ -56,7 +56,7 @@ class _Forms:
         )
         self._named, self._first = set[Node](names.variables), names.values.start
         self._nodes = walk([*self._rules, *(node for term in model.terms for node in term.nodes), *kept])
-        self._numbers: dict[Hashable, int] = {}
+        self._numbers: dict[object, int] = {}
         self._order: list[int] = []
         self._of: dict[Node, int] = {}
 
@@ -83,7 +83,7 @@ class _Forms:
             table = table.take(self._order, axis) if key in self._named else table
         return tuple(table.ravel().tolist()) if table.dtype == object else (table.dtype.str, table.tobytes())
 
-    def _form(self, node: Node) -> Hashable:
+    def _form(self, node: Node) -> object:
         args = tuple(self._of[arg] for arg in node.args)
         if isinstance(node, Var):
             return node.index

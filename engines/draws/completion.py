@@ -120,7 +120,8 @@ class Completer:
 
     def _sorted_out(self, engine: Engine, left: dict[Path, int], random: Generator) -> list[Assignments]:
         """Draws for as long as that finishes paths faster than compiling them would. Takes them out of `left`."""
-        found, size, a_row = [], max(_FEWEST_ROWS, sum(left.values())), engine.seconds_a_sample()
+        found: list[Assignments] = []
+        size, a_row = max(_FEWEST_ROWS, sum(left.values())), engine.seconds_a_sample()
         while left:
             size = min(size, max(_FEWEST_ROWS, _MOST_CELLS // (len(self._model.variables) + 1)))
             progress = 0.0

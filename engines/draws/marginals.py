@@ -36,7 +36,8 @@ class MixedMarginals:
         self._engines_left = max(_FEW_ENGINES, _MOST_SECONDS / seconds_to_compile(model))
 
     def of(self, nodes: Sequence[Node], tree: BinTree) -> Marginals:
-        chances = {path: math.exp(tree.log_chance(path)) for path in tree.paths(_MOST_TESTS)}
+        with tree.asking():
+            chances = {path: math.exp(tree.log_chance(path)) for path in tree.paths(_MOST_TESTS)}
         pieces = [(share, self._ask(model, nodes)) for share, model in list(self._pieces(chances))]
         shares: list[Distribution] = [{} for _ in nodes]
         variances: list[Distribution] = [{} for _ in nodes]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 import numpy as np
@@ -57,8 +58,13 @@ class BinTree:
     def _start_afresh(self) -> None:
         self._prover = Prover(self._model, self._settings, self._theta)
         self._holds: dict[Path, bool] = {(): True}
+        self._log_totals: dict[Path, float] = {}
         self._tests: dict[tuple[int, int], Node] = {}
         self._builder, self._remembered = Builder(), 0
+
+    def asking(self) -> AbstractContextManager[None]:
+        """The questions of this block share one solver."""
+        return self._prover.asking()
 
     def holds(self, path: Path, also: Sequence[Node] = ()) -> bool:
         """Whether some solution has these bins, and `also` some conditions."""
@@ -77,7 +83,7 @@ class BinTree:
         if self._remembered > _MOST_REMEMBERED:
             self._start_afresh()
         taken: Counter[Path] = Counter({(): count})
-        with self._prover.asking():
+        with self.asking():
             for draw in self.draws:
                 pick_keys = self._pick_wide if is_wide(draw) else self._pick_listed
                 longer: Counter[Path] = Counter()
@@ -89,32 +95,32 @@ class BinTree:
     def log_chance(self, path: Path) -> float:
         """Of a path that holds a solution."""
         total = 0.0
-        with self._prover.asking():
-            for depth, key in enumerate(path):
-                draw, before = self.draws[depth], path[:depth]
-                if draw.absent == key:
-                    continue
-                if is_wide(draw):
-                    total -= self._log_number_of_values(before)
-                else:
-                    total += draw.log_weights_of(np.array([key]))[0] if draw.log_weights else 0.0
-                    total -= log_total(draw.log_weights_of(self._ranks(draw, self.live_keys(before))))
+        with self.asking():
+            for depth, (draw, key) in enumerate(zip(self.draws, path, strict=False)):
+                if key != draw.absent:
+                    total += float(draw.log_weights_of([key])[0]) - self._log_total(path[:depth])
         return total
 
-    def live_keys(self, path: Path) -> list[int]:
-        """The bins of the next draw that hold a solution."""
-        keys = [key for key in self.draws[len(path)].keys if self.holds((*path, key))]
-        if not keys:
-            raise self._none_found()
-        return keys
+    def _log_total(self, path: Path) -> float:
+        """Of the weights of the next draw's bins that hold a solution."""
+        if path not in self._log_totals:
+            draw = self.draws[len(path)]
+            if is_wide(draw):
+                found = self._engine_on_values(path, "count", 0)[0].count(self._theta, SeedSequence(0))
+                self._note(found.report)
+                self._log_totals[path] = found.log_z
+            else:
+                live = [key for key in draw.keys if self.holds((*path, key))]
+                self._log_totals[path] = log_total(draw.log_weights_of(live))
+        return self._log_totals[path]
 
-    def paths(self, most_tests: int, also: Sequence[Node] = (), known: Sequence[int | None] = ()) -> Iterator[Path]:
+    def paths(self, most_tests: int, also: Sequence[Node] = (), known: Sequence[int | None] = ()) -> list[Path]:
         """Those that hold a solution of which some conditions hold `also`, and which may make some keys `known`.
 
         Raises `Unsupported` if it takes more than so many tests to list them.
         """
         found: list[Path] = [()]
-        with self._prover.asking():
+        with self.asking():
             for depth, draw in enumerate(self.draws):
                 only = known[depth] if known else None
                 keys = draw.keys if only is None else Domain.of([only])
@@ -122,26 +128,21 @@ class BinTree:
                 if most_tests < 0:
                     raise Unsupported("the draws have too many bins to go through")
                 found = [(*path, key) for path in found for key in keys if self.holds((*path, key), also)]
-        return iter(found)
+        return found
 
     def _test(self, outcome: tuple[int, int]) -> Node:
         if outcome not in self._tests:
             self._tests[outcome] = self.draws[outcome[0]].comes_out(self._builder, Domain.of([outcome[1]]))
         return self._tests[outcome]
 
-    @staticmethod
-    def _ranks(draw: Draw, keys: Sequence[int]) -> np.ndarray:
-        """What `log_weights_of` takes. With no bins only the number of keys matters, and they may be huge."""
-        return np.arange(len(keys)) if draw.bins is None else np.array(keys, dtype=np.intp)
-
     def _pick_listed(self, path: Path, count: int, random: Generator) -> Counter[int]:
         """To pick again among the rest, after a bin has proved empty, is to pick among those that are not."""
         draw, picked = self.draws[len(path)], Counter[int]()
         keys = list(draw.keys)
-        logs = draw.log_weights_of(self._ranks(draw, keys))
+        logs = draw.log_weights_of(keys)
         while count:
             if logs.max() == -math.inf:
-                raise self._none_found()
+                raise OutOfBudget("it could not be settled which bins of a draw hold a solution")
             times = random.multinomial(count, normalised(logs))
             for at in np.flatnonzero(times).tolist():
                 if self.holds((*path, keys[at])):
@@ -169,11 +170,6 @@ class BinTree:
                 self._note(batch.report)
         return picked
 
-    def _log_number_of_values(self, path: Path) -> float:
-        found = self._engine_on_values(path, "count", 0)[0].count(self._theta, SeedSequence(0))
-        self._note(found.report)
-        return found.log_z
-
     def _engine_on_values(self, path: Path, question: Question, samples: int) -> tuple[Engine, int]:
         """An engine whose solutions are the values that are left to the next draw, and their column."""
         model, subject = given(self._model, path), self.draws[len(path)].subject
@@ -189,6 +185,3 @@ class BinTree:
     def _note(self, report: Report) -> None:
         if report.guarantee != "exact":
             self.doubts[report.guarantee] = report
-
-    def _none_found(self) -> OutOfBudget:
-        return OutOfBudget("it could not be settled which bins of a draw hold a solution")

@@ -127,12 +127,12 @@ class TrellisEngine(Engine):
         self._scores = [labels.scores(theta) for labels in self._labels]
         if sum(abs(scores[scores > -np.inf]).max(initial=0) for scores in self._scores) > _LARGEST_SCORE:
             raise Unsupported("the factors are too large to be weighed on one diagram")
-        self._layer_of = [diagram.program.when[key] for key in prepared.watched]
+        depths = [diagram.program.when[key] for key in prepared.watched]
         self._passes: list[dict[int, list[int]]] = [{}]
-        for number, layer in enumerate(self._layer_of):
-            if number and layer < self._layer_of[number - 1]:
+        for number, at in enumerate(depths):
+            if number and at < depths[number - 1]:
                 self._passes.append({})
-            self._passes[-1].setdefault(layer, []).append(number)
+            self._passes[-1].setdefault(at, []).append(number)
         layers, sizes = [], [1, *(layer.size for layer in diagram.layers)]
         for layer, size in zip(diagram.layers, sizes, strict=False):
             order = np.argsort(layer.source, kind="stable")

@@ -26,7 +26,9 @@ def cost(task: Task) -> Cost:
     states = {"sample": _STATES_A_SAMPLE * max(task.samples, 100), "map": _STATES_FOR_BEST}.get(task.question, _STATES)
     states *= 1 + len(model.variables) / _EASY_STEPS
     # The look-ahead sees neither a determinant nor a rule that is no table or sum, least of all one on a whole graph.
-    if any(isinstance(term.value, LogDet) for term in model.terms) or structure.added_entries:
+    if structure.added_entries:
+        states *= 200
+    elif any(isinstance(term.value, LogDet) for term in model.terms):
         states *= 30
     elif structure.others:
         states *= 3

@@ -111,7 +111,8 @@ class Guesser:
                 self._images[subject] = self._presolved.image([subject])[0]
             image = self._images[subject]
             if isinstance(image, Sum) and len(image.args) == 1:
-                image, allowed = image.args[0], allowed.preimage(image.coefficients[0], image.constant)
+                allowed = allowed.preimage(image.coefficients[0], image.constant)
+                image = image.args[0]
             if isinstance(image, Var):
                 box[image.index] = box.get(image.index, self._domains[image.index]) & allowed
         return box

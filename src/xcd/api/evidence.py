@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from xcd.api.arguments import texts
 from xcd.compiler.build import TRUE, Builder
 from xcd.compiler.domain import Domain
 from xcd.compiler.model import Block, GroundModel
-from xcd.compiler.nodes import Node, as_test
+from xcd.compiler.nodes import Node, Var, as_test
 from xcd.dsl.errors import UsageError, did_you_mean
 from xcd.engines.streams.guessing import Test
 from xcd.formats.examples import Example, observe
@@ -41,7 +41,7 @@ def identity_nodes(model: GroundModel, distinct: bool | str | Sequence[str]) -> 
     return list(nodes) or [TRUE] * bool(distinct)
 
 
-def frozen(value: Any) -> Hashable:
+def frozen(value: Any) -> object:
     """Equal for values that are the same evidence."""
     if isinstance(value, str | range) or not isinstance(value, Iterable):
         return type(value), value if isinstance(value, Hashable) else id(value)
@@ -85,7 +85,7 @@ def _of_array(model: GroundModel, block: Block, value: Any) -> list[Test]:
     (row,), (seen,) = observe([Example("the evidence", {block.name: value})], model)
     tests = []
     for node, present in zip(block.nodes, block.present or [TRUE] * len(block.nodes), strict=True):
-        if seen[index := node.index]:  # type: ignore[attr-defined]
+        if seen[index := cast(Var, node).index]:
             tests.append(Test(node, Domain.of([int(row[index])])))
             tests += [] if present is TRUE else [Test(*as_test(present))]
     return tests
