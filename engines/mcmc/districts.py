@@ -23,8 +23,8 @@ from xcd.engines.shared.jit import below, helper, inlined, kernel, uniform
 
 # Counting trees takes a dense matrix over the units of a district.
 _MOST_UNITS = 2000
-# For each unit, so many steps on average come between two that take a pair of districts whole.
-_STEPS_A_UNIT = 2.0
+# For each unit, so many walks of flips on average come between two steps that take a pair of districts whole.
+_WALKS_A_UNIT = 0.1
 # The share of those in which the two only exchange their names.
 _RENAMING = 0.3
 # Flips that have not led back to the right sizes after so many tries are undone.
@@ -150,7 +150,7 @@ def _propose_pair(own: Map, totals: Any) -> tuple[int, float]:
 @helper
 def _step(circuit: Circuit, state: State, own: Map, beta: float, penalty: float) -> None:
     totals, units = state.totals[0], own.units
-    if uniform(totals) * (2 + _STEPS_A_UNIT * len(units)) < 1:
+    if uniform(totals) < own.pair_share:
         count, log_ratio = _propose_pair(own, totals)
     else:
         count, log_ratio = _propose_flips(own, totals)
@@ -205,6 +205,7 @@ class Districts(Move):
         wiring = problem.wiring(moved, built_in=regions)
         super().__init__("flips and recombination of districts", moved, wiring, regions, False)
         around = regions[0].neighbours()
+        self.pair_share = 1 / (2 + _WALKS_A_UNIT * len(around))
         self._units = np.zeros(len(around), UNIT)
         ends = np.cumsum([0, *map(len, around)])
         self._units["variable"], self._units["first"], self._units["last"] = variables, ends[:-1], ends[1:]
@@ -220,7 +221,7 @@ class Districts(Move):
         count = len(self._units)
         members, order, cuts = (np.zeros(size, dtype=np.int64) for size in (count, count, 2 * count))
         penalties = np.array(_PENALTIES) / (abs(self._weights).mean() or 1.0)
-        tables = self._links, self._edges, self._values, self._weights, self._bounds, penalties
+        tables = self._links, self._edges, self._values, self._weights, self._bounds, penalties, self.pair_share
         sizes, whole = np.zeros(len(self._values)), np.zeros(len(self._values), dtype=bool)
         return Map(self._units.copy(), *tables, sizes, whole, members, order, cuts, np.zeros((count, count)))
 

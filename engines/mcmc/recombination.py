@@ -31,6 +31,7 @@ class Map(NamedTuple):
     # The least and the greatest size of each district.
     bounds: NDArray[np.float64]
     penalties: NDArray[np.float64]
+    pair_share: float
     # Each district's size now, and whether it is in one piece.
     sizes: NDArray[np.float64]
     whole: NDArray[np.bool_]

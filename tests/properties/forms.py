@@ -5,6 +5,7 @@ the same expression. `$V` is the value of the form's first expression at the pla
 where the two languages read alike, and else a pair. Simple things come first, since that is where shrinking heads.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from fractions import Fraction
@@ -34,6 +35,7 @@ def _range(lo, hi):
 
 COLOURS = ["red", "green", "blue"]
 EDGES = [(1, 2), (2, 3), (3, 4), (1, 4), (1, 3)]
+STEPS = [(0, 0, 0), (0, 1, 1), (1, 1, 1), (1, 2, 2), (2, 0, 0), (2, 2, 1)]
 KERNEL = [[2, 1, 1], [1, 2, 0], [1, 0, 3]]
 GAIN = [[3, -1, 0], [2, 2, 5], [-4, 1, 0]]
 
@@ -62,7 +64,8 @@ WIDE = [
     Domain("{0..99, 10**9..10**9 + 99}", [0, 10**9, 99, 10**9 + 99, 1, 64], None),
     _range(0, 2**32 - 1),
     _range(-(2**63), 2**63 - 1),
-    _range(0, 2**64 - 1),
+    _range(0, 2**64 - 1)._replace(text="unsigned(64)"),
+    _range(-(2**79), 2**79 - 1)._replace(text="signed(80)"),
 ]
 
 WEIGHTS = ["1", "0.7", "-1.25", "0.3", "-0.5", "2", "1e-12", "-1e-300"]
@@ -81,6 +84,7 @@ PRELUDE = {
     "gain": f"data gain[0..2, 0..2]: int = {GAIN}",
     "price": "data price[Colour]: real = [0.1, 0.25, -1.5]",
     "kernel": f"data kernel[1..3, 1..3]: real = {KERNEL}",
+    "Step": f"set Step: (0..2, 0..2, 0..2) = {{{str(STEPS)[1:-1]}}}",
     "near": "def near(s, t) = abs(s - t) <= 1",
     "w": "param w = 0.4",
     "u": "param u[Colour] = [0.3, -0.8, 0.1]",
@@ -97,6 +101,38 @@ def _connected(picks):
     for _ in EDGES:
         reached |= {end for edge, pick in zip(EDGES, picks, strict=True) if pick and reached & {*edge} for end in edge}
     return len(reached) == 4
+
+
+def _reached(start, edges):
+    reached = {start}
+    for _ in edges:
+        reached |= {b for a, b in edges if a in reached}
+    return reached
+
+
+def _joined(members, picks=(True,) * len(EDGES)):
+    among = [edge for edge, pick in zip(EDGES, picks, strict=True) if pick and {*edge} <= {*members}]
+    return not members or _reached(members[0], among + [edge[::-1] for edge in among]) == {*members}
+
+
+def _reachable(picks, start, end):
+    return end in _reached(start, [edge for edge, pick in zip(EDGES, picks, strict=True) if pick])
+
+
+def _accepted(values):
+    state = 0
+    for value in values:
+        state = next((after for before, on, after in STEPS if (before, on) == (state, value)), None)
+    return state in (0, 1)
+
+
+def _no_overlap(starts, sizes):
+    pairs = itertools.combinations([(a, a + size) for a, size in zip(starts, sizes, strict=True) if size > 0], 2)
+    return all(max(a, c) >= min(b, d) for (a, b), (c, d) in pairs)
+
+
+def _runs_at_least(least, truths):
+    return all(len(run) >= least for run in "".join("01"[truth] for truth in truths).split("0")[1:-1] if run)
 
 
 def _logdet(kernel, picks):
@@ -121,6 +157,13 @@ MEANINGS = {
     "count": lambda array, value: array.count(value),
     "alldifferent": _alldifferent,
     "connected": _connected,
+    "joined": _joined,
+    "reachable": _reachable,
+    "accepted": _accepted,
+    "no_overlap": _no_overlap,
+    "runs_at_least": _runs_at_least,
+    "popcount": lambda value: int(value).bit_count(),
+    "wrap": lambda value, bits: value % 2**bits,
     "logdet": _logdet,
 }
 
@@ -184,6 +227,26 @@ FORMS = {
         "near($I1, $I2)",
         ("connected(1..4, Edge, $E1)", "connected($E1)"),
         ("connected(1..4, Edge, [$T1, $T2, $T3, $T4, true])", "connected([$T1, $T2, $T3, $T4, True])"),
+        (
+            "connected({v for v in 1..4 where [$T1, $T2, $T3, $T4][v]}, Edge)",
+            "joined([v for v in (1, 2, 3, 4) if [$T1, $T2, $T3, $T4][v - 1]])",
+        ),
+        (
+            "connected({v for v in 1..4 where v != $K1}, Edge, $E1)",
+            "joined([v for v in (1, 2, 3, 4) if v != $K1], $E1)",
+        ),
+        ("reachable(1..4, Edge, $E1, 1, 4)", "reachable($E1, 1, 4)"),
+        (
+            "reachable(1..4, Edge, [$T1, $T2, $T3, true, $T4], $K1 + 1, 4)",
+            "reachable([$T1, $T2, $T3, 1, $T4], $K1 + 1, 4)",
+        ),
+        ("regular([$K1, $I1, $K2], Step, 0, 0..1)", "accepted([$K1, $I1, $K2])"),
+        ("regular([v for v in $A1 where v != $K1], Step, 0, 0..1)", "accepted([v for v in $A1 if v != $K1])"),
+        "no_overlap([$I1, $I2, $I3], [2, $K1, 1])",
+        "runs_at_least(2, $B1)",
+        "alldifferent([v for v in [$I1, $I2, $I3] where v != $K1])",
+        "$I1 in [v + 1 for v in [$I2, $I3] where v > 0]",
+        ("all($B1[j % len($B1)] for j in 1..$K1)", "all($B1[j % len($B1)] for j in range(1, $K1 + 1))"),
     ],
     "integer": [
         *(f"$I1 {op} $I2" for op in "+-**"),
@@ -210,6 +273,13 @@ FORMS = {
         ("bits($I1, 18, 15)", "$I1 >> 15 & 15"),
         ("bitand($I1, $I2)", "$I1 & $I2"),
         ("bitor($I1, $I2)", "$I1 | $I2"),
+        "$I1 | 4 & ~$I2",
+        "$I1 << $K1",
+        "$I1 + 1 >> $K1",
+        "popcount(wrap($I1, 5))",
+        "len([v for v in [$I1, $I2, $I3] where v > $K1])",
+        "max([0, max([v for v in [1, $I1, $I2] where v != 2])])",
+        ("[v for v in [$I1, $I2, 5] where v > 1][1]", "[v for v in [$I1, $I2, 5] if v > 1][0]"),
         ("bitxor($I1, $I2)", "$I1 ^ $I2"),
     ],
     "total": [
@@ -220,6 +290,7 @@ FORMS = {
         "sum(($C1 + j) * $A1[j] for j in indices($A1, 1))",
         "sum($A1[j - 1] < $A1[j] for j in indices($A1, 1) where j > 0)",
         "$C1 * $I1 + $C2 * $I2 + $C3 * $I3 + $T1",
+        "sum(v for v in $A1 where v != $K1)",
         ("sum($E1[1, :])", "$E1[0] + $E1[3] + $E1[4]"),
     ],
     "rational": [
@@ -252,6 +323,7 @@ FORMS = {
         "$S1 + $S2",
         ("if $T1 then $S1 else $S2", "$S1 if $T1 else $S2"),
         "log(abs($I1))",
+        ("sum(m[j, 1] + log(j + 1) for j in 0..$K1)", "sum(m[j][1] + log(j + 1) for j in range($K1 + 1))"),
         "$W1 * ($F1 < 0.777)",
     ],
 }

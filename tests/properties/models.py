@@ -116,15 +116,19 @@ class Case:
     def solutions(self):
         return self.rows[self.model.valid(self.rows)]
 
-    def meaning(self, row):
-        """By plain Python: whether the rules hold of an assignment, its factors' values, and its outputs."""
+    def names(self, row):
+        """What each name stands for in plain Python, under an assignment."""
         names, cells = dict(forms.MEANINGS), iter(row.tolist())
         for variable in self.variables:
             values = [next(cells) for _ in variable.cells]
             if variable.domain is forms.LABELS:
                 values = [self.model.labels[code] for code in values]
             names[variable.name] = values if variable.over else values[0]
-        rules, factors, outputs = eval(self._code, names)
+        return names
+
+    def meaning(self, row):
+        """By plain Python: whether the rules hold of an assignment, its factors' values, and its outputs."""
+        rules, factors, outputs = eval(self._code, self.names(row))
         return all(rules), factors, outputs
 
     @cached_property

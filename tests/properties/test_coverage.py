@@ -38,7 +38,7 @@ def kinds_of_node():
 
 def test_every_kind_of_node_and_of_encoding_is_drawn():
     missing = kinds_of_node() | {*CNF_ENCODINGS} | MILP_COLUMNS
-    assert {"Sum", "AllDifferent", "Connected"} < missing
+    assert {"Sum", "AllDifferent", "Connected", "Contiguous", "Reachable"} < missing
     spies = {name: mock.Mock(wraps=pkgutil.resolve_name(f"xcd.{name}")) for name in CNF_ENCODINGS}
 
     def completes(case):

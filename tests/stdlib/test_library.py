@@ -39,6 +39,7 @@ MEANINGS = {
     "follows(x, 2, 0)": lambda x: pairs(x).count((2, 0)),
     "max(window_sums(x, 2))": lambda x: max(a + b for a, b in pairs(x)),
     "runs_at_most(2, [v > 0 for v in x])": lambda x: longest_run([v > 0 for v in x]) <= 2,
+    "runs_at_least(2, [v > 0 for v in x])": lambda x: not any(x[i] and not x[i - 1] + x[i + 1] for i in (1, 2)),
     "balanced(x, 0..2)": lambda x: sorted(map(x.count, range(3))) == [1, 1, 2],
     "path_length(d, x)": lambda x: sum(DISTANCE[a][b] for a, b in pairs(x)),
     "tour_length(d, x)": lambda x: sum(DISTANCE[a][b] for a, b in pairs([*x, x[0]])),
@@ -53,6 +54,22 @@ def test_function_on_every_sequence(call):
     rows = assignments(model)
     (values,) = evaluate(model.outputs["y"].nodes, rows)
     np.testing.assert_allclose(values, [float(MEANINGS[call](row)) for row in rows.tolist()], atol=1e-12)
+
+
+OF_ANY_LENGTH = ["count(x, 1)", "count_distinct(x, 0..2)", "nondecreasing(x)", "changes(x)", "follows(x, 2, 0)"]
+OF_ANY_LENGTH += ["odd(v > 0 for v in x)", "runs_at_most(2, [v > 0 for v in x])", "path_length(d, x)"]
+
+
+@pytest.mark.parametrize("cells", ["0..n", "i in 0..3 where i != n", "n..3"])
+def test_functions_skip_absent_cells(cells):
+    outputs = "".join(f"output y{at} = {call}\n" for at, call in enumerate(OF_ANY_LENGTH))
+    model = xcd.parse(
+        f"data d[0..2, 0..2]: int  var n: -1..3  var x[{cells}]: 0..2  draw n  {outputs}", {"d": DISTANCE}
+    )
+    for record in model.sample(200, seed=1):
+        there = [value for value in record["x"] if value is not None]
+        found = [record[f"y{at}"] for at in range(len(OF_ANY_LENGTH))]
+        assert found == [MEANINGS[call](there) for call in OF_ANY_LENGTH], record
 
 
 @pytest.mark.parametrize(

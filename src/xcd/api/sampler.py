@@ -41,6 +41,7 @@ class _Compiled:
 
     instance: Instance
     source: cycle.Source
+    guesser_seed: np.random.SeedSequence
     guesser: Guesser | None = None
     nbytes: int = 0
 
@@ -59,7 +60,7 @@ class Sampler:
         self._cycle, self._random = cycle.Cycle(identity), np.random.default_rng(self._run.randomness())
         self._compiled: OrderedDict[Hashable, _Compiled] = OrderedDict()
         self._times: OrderedDict[Hashable, int] = OrderedDict()
-        self._calls = 0
+        self._calls = self._made_without_evidence = 0
         self._latest: tuple[Report, Instance] | None = None
         self._record: dict[str, Any] = {}
 
@@ -129,7 +130,7 @@ class Sampler:
         plain = self._compiled.get(plain_key) or self._compile(key[0], [])
         if plain.guesser is None:
             with questions.explaining(plain.instance.ground, self._run):
-                plain.guesser = Guesser(plain.instance.ground, self._setup, self._run.randomness(2, self._calls))
+                plain.guesser = Guesser(plain.instance.ground, self._setup, plain.guesser_seed)
             self._keep(plain_key, plain)
         self._compiled.move_to_end(plain_key)
         item, instance = plain.guesser.guess(tests, self._cycle, self._random), plain.instance
@@ -156,8 +157,10 @@ class Sampler:
         ground = self._instance.ground.without(without)
         ground = ground.requiring((builder.within(*test) for test in tests), "the evidence of this call")
         instance = replace(self._instance, ground=ground).settled(self._run.settings)
-        seed = self._run.randomness(1, int(bool(tests)), self._calls)
-        return _Compiled(instance, cycle.Source(instance.ground, self._setup, seed))
+        # A call that fails must change no later item, so no seed depends on whether there was one.
+        self._made_without_evidence += not tests
+        seed = self._run.randomness(1, self._calls) if tests else self._run.randomness(2, self._made_without_evidence)
+        return _Compiled(instance, cycle.Source(instance.ground, self._setup, seed), seed.spawn(1)[0])
 
     def _keep(self, key: Hashable, compiled: _Compiled) -> None:
         """What was used longest ago makes room."""
