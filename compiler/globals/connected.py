@@ -91,8 +91,8 @@ def _called(context: Context, vertices: Value, edges: Value, picks: Value | None
     pairs, picked = [link.value for link in links], [link.present for link in links]
     if picks is not None:
         picked = [builder.conjunction(both) for both in zip(picked, picks_by_key(context, picks, pairs), strict=True)]
-    if picks is None or can_vary(vertices):
-        # The edges may be those of a larger graph.
+    if picks is None or can_vary(vertices) or getattr(edges, "columns", None):
+        # The edges may be those of a larger graph. A declared relation has had its ends checked for slips.
         ends = (end for pair in pairs if type(pair) is tuple for end in pair if known(end))
         ways |= {end: [] for end in ends if end not in ways}
         common_kind([vertex for vertex in ways if type(vertex) is not tuple], "the vertices and the edges' ends")

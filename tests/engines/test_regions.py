@@ -16,7 +16,8 @@ from xcd.engines.mcmc.plan import MovePlan
 from xcd.engines.shared.race import within
 
 GRID = """data rows: int  data columns: int  set Unit = 0..rows * columns - 1
-    set Border: (Unit, Unit) = {(a, b) for a in Unit, b in Unit where b == a + columns or b == a + 1 and b % columns > 0}
+    set Border: (Unit, Unit) = {(a, b) for a in Unit, b in Unit
+        where b == a + columns or b == a + 1 and b % columns > 0}
 """
 DISTRICTS = """data k: int  data slack: int = 0  var district[Unit]: 1..k
     def members(d) = {u for u in Unit where district[u] == d}

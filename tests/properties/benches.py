@@ -87,13 +87,13 @@ class Bench:
                     tails = [[*tail, value] for tail in tails for value in ((1, 2) if is_there else (None,))]
                 for tail in tails:
                     names = self.base.names(row) | {"size": size, "cells": tail, "tail": [v for v in tail if v]}
-                    yield (*row.tolist(), size, *(value or 1 for value in tail)), sum(factors), names
+                    yield (*row.tolist(), size, *(value or 1 for value in tail)), math.fsum(factors), names
 
     def meaning(self):
         """The score of each solution, its probability under the draws, and how many soft rules are dropped."""
         scores, named = {}, {}
         for row, score, names in self.worlds():
-            score += sum(eval(factor, names) for factor in self.factors)
+            score += math.fsum(eval(factor, names) for factor in self.factors)
             allowed = all(draw.bin_of(eval(draw.subject, names))[1] for draw in self.draws)
             if allowed and score > -math.inf and all(eval(rule, names) for rule in self.rules):
                 scores[row], named[row] = score, names

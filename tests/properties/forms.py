@@ -110,7 +110,7 @@ def _reached(start, edges):
     return reached
 
 
-def _joined(members, picks=(True,) * len(EDGES)):
+def _joined(members, picks=(True,) * 5):
     among = [edge for edge, pick in zip(EDGES, picks, strict=True) if pick and {*edge} <= {*members}]
     return not members or _reached(members[0], among + [edge[::-1] for edge in among]) == {*members}
 
