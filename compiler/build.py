@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
@@ -23,14 +24,20 @@ def _plain(value: Number) -> Number:
     return value.numerator if type(value) is Fraction and value.denominator == 1 else value
 
 
-def _never_carries(total: n.Sum) -> bool:
-    """Whether it adds truth values whose coefficients share no bit, as the result of `bitxor` does."""
-    taken = total.constant
+# A word's bits are asked for one after another.
+@functools.lru_cache(maxsize=8)
+def _carry_free_terms(total: n.Sum) -> tuple[dict[int, Node], list[tuple[int, Node]]] | None:
+    """If it adds truth values whose coefficients share no bit, as `bitxor` gives: those of one bit, and the others."""
+    taken, by_bit, others = total.constant, {}, []
     for coefficient, term in zip(total.coefficients, total.args, strict=True):
         if not term.boolean or taken & coefficient:
-            return False
+            return None
         taken |= coefficient
-    return True
+        if coefficient > 0 and coefficient.bit_count() == 1:
+            by_bit[coefficient.bit_length() - 1] = term
+        else:
+            others.append((coefficient, term))
+    return by_bit, others
 
 
 def _common_factor(node: Node, number: int) -> int:
@@ -166,13 +173,13 @@ class Builder:
             return self.const(arg.lo >> position & 1)
         if arg.boolean:
             return arg
+        if isinstance(arg, n.Sum) and (terms := _carry_free_terms(arg)):
+            setters = (term for scale, term in terms[1] if scale >> position & 1)
+            return terms[0].get(position) or next(setters, self.const(arg.constant >> position & 1))
         if isinstance(arg, n.Sum) and (common := _common_factor(arg, 2 << position)) > 1:
             if common >> position > 1:
                 return self.const(arg.constant >> position & 1)
             return self.bit(self._divided(arg, common), position - common.bit_length() + 1)
-        if isinstance(arg, n.Sum) and _never_carries(arg):
-            setters = [term for scale, term in zip(arg.coefficients, arg.args, strict=True) if scale >> position & 1]
-            return setters[0] if setters else self.const(arg.constant >> position & 1)
         if isinstance(arg, n.Mod) and isinstance(arg.args[1], Const) and arg.args[1].lo % (2 << position) == 0:
             return self.bit(arg.args[0], position)
         if position == 0 and isinstance(arg, n.Sum) and all(term.boolean for term in arg.args):

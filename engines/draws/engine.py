@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,20 +12,21 @@ from functools import cached_property
 import numpy as np
 from numpy.random import SeedSequence
 
-from xcd.compiler.build import Builder
-from xcd.compiler.evaluate import Assignments
+from xcd.compiler.domain import integer_dtype
+from xcd.compiler.draws import Path
+from xcd.compiler.evaluate import Assignments, Column
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node, support
-from xcd.compiler.rewrite import substitute
 from xcd.compiler.structure.recognise import structure_of
 from xcd.compiler.structure.score import term_scope
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
-from xcd.engines.base import Draws, Engine, Marginals, Question, Settings
+from xcd.engines.base import Draws, Engine, Marginals, Question, Report, Settings
 from xcd.engines.choose import choose
-from xcd.engines.draws import trellis
 from xcd.engines.draws.completion import Completer, seconds_to_compile
 from xcd.engines.draws.marginals import MixedMarginals
+from xcd.engines.draws.relaxations import beyond_the_bins, on_drawn_variables, with_draws
 from xcd.engines.draws.tree import MOST_LISTED, BinTree
+from xcd.engines.draws.trellis import Trellis, attempt
 from xcd.engines.exact.common import NO_SOLUTION, tally_parts
 from xcd.engines.shared.parts import Part, components, parts_of
 from xcd.engines.shared.race import within
@@ -35,7 +37,9 @@ _CELLS_A_BATCH, _FEWEST_A_BATCH = 1 << 22, 256
 _FEW_PATHS = 16
 _MOST_PATIENCE = 60.0
 # With this many variables, the bins differ so much in weight that one engine seldom serves two.
-_MANY_VARIABLES = 200
+_MANY_VARIABLES = 32
+# An engine for one path may take so many times the least that any does.
+_MOST_TIMES = 8
 _MOST_SAMPLES, _LEAST_SAMPLES, _SAMPLED_CELLS = 100_000, 2000, 10_000_000
 
 
@@ -56,14 +60,14 @@ class DrawnEngine(Engine):
         self.name, self._theta, self._samples = name, theta, samples
 
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
-        if self._trellis:
-            yield from self._trellis.sample(theta, count, seed)
-            return
         random, at_once = np.random.default_rng(seed), _CELLS_A_BATCH // (len(self.model.variables) + 1)
         while count:
             size = min(count, max(at_once, _FEWEST_A_BATCH))
             count -= size
-            yield self._by_parts(size, random) if self._parts else self._by_bins(size, random)
+            if self._completing:
+                yield self._on_diagrams(self._completing, size, random)
+            else:
+                yield self._by_parts(size, random) if self._parts else self._by_bins(size, random)
 
     def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
         tree = self._tree
@@ -76,6 +80,18 @@ class DrawnEngine(Engine):
         method = f"frequencies in {count:,} samples, by {batches[-1].report.method}"
         report = replace(batches[-1].report, guarantee="estimate", method=method)
         return from_draws(tally_parts(nodes, parts), count, report)
+
+    def _on_diagrams(self, completing: Trellis, count: int, random: np.random.Generator) -> Draws:
+        """Bins are first picked under the rules among the drawn variables alone, which seldom leaves a path empty."""
+        paths = self._picking.pick(count, random) if self._picking else _as_table(self._tree.pick(count, random))
+        rows, holds = completing.complete(paths, random)
+        if not holds.all():
+            mended = self._tree.pick_again(Counter(map(tuple, paths[~holds].tolist())), random)
+            rows = np.concatenate([rows, completing.complete(_as_table(mended), random)[0]])
+        method = f"draws on a layered diagram of {completing.edges:,} edges"
+        report = Report("exact", "exact", method, {"method": "diagram", "edges": completing.edges})
+        doubts = self._tree.doubts.values() if "_tree" in vars(self) else ()
+        return Draws(rows[random.permutation(count)], replace(merged([report, *doubts]), method=method))
 
     def _by_bins(self, count: int, random: np.random.Generator) -> Draws:
         rows = self._completer.rows(self._tree.pick(count, random), random)
@@ -101,17 +117,28 @@ class DrawnEngine(Engine):
         return Completer(self.name, self.model, self.settings, self._theta)
 
     @cached_property
-    def _trellis(self) -> Engine | None:
-        """One diagram for all the paths, if they are so many that it is worth a try."""
+    def _patience(self) -> float:
+        """What a diagram for all the paths is worth: a part of what engines for each would take."""
         model, paths = self.model, math.prod(draw.keys.size for draw in self.model.draws)
         if paths <= _FEW_PATHS or self.name not in ("auto", "exact") or self.settings.backend != "auto":
-            return None
-        engines = min(paths, self._samples) * min(1.0, len(model.variables) / _MANY_VARIABLES)
+            return 0.0
+        engines = min(paths, self._samples) * min(_MOST_TIMES, (len(model.variables) / _MANY_VARIABLES) ** 2)
         if paths > MOST_LISTED:
-            engines = self._samples + len(model.draws) / 10
-        patience = min(engines * seconds_to_compile(model), _MOST_PATIENCE, self.settings.budget.seconds_left / 2)
+            engines = _MOST_TIMES * self._samples + len(model.draws) / 10
+        return min(engines * seconds_to_compile(model), _MOST_PATIENCE)
+
+    @cached_property
+    def _completing(self) -> Trellis | None:
+        return self._trellis(beyond_the_bins(self.model), to_pick=False) if self._patience else None
+
+    @cached_property
+    def _picking(self) -> Trellis | None:
+        return self._trellis(on_drawn_variables(self.model), to_pick=True)
+
+    def _trellis(self, model: GroundModel, to_pick: bool) -> Trellis | None:
+        patience = min(self._patience, self.settings.budget.seconds_left / 2)
         try:
-            return within(trellis.attempt(model, self.settings, self._theta), lambda cost: cost.expected <= patience)
+            return within(attempt(model, self.settings, self._theta, to_pick), lambda cost: cost.expected <= patience)
         except (Unsupported, OutOfBudget):
             self.settings.budget.check_time()
             return None
@@ -119,7 +146,7 @@ class DrawnEngine(Engine):
     @cached_property
     def _parts(self) -> list[tuple[Part, Engine]]:
         """Each group of variables that has draws of its own, and then all the rest; none if that is just one."""
-        model, builder = self.model, Builder()
+        model = self.model
         if structure_of(model).impossible:
             raise NoSolution(NO_SOLUTION)
         draws = {draw: [old.index for old in support(draw.nodes)] for draw in model.draws}
@@ -134,9 +161,13 @@ class DrawnEngine(Engine):
         parts = []
         for part in parts_of(model, groups):
             own = [draw for draw, scope in draws.items() if scope and model.variables[scope[0]] in part.renaming]
-            image = substitute(builder, (node for draw in own for node in draw.nodes), part.renaming)
-            piece = replace(part.model, draws=tuple(draw.on([image[node] for node in draw.nodes]) for draw in own))
+            piece = with_draws(part, own)
             starts = None if self.settings.starts is None else self.settings.starts[:, part.columns]
             settings = replace(self.settings, starts=starts)
             parts.append((part, choose_under_draws(self.name, piece, settings, "sample", self._theta, self._samples)))
         return parts
+
+
+def _as_table(paths: Counter[Path]) -> Column:
+    listed = list(paths.elements())
+    return np.array(listed, dtype=integer_dtype(min(map(min, listed)), max(map(max, listed))))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -80,17 +81,34 @@ class BinTree:
 
     def pick(self, count: int, random: Generator) -> Counter[Path]:
         """How many of so many samples take each path."""
+        return self.pick_again(Counter({(): count}), random)
+
+    def pick_again(self, picked: Counter[Path], random: Generator) -> Counter[Path]:
+        """For samples whose draws first picked some paths on a looser model. They keep as much of each as they can.
+
+        Picking afresh would favour the bins that have lost least.
+        """
         if self._remembered > _MOST_REMEMBERED:
             self._start_afresh()
-        taken: Counter[Path] = Counter({(): count})
+        by_length: list[Counter[Path]] = [Counter() for _ in range(len(self.draws) + 1)]
         with self.asking():
-            for draw in self.draws:
+            for path, times in picked.items():
+                kept = self.longest_start(path)
+                by_length[len(kept)][kept] += times
+            for draw, (taken, longer) in zip(self.draws, itertools.pairwise(by_length), strict=True):
                 pick_keys = self._pick_wide if is_wide(draw) else self._pick_listed
-                longer: Counter[Path] = Counter()
                 for path, times in taken.items():
                     longer.update({(*path, key): own for key, own in pick_keys(path, times, random).items()})
-                taken = longer
-        return taken
+                taken.clear()
+        return by_length[-1]
+
+    def longest_start(self, path: Path) -> Path:
+        """That of a path which still holds a solution."""
+        kept, lost = 0, len(path) + 1
+        while lost - kept > 1:
+            middle = len(path) if lost > len(path) else (kept + lost) // 2
+            kept, lost = (middle, lost) if self.holds(path[:middle]) else (kept, middle)
+        return path[:kept]
 
     def log_chance(self, path: Path) -> float:
         """Of a path that holds a solution."""

@@ -18,6 +18,7 @@ from xcd.compiler.determinants import AboveRank
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node
 from xcd.compiler.pipeline import Presolved, presolve
+from xcd.compiler.structure.recognise import structure_of
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Settings
 from xcd.engines.choose import choose
@@ -27,9 +28,10 @@ if TYPE_CHECKING:
     from xcd.backends.cms_session import Session
     from xcd.compiler.cnf.lower import Cnf
 
-# So few questions are not worth writing the model as clauses.
-_FIRST_QUESTIONS = 4
-_MOST_CONFLICTS = 2000
+# A model with more entries than this is written as clauses only once it has had so many questions.
+_QUICKLY_LOWERED, _FIRST_QUESTIONS = 20_000, 4
+# What a SAT solver may spend before presolve is tried, whose bounds see through sums; and after.
+_FEW_CONFLICTS, _MOST_CONFLICTS = 100, 5000
 # One question gets this long, or so many times what the first solution took, and no more than a share of a time limit.
 _SECONDS, _TIMES_THE_FIRST, _SHARE_OF_LIMIT = 30.0, 10, 0.25
 
@@ -45,11 +47,16 @@ class Prover:
         vanishing = tuple(term for term in model.terms if term.value.real)
         self._model, self._theta = replace(model, terms=vanishing, draws=()), theta
         self._settings = replace(settings, backend="auto", executor=InProcess())
-        self._asked = 0
+        structure = structure_of(self._model)
+        self._asked, self._entries = 0, structure.size + structure.added_entries
         self._open: ExitStack | None = None
         self._session: Session | None = None
         began = time.time()
-        self._find(self._model, settings.budget)
+        verdict = self._quickly([])
+        if verdict is None:
+            self._find(self._model, settings.budget)
+        elif not verdict:
+            raise NoSolution("no assignment satisfies the constraints")
         self._seconds = max(_SECONDS, _TIMES_THE_FIRST * (time.time() - began))
 
     @contextmanager
@@ -71,7 +78,7 @@ class Prover:
         self._asked += 1
         budget = self._settings.budget
         budget.check_time()
-        if self._asked > _FIRST_QUESTIONS and (verdict := self._by_clauses(conditions)) is not None:
+        if (verdict := self._quickly(conditions)) is not None:
             return verdict
         try:
             limited = budget.at_most(min(self._seconds, _SHARE_OF_LIMIT * budget.seconds_left))
@@ -93,7 +100,18 @@ class Prover:
         except OutOfBudget as stop:
             raise OutOfBudget(str(stop)) from None
 
-    def _by_clauses(self, conditions: Sequence[Node]) -> bool | None:
+    def _quickly(self, conditions: Sequence[Node]) -> bool | None:
+        if self._asked <= _FIRST_QUESTIONS and self._entries > _QUICKLY_LOWERED:
+            return None
+        if (verdict := self._by_clauses(conditions, _FEW_CONFLICTS)) is not None or self._clauses is None:
+            return verdict
+        try:
+            presolve(self._model.requiring(conditions, "a condition"), self._settings.budget, merge=False)
+        except NoSolution:
+            return False
+        return self._by_clauses(conditions, _MOST_CONFLICTS)
+
+    def _by_clauses(self, conditions: Sequence[Node], conflicts: int) -> bool | None:
         from xcd.backends.cms_session import open_session
 
         if self._clauses is None:
@@ -108,7 +126,7 @@ class Prover:
             if self._session is None:
                 self._session = self._open.enter_context(open_session(cnf.formula, self._settings.budget))
             self._session.catch_up()
-            return self._session.solve(assumed, _MOST_CONFLICTS)[0]
+            return self._session.solve(assumed, conflicts)[0]
 
     @cached_property
     def _clauses(self) -> tuple[Presolved, Cnf] | None:

@@ -74,18 +74,13 @@ class Stream:
         return self._ready.pop()
 
     def resumed(self, path: Path) -> Item:
-        """One sample whose draws first picked `path`, on a looser model. They keep as much of it as holds a solution.
-
-        Picking afresh would favour the bins that have lost least.
-        """
+        """One sample whose draws first picked `path` on a looser model, as in `BinTree.pick_again`."""
         model, setup = self._model, self._setup
         if not path:
             return self.next()
-        tree, kept, lost = BinTree(model, setup.settings, setup.theta), 0, len(path) + 1
-        while lost - kept > 1:
-            middle = len(path) if lost > len(path) else (kept + lost) // 2
-            kept, lost = (middle, lost) if tree.holds(path[:middle]) else (kept, middle)
-        batch = next(self._engine(given(model, path[:kept]), 1).sample(setup.theta, 1, self._seed.spawn(1)[0]))
+        tree = BinTree(model, setup.settings, setup.theta)
+        rest = given(model, tree.longest_start(path))
+        batch = next(self._engine(rest, 1).sample(setup.theta, 1, self._seed.spawn(1)[0]))
         report = replace(merged([batch.report, *tree.doubts.values()]), method=batch.report.method)
         return self._itemiser(batch.rows, report)[0]
 

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,9 +12,7 @@ from properties.benches import benches
 from properties.effort import examples
 
 import xcd
-from xcd.engines.base import Settings
-from xcd.engines.draws import trellis
-from xcd.engines.shared.race import within
+from xcd.engines.draws.engine import DrawnEngine
 from xcd.formats.samples import as_records
 
 _SIGNIFICANCE = 1e-7
@@ -37,11 +36,10 @@ def test_every_question_follows_the_meaning(tmp_path_factory, bench):
     instance, rows = model._problem, np.array(list(shares))
     assert_follows(model.sample(1500, seed=1)._rows, rows, list(shares.values()), _SIGNIFICANCE)
     if instance.ground.draws:
-        on_a_diagram = within(trellis.attempt(instance.ground, Settings(), instance.theta), lambda cost: True)
-        drawn = np.concatenate(
-            [one.rows for one in on_a_diagram.sample(instance.theta, 1500, np.random.SeedSequence(1))]
-        )
-        assert_follows(drawn, rows, list(shares.values()), _SIGNIFICANCE)
+        with mock.patch.object(DrawnEngine, "_patience", math.inf):
+            on_diagrams = model.sample(1500, seed=1)
+        assert "draws on a layered diagram" in on_diagrams.summary
+        assert_follows(on_diagrams._rows, rows, list(shares.values()), _SIGNIFICANCE)
 
     records = as_records(instance.ground, rows)
     assert model.score(records).log_likelihoods == pytest.approx(np.log(list(shares.values())), abs=1e-8)
