@@ -6,7 +6,6 @@ import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count, repeat
 
 import numpy as np
 
@@ -15,35 +14,29 @@ from xcd.compiler.bounds import to_float
 from xcd.compiler.budget import Budget
 from xcd.compiler.build import TRUE
 from xcd.compiler.collector import collector_paused
-from xcd.compiler.domain import BOOLEAN, Domain
+from xcd.compiler.domain import Domain
 from xcd.compiler.draws import Draw
 from xcd.compiler.ground import declarations, limits
 from xcd.compiler.ground.aggregates import or_zero
 from xcd.compiler.ground.bulk.interpreter import BulkInterpreter
-from xcd.compiler.ground.bulk.records import records
 from xcd.compiler.ground.bulk.rules import Grounded, ground_batch
-from xcd.compiler.ground.context import PARAM_MISPLACED, common_kind
 from xcd.compiler.ground.data import Data
 from xcd.compiler.ground.draws import DrawGrounder
 from xcd.compiler.ground.expressions import loop_values, presence_in
 from xcd.compiler.ground.faults import Fault, located
-from xcd.compiler.ground.indexing import as_array
 from xcd.compiler.ground.library import Importer, define
-from xcd.compiler.ground.presence import as_list, can_vary, entries, length_of
-from xcd.compiler.ground.rationals import as_ratio
+from xcd.compiler.ground.outputs import declare_output
 from xcd.compiler.ground.reasons import Trace, WrittenRule, traces
 from xcd.compiler.ground.terms import Factor
-from xcd.compiler.ground.values import Array, Entry, Scope, Sym, TypeName, Value, VariableCells, Varying, Weighted
-from xcd.compiler.ground.varying_indexing import closed_up
+from xcd.compiler.ground.values import Array, Entry, Scope, Sym, Value
+from xcd.compiler.ground.variables import as_read, declare_variables, fillings, value_of
 from xcd.compiler.model import Block, Constraint, GroundModel, LoopValues, Origin, Param, Term
 from xcd.compiler.nodes import Node, Var, walk
-from xcd.compiler.shapes import Key, Kind, Shape
 from xcd.dsl import tree
 from xcd.dsl.errors import DataError, ModelError, Span, did_you_mean
 
 # Enough for the deepest nesting that the parser and the limit on calls let through together.
 _PYTHON_FRAMES = 100_000
-_MANY_VARIABLES = 1 << 17
 
 
 def data_names(statements: Sequence[tree.Statement]) -> list[str]:
@@ -103,8 +96,8 @@ class Grounder:
         grounder = cls((), data)
         grounder.model = model
         for name, block in model.declared.items():
-            cells = [Sym(grounder._read(node), block.kind) for node in block.nodes]
-            grounder._scope[name] = _array(name, block.shape, cells)
+            cells = [Sym(as_read(grounder._context, node), block.kind) for node in block.nodes]
+            grounder._scope[name] = value_of(block, cells)
         return grounder
 
     def given(self, model: GroundModel, evidence: tree.Expr) -> GroundModel:
@@ -153,70 +146,17 @@ class Grounder:
             case tree.ParamDeclaration():
                 value = self._param(statement)
             case tree.OutputDeclaration():
-                value = self._output(statement)
+                self._outputs[statement.name.name], value = declare_output(interpreter, statement, scope)
             case tree.Definition():
                 value = define(statement, scope)
         assert name is not None
         scope[name.name], self._own[name.name] = value, name
 
-    def _domain(self, expr: tree.Expr, scope: Scope) -> tuple[Domain, Kind, frozenset[str]]:
-        declared = self._interpreter.evaluate(expr, scope)
-        if isinstance(declared, TypeName):
-            if declared.kind != "bool":
-                raise ModelError(expr.span, "a variable needs a finite domain", "write a range, such as `0..100`")
-            return BOOLEAN, "bool", frozenset()
-        members = declarations.keyed_set(self._interpreter, expr, scope)
-        if members.kind == "label":
-            return Domain.of(map(self._context.code, members.members)), "label", members.listed
-        if not members.domain:
-            raise ModelError(expr.span, "this domain is empty, so the variable can take no value")
-        with located(expr.span):
-            ends = members.domain.lo, members.domain.hi
-            limits.check(max(end.bit_length() for end in ends), limits.VARIABLE_BITS, "bits in a variable")
-        return members.domain, "int", frozenset()
-
     def _variable(self, statement: tree.VarDeclaration) -> Value:
-        interpreter, name, loop = self._interpreter, statement.name.name, statement.indices
-        shape, present, ends = declarations.cells_of(interpreter, loop, self._scope, limits.VARIABLES, "variables")
-        limits.check(len(self._variables) + shape.size, limits.VARIABLES, "variables")
-        interpreter.keep(shape.size)
-        if loop and declarations.reads_names(statement.domain, loop.binders):
-            domains = declarations.per_cell(interpreter, loop, self._scope, lambda s: self._domain(statement.domain, s))
-        elif shape.size:
-            domain, kind, labels = self._domain(statement.domain, self._scope)
-            if shape.size > _MANY_VARIABLES and domain.size > 1 and not present:
-                return self._many_variables(name, shape, domain, kind, labels)
-            domains = [(domain, kind, labels)] * shape.size
-        else:
-            domains = []
-        variables = tuple(n.variable(at, domain) for at, (domain, _, _) in enumerate(domains, len(self._variables)))
-        self._variables += variables
-        cells = [Sym(self._read(v), kind, labels) for v, (_, kind, labels) in zip(variables, domains, strict=True)]
-        kind = common_kind(cells, f"the domains of `{name}`")
-        self._declared[name] = Block(name, shape, kind, variables, present, ends)
-        self._fill_absent_cells(variables, present, Origin(None, statement.span))
-        return _array(name, shape, cells, present)
-
-    def _fill_absent_cells(self, variables: Sequence[Var], present: Sequence[Node], origin: Origin) -> None:
-        builder = self._context.builder
-        for variable, there in zip(variables, present, strict=False):
-            rule = builder.disjunction([there, builder.equals(variable, n.filler_of(variable))])
-            if self._context.compared_reals and any(part.real for part in walk([there])):
-                raise Fault("whether a cell is there cannot depend on `log`, `exp`, `sqrt` or `logdet` of a variable")
-            self._context.presence_of[variable] = there
-            if rule is not TRUE:
-                self._add(Grounded([Constraint(rule, origin)], []))
-
-    def _many_variables(self, name: str, shape: Shape, domain: Domain, kind: Kind, labels: frozenset[str]) -> Array:
-        alike = map(repeat, ((), domain.lo, domain.hi, False))
-        variables = tuple(records(Var, shape.size, *alike, count(len(self._variables)), repeat(domain)))
-        self._variables += variables
-        self._declared[name] = Block(name, shape, kind, variables)
-        return Array(f"`{name}`", shape, VariableCells(variables, kind, labels))
-
-    def _read(self, variable: Node) -> Node:
-        """A variable of one value stands in expressions as that constant."""
-        return self._context.builder.const(variable.lo) if variable.lo == variable.hi else variable
+        block, value = declare_variables(self._interpreter, statement, self._scope, self._variables)
+        self._declared[block.name], origin = block, Origin(None, statement.span)
+        self._add(Grounded([Constraint(rule, origin) for rule in fillings(self._context, block)], []))
+        return value
 
     def _param(self, statement: tree.ParamDeclaration) -> Value:
         interpreter, name, loop = self._interpreter, statement.name.name, statement.indices
@@ -233,49 +173,6 @@ class Grounder:
         self._params[name] = Param(name, shape, offset)
         array = Array(f"`{name}`", shape, np.arange(offset, offset + shape.size), is_param=True)
         return array if loop else array.at(0)
-
-    def _output(self, statement: tree.OutputDeclaration) -> Value:
-        interpreter, name, loop = self._interpreter, statement.name.name, statement.indices
-        shape, present, ends = declarations.cells_of(interpreter, loop, self._scope, limits.VARIABLES, "outputs")
-        cells = interpreter.values(statement.body, loop, self._scope)
-        cells = [cell.value if type(cell) is Entry else cell for cell in cells]
-        with located(statement.body.span):
-            if loop is None and isinstance(cells[0], list | Array):
-                shape, cells = as_array(cells[0]).shape, as_array(cells[0]).values()
-            elif loop is None and can_vary(cells[0]):
-                (shape, present, ends), cells = self._spread(cells[0])
-            if any(isinstance(cell, Weighted) for cell in cells):
-                raise Fault(PARAM_MISPLACED, "an output cannot read a param")
-            kind = common_kind(cells, "the values of an output")
-        builder, nodes = self._context.builder, list(map(self._reported, cells))
-        for at, there in enumerate(present):
-            filler = 0 if nodes[at].real else n.filler_of(nodes[at])
-            nodes[at] = builder.choice(there, nodes[at], builder.const(filler))
-        self._outputs[name] = Block(name, shape, kind, tuple(nodes), present, ends)
-        return _array(name, shape, cells, present)
-
-    def _spread(self, value: Value) -> tuple[declarations.Cells, list[Value]]:
-        """The cells of an output whose members can be absent. A list or a set closes up."""
-        context = self._context
-        if not isinstance(value, Varying):
-            value = as_list(entries(context, value))
-            if not value:
-                return declarations.Cells(Shape((range(0),))), []
-        ends: dict[tuple[Key, ...], Node] = {}
-        if value.closes_up:
-            ends[()], value = length_of(context, value), closed_up(context, value)
-        return declarations.Cells(value.cells.shape, tuple(value.present), ends), value.cells.values()
-
-    def _reported(self, value: Value) -> Node:
-        """A rational is reported as one division, so that equal values print alike however they were summed."""
-        node = self._context.node(value)
-        try:
-            ratio = as_ratio(self._context.builder, node) if node.real and isinstance(node, n.Sum) else None
-        except Fault:  # Too many digits to be exact, which an output need not be.
-            return node
-        if ratio and all(part.lo > -(2**53) and part.hi < 2**53 for part in ratio):
-            return n.Quotient(ratio, node.lo, node.hi, True)
-        return node
 
     def _in_turn(self, statement: tree.SoftStatement | tree.DrawStatement) -> None:
         """A statement whose steps each stand alone, in order."""
@@ -372,12 +269,6 @@ class Grounder:
 
 def _check_rules(made: int) -> None:
     limits.check(made, limits.RULES, "constraints and terms")
-
-
-def _array(name: str, shape: Shape, cells: list[Value], present: Sequence[Node] = ()) -> Value:
-    if present:
-        return Varying(Array(f"`{name}`", shape, cells), present, closes_up=False)
-    return Array(f"`{name}`", shape, cells) if shape.axes else cells[0]
 
 
 def _declared_name(statement: tree.Statement) -> tree.Name | None:

@@ -14,7 +14,7 @@ from support import ground
 
 from xcd.compiler.budget import Budget
 from xcd.compiler.evaluate import evaluate
-from xcd.compiler.ground import grounder
+from xcd.compiler.ground import variables
 from xcd.compiler.ground.bulk import builder, holes, linear, loops, templates
 from xcd.compiler.ground.expressions import Interpreter
 from xcd.compiler.nodes import And, Or, Sum, Xor, walk
@@ -57,7 +57,7 @@ def outcome(text, bulk, batch_size=64, few_cases=0, **data):
         patch.setattr(loops, "FEW_STEPS", 1 if bulk else math.inf)
         patch.setattr(loops, "BATCH_SIZE", batch_size)
         patch.setattr(templates, "FEWEST_COPIES", 1)
-        patch.setattr(grounder, "_MANY_VARIABLES", 4 if bulk else math.inf)
+        patch.setattr(variables, "_MANY_VARIABLES", 4 if bulk else math.inf)
         patch.setattr(linear, "FEW_CASES", few_cases)
         try:
             return ground(text, **data)
