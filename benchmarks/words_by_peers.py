@@ -91,4 +91,5 @@ def main(tool, model, count):
         print(",".join(str(getattr(item, field)) for field in FIELDS[model]))
 
 
-main(*sys.argv[1:])
+if __name__ == "__main__":
+    main(*sys.argv[1:])
