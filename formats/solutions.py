@@ -1,4 +1,4 @@
-"""Whole assignments, as `sample` and `map` write them or as people type them."""
+"""Whole assignments, as `sample` and `map` write them or as people type them, or a MILP solver's point."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from xcd.dsl.errors import DataError
 from xcd.dsl.text import read_text
 from xcd.formats.examples import Example, examples_in, observe, read_examples, record_as_example
 from xcd.formats.json_text import parse_json
+from xcd.formats.solver_files import Point, is_solver_file, point_in
 
 
 class Assigned(NamedTuple):
@@ -22,11 +23,13 @@ class Assigned(NamedTuple):
     places: Sequence[str]
 
 
-def read_solutions(solutions: Any) -> list[Example]:
-    """From what `read_examples` takes, a file of one JSON object, or what `map --json` wrote."""
+def read_solutions(solutions: Any) -> list[Example] | Point:
+    """From what `read_examples` takes, a file of one JSON object, what `map --json` wrote, or a solver's file."""
     if not isinstance(solutions, str | PathLike):
         examples = read_examples(solutions)
-    elif _is_one_object(text := read_text(solutions)):
+    elif is_solver_file(text := read_text(solutions), str(solutions)):
+        return point_in(text, str(solutions))
+    elif _is_one_object(text):
         examples = [record_as_example(parse_json(text, str(solutions)), str(solutions))]
     else:
         examples = examples_in(text, str(solutions))

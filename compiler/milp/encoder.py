@@ -2,70 +2,82 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from xcd.compiler import nodes as n
-from xcd.compiler.build import Builder
+from xcd.compiler.build import FALSE
+from xcd.compiler.domain import Domain, integer_dtype
 from xcd.compiler.evaluate import tabulate
 from xcd.compiler.globals.base import Global
-from xcd.compiler.milp import gates, tables
+from xcd.compiler.milp import codes, gates, tables
 from xcd.compiler.milp.linear import ZERO, Linear, combine, number, total
 from xcd.compiler.milp.program import Program
-from xcd.compiler.milp.survey import MANY_VALUES, Group, Survey, size_of
+from xcd.compiler.milp.survey import Group, Survey, is_equation_of_two, size_of
 from xcd.compiler.milp.tables import Choice, Joint
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, Var, domain_of, walk
-from xcd.compiler.shapes import Kind
 from xcd.dsl.errors import Unsupported
 
 _ARITHMETIC = (n.Product, n.FloorDiv, n.Mod, n.Max)
-_LARGEST_PAIR_TABLE = 400
-
-
-def variable_names(model: GroundModel) -> list[tuple[str, Kind]]:
-    """What the user calls each variable, and its kind."""
-    names: list[tuple[str, Kind]] = [(f"_v{variable.index}", "int") for variable in model.variables]
-    for block in model.declared.values():
-        for name, node in zip(block.cell_names(), block.nodes, strict=True):
-            if isinstance(node, Var):
-                names[node.index] = (name, block.kind)
-    return names
+_LONGEST_TABLE, _LARGEST_PAIR_TABLE, _LARGEST_RELATION = 4096, 400, 1 << 16
 
 
 class Encoder:
-    def __init__(self, model: GroundModel, survey: Survey) -> None:
+    """A helper column is tied to its node in both directions. `domains` are the values that the rules leave."""
+
+    def __init__(self, model: GroundModel, survey: Survey, domains: Sequence[Domain]) -> None:
         self.program = Program()
-        self.builder = Builder()
-        self._survey = survey
-        self._values: dict[Node, Linear] = {}
-        self.choices: dict[Node, Choice] = {}
+        self.survey = survey
+        self.codes = [self._declare(model, variable, domains[variable.index]) for variable in model.variables]
+        declared = list(zip(model.variables, self.codes, strict=True))
+        self._values: dict[Node, Linear] = {variable: code.value for variable, code in declared}
+        self._choices: dict[Node, Choice] = {variable: code.choice for variable, code in declared if code.choice}
         self._joints: dict[tuple[Node, ...], Joint] = {}
         self._overlaps = tables.Overlaps(self.program)
         self._products: dict[tuple[Group, Group], dict[tuple[Node, Node], Linear]] = {}
         self._digits: dict[Node, gates.Digits] = {}
         self._divisions: dict[tuple[Node, ...], tuple[Linear, Linear]] = {}
-        for variable, (name, kind) in zip(model.variables, variable_names(model), strict=True):
-            self.program.label = f"{name}.domain"
-            self._values[variable] = self._declare(model, variable, name, kind)
 
-    def _declare(self, model: GroundModel, variable: Var, name: str, kind: Kind) -> Linear:
-        program, domain = self.program, variable.domain
-        if variable.boolean and kind != "label":
-            return program.column(name, variable.lo, variable.hi)
-        if kind == "label" or variable in self._survey.one_hot:
-            tables.check_size(domain.size, name)
-            indicators = program.exactly_one([f"{name}.{model.shown(kind, value)}" for value in domain])
-            self.choices[variable] = dict(zip((value - domain.lo for value in domain), indicators, strict=True))
-            return gates.weighted(indicators, list(domain))
-        make = program.binary_number if variable in self._survey.binary else program.integer
-        value = make(name, domain.lo, domain.hi)
-        gates.which_interval(program, value, domain.intervals, f"{name}.range")
-        return value
+    def _declare(self, model: GroundModel, variable: Var, domain: Domain) -> codes.Code:
+        name, kind = self.survey.names[variable.index]
+        self.program.label = f"{name}.domain"
+        if kind == "label" or (variable in self.survey.one_hot and not variable.boolean):
+            tables.check_size(variable.domain.size, name)
+            names = [f"{name}.{model.shown(kind, value)}" for value in variable.domain]
+            return codes.as_indicators(self.program, variable, domain, names)
+        return codes.as_number(self.program, variable, domain, name, variable in self.survey.binary)
+
+    def is_free(self, node: Node) -> bool:
+        """Whether its value takes no further column."""
+        if node in self._values or not node.args or len(self._table_keys(node)) == 1:
+            return True
+        tested = node.args[0]
+        if isinstance(node, n.Within) and isinstance(tested, Var):
+            return codes.truth_by_pieces(self.codes[tested.index], node.allowed) is not None
+        return False
+
+    def possible(self, node: Node) -> Domain:
+        """A set that holds each value that the node has in a solution."""
+        if isinstance(node, Var):
+            return self.codes[node.index].domain
+        value = self.value(node)
+        return Domain.between(value.lo, value.hi)
+
+    def relation(self, node: Node) -> tuple[list[Choice], NDArray[np.bool_]] | None:
+        """For a truth value that reads two choices and nothing else: their indicators, and where it holds."""
+        keys = self._support(node)
+        if len(keys) != 2 or not all(self.codes[key.index].choice for key in keys):
+            return None
+        axes = [self.choice(key) for key in keys]
+        return (axes, self._grid(node, keys) != 0) if math.prod(map(len, axes)) <= _LARGEST_RELATION else None
 
     def value(self, root: Node) -> Linear:
-        for node in walk([root], lambda node: node in self._values or self.tabulates(node)):
+        for node in walk([root], lambda node: node in self._values or bool(self._table_keys(node))):
             if node not in self._values:
                 keys = self._table_keys(node)
                 value = self._tabulated(node, keys) if keys else self._operation(node)
@@ -80,22 +92,22 @@ class Encoder:
 
     def choice(self, node: Node) -> Choice:
         """An indicator for each value of the node, by its distance from `node.lo`."""
-        if node not in self.choices:
+        if node not in self._choices:
             tables.check_size(size_of(node), self.program.label)
             keys = self._table_keys(node)
             if len(keys) == 1 and not node.boolean:
                 groups: dict[int, list[Linear]] = {}
                 for indicator, result in zip(*self._table(node, keys), strict=True):
                     groups.setdefault(result - node.lo, []).append(indicator)
-                self.choices[node] = {at: total(group).known_within(0, 1) for at, group in groups.items()}
+                self._choices[node] = {at: total(group).known_within(0, 1) for at, group in groups.items()}
             elif node.width == 2:
                 upper = self.value(node) - node.lo
-                self.choices[node] = {0: 1 - upper, 1: upper}
+                self._choices[node] = {0: 1 - upper, 1: upper}
             else:
                 values = list(domain_of(node))
                 indicators = gates.which_interval(self.program, self.value(node), [(v, v) for v in values], "_is")
-                self.choices[node] = dict(zip((value - node.lo for value in values), indicators, strict=True))
-        return self.choices[node]
+                self._choices[node] = dict(zip((value - node.lo for value in values), indicators, strict=True))
+        return self._choices[node]
 
     def joint(self, keys: Sequence[Node]) -> Joint:
         """An indicator for each cell that the keys can point at. Tables on the same keys share them."""
@@ -103,7 +115,7 @@ class Encoder:
         if shared not in self._joints:
             axes = [self.choice(key) for key in keys]
             cells = None
-            if len(keys) == 2 and self._survey.differ(*keys):
+            if len(keys) == 2 and self.survey.differ(*keys):
                 tables.check_size(math.prod(map(len, axes)), self.program.label)
                 cells = [(a, b) for a in axes[0] for b in axes[1] if a + keys[0].lo != b + keys[1].lo]
             self._joints[shared] = tables.joint(self.program, axes, cells)
@@ -111,37 +123,68 @@ class Encoder:
         found = self._joints[shared]
         return found if shared == tuple(keys) else {cell[::-1]: indicator for cell, indicator in found.items()}
 
-    def tabulates(self, node: Node) -> bool:
-        return bool(self._table_keys(node))
+    def _support(self, node: Node) -> tuple[Var, ...]:
+        """The variables of a node that reads at most two. A test that was made after the survey is known by its form."""
+        if node not in self.survey.narrow_support and isinstance(node, n.Within):
+            read = node.args[0].args if isinstance(node.args[0], n.Sum) else node.args
+            variables = tuple(arg for arg in read if isinstance(arg, Var))
+            return variables if len(variables) == len(read) <= 2 else ()
+        return self.survey.narrow_support.get(node, ())
 
     def _table_keys(self, node: Node) -> tuple[Var, ...]:
         """The variables over whose values the node is best tabulated, if any."""
-        read = self._survey.narrow_support.get(node, ())
-        if isinstance(node, Var) or node.real:
+        read = self._support(node)
+        if isinstance(node, Var) or node.real or not all(variable in self.survey.one_hot for variable in read):
             return ()
-        if isinstance(node, n.Within) and isinstance(tested := node.args[0], Var):
-            # The tests that a global is written with are made after the survey.
-            read = (tested,)
         if len(read) == 1:
-            return read if read[0] in self._survey.one_hot and size_of(read[0]) <= MANY_VALUES else ()
-        small = isinstance(node, _ARITHMETIC) and math.prod(map(size_of, read)) <= _LARGEST_PAIR_TABLE
-        return read if small and all(variable in self._survey.one_hot for variable in read) else ()
+            is_test = isinstance(node, n.Within) and node.args[0] is read[0]
+            return read if is_test or size_of(read[0]) <= _LONGEST_TABLE else ()
+        return read if isinstance(node, _ARITHMETIC) and math.prod(map(size_of, read)) <= _LARGEST_PAIR_TABLE else ()
+
+    def _grid(self, node: Node, keys: Sequence[Var]) -> NDArray[Any]:
+        """The node's value for each combination of the keys' indicators."""
+        axes = [np.array([key.lo + at for at in self.choice(key)], integer_dtype(key.lo, key.hi)) for key in keys]
+        return tabulate([node], keys, axes)[0]
 
     def _table(self, node: Node, keys: Sequence[Var]) -> tuple[list[Linear], list[int]]:
         """The indicator of each cell over the keys, and the node's value there."""
+        table = self._grid(node, keys)
+        if len(keys) == 1:
+            return list(self.choice(keys[0]).values()), list(map(int, table.tolist()))
         cells = self.joint(keys)
-        table = tabulate([node], keys, [key.domain.values() for key in keys])[0]
-        ranks = [{value - key.lo: rank for rank, value in enumerate(key.domain)} for key in keys]
+        ranks = [{position: rank for rank, position in enumerate(self.choice(key))} for key in keys]
         at = (tuple(rank[position] for rank, position in zip(ranks, cell, strict=True)) for cell in cells)
         return list(cells.values()), [int(table[cell]) for cell in at]
 
     def _tabulated(self, node: Node, keys: Sequence[Var]) -> Linear:
         if isinstance(node, n.Within) and isinstance(tested := node.args[0], Var):
             # An `alldifferent` makes a test for each value, so a whole table for each would take quadratic time.
-            choice, inside = self.choice(tested), node.allowed & tested.domain
-            if inside and inside.size < len(choice):
+            choice, inside = self.choice(tested), node.allowed & self.possible(tested)
+            if 2 * inside.size <= len(choice):
                 return total(choice[value - tested.lo] for value in inside).known_within(0, 1)
         return gates.weighted(*self._table(node, keys))
+
+    def _comparison(self, node: n.Within) -> Linear:
+        program, subject = self.program, node.args[0]
+        if isinstance(subject, Var) and (truth := codes.truth_by_pieces(self.codes[subject.index], node.allowed)):
+            return truth
+        if is_equation_of_two(node) and (relation := self.relation(node)):
+            (axes, equal), same = relation, program.column("_same")
+            tables.require_allowed(program, axes, equal, 1 - same)
+            tables.require_allowed(program, axes, ~equal, same)
+            return same
+        if isinstance(subject, n.Sum) and all((arg.lo, arg.hi) == (0, 1) for arg in subject.args):
+            # A count that is at either end is a conjunction, whose rows are tighter than a big-M.
+            signed = zip(subject.coefficients, subject.args, strict=True)
+            raising = [self._values[arg] if scale > 0 else 1 - self._values[arg] for scale, arg in signed]
+            for holds, values in (True, node.allowed), (False, domain_of(subject) - node.allowed):
+                if values.size == 1 and values.lo == subject.hi:
+                    return _signed(gates.conjunction(program, raising), holds)
+                if values.size == 1 and values.lo == subject.lo:
+                    return _signed(gates.disjunction(program, raising), not holds)
+                if values.size == 1 and subject.width == 3:
+                    return _signed(gates.parity(program, raising), holds)
+        return gates.within(program, self._values[subject], node.allowed, self.possible(subject))
 
     def _operation(self, node: Node) -> Linear:
         if node.real or isinstance(node, n.Less):
@@ -154,8 +197,8 @@ class Encoder:
                 return combine(zip(node.coefficients, args, strict=True), node.constant)
             case n.Not():
                 return 1 - args[0]
-            case n.And() if node in self._survey.pairings:
-                return self._paired(*self._survey.pairings[node]).get((node.args[0], node.args[1]), ZERO)
+            case n.And() if node in self.survey.pairings:
+                return self._paired(*self.survey.pairings[node]).get((node.args[0], node.args[1]), ZERO)
             case n.And():
                 return gates.conjunction(program, args)
             case n.Or():
@@ -163,7 +206,7 @@ class Encoder:
             case n.Xor():
                 return gates.parity(program, args)
             case n.Within():
-                return gates.within(program, args[0], node.allowed)
+                return self._comparison(node)
             case n.Product():
                 return gates.product(program, *args)
             case n.FloorDiv() | n.Mod():
@@ -173,14 +216,15 @@ class Encoder:
             case n.Bit():
                 return self._digits.setdefault(node.args[0], gates.Digits(program, args[0]))[node.position]
             case n.Max():
-                return functools.reduce(functools.partial(gates.maximum, program), args)
+                is_absolute = node.args[2:] == (FALSE,) and self.survey.builder.total(node.args[:2]) is FALSE
+                return gates.maximum(program, args[:2] if is_absolute else args, node.lo)
             case n.Select():
                 return total(gates.gated(program, on, args[1 + at]) for at, on in self.choice(node.args[0]).items())
             case n.Lookup():
                 cells = self.joint(node.args)
                 return gates.weighted(list(cells.values()), [int(node.table[cell]) for cell in cells])
             case Global():
-                return self.value(node.linearised(self.builder))
+                return self.value(self.survey.linearised(node))
         raise TypeError(f"{node!r} is not an integer operation")
 
     def _paired(self, first: Group, second: Group) -> dict[tuple[Node, Node], Linear]:
@@ -190,3 +234,7 @@ class Encoder:
             cells = tables.joint(self.program, axes)
             self._products[first, second] = {(first[a], second[b]): both for (a, b), both in cells.items()}
         return self._products[first, second]
+
+
+def _signed(truth: Linear, holds: bool) -> Linear:
+    return truth if holds else 1 - truth

@@ -2,73 +2,151 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Any
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from xcd.compiler.build import Builder
+from xcd.compiler.collector import collector_paused
 from xcd.compiler.milp import libraries, text
-from xcd.compiler.milp.encoder import variable_names
 from xcd.compiler.milp.linear import Linear
 from xcd.compiler.milp.lower import Milp, lower
 from xcd.compiler.milp.parity import add_parities
-from xcd.compiler.milp.program import UNIT, WIDEST
+from xcd.compiler.milp.program import UNIT, WIDEST_TRUSTED
+from xcd.compiler.milp.survey import variable_names
 from xcd.compiler.model import GroundModel, Theta
+from xcd.compiler.presolve.distinct import gather_all_different
+from xcd.compiler.structure.recognise import normalised
 from xcd.dsl.errors import Unsupported, UsageError, did_you_mean
 
 # Readers of LP and MPS files take anything larger for infinity.
 _LARGEST_COST = 1e20
+_COSTLIEST_SHOWN = 3
 
 
-def to_pulp(model: GroundModel, theta: Theta, xors: int = 0, seed: int | None = None) -> Any:
-    """A `pulp.LpProblem` with one more method, `variable(name, label=None)`."""
-    import pulp
+class Stamp(NamedTuple):
+    """Digests of a model's variables and of its whole MILP, and whether that was made for parity rows.
 
-    milp, objective = _exported(model, theta, xors, seed)
-    problem, columns = libraries.pulp_problem(milp.program, objective)
-    problem.variable = _Variables(milp, columns, pulp.lpSum)
-    return problem
+    It is the name of the column that is always 1, so every solver writes it in every solution.
+    """
 
+    variables: str
+    milp: str
+    hashed: bool
 
-def to_cvxpy(model: GroundModel, theta: Theta, xors: int = 0, seed: int | None = None) -> Any:
-    """A `cvxpy.Problem` with one more method, `variable(name, label=None)`."""
-    milp, objective = _exported(model, theta, xors, seed)
-    problem, columns = libraries.cvxpy_problem(milp.program, objective)
-    problem.variable = _Variables(milp, columns, sum)
-    return problem
+    def __str__(self) -> str:
+        return f"_one.{self.variables}.{self.milp}{'.x' * self.hashed}"
 
-
-def milp_lines(suffix: str, model: GroundModel, theta: Theta, xors: int = 0, seed: int | None = None) -> Iterator[str]:
-    """The lines of an ".lp" or ".mps" file."""
-    milp, objective = _exported(model, theta, xors, seed)
-    lines = text.lp_lines if suffix == ".lp" else text.mps_lines
-    return lines(milp.program.columns, milp.program.rows, objective.tolist())
+    @staticmethod
+    def among(names: Iterable[str]) -> Stamp | None:
+        found = (re.fullmatch(r"_one\.(\w+)\.(\w+)(\.x)?", name) for name in names if name.startswith("_one."))
+        return next((Stamp(parts[1], parts[2], bool(parts[3])) for parts in found if parts), None)
 
 
-def _exported(model: GroundModel, theta: Theta, xors: int, seed: int | None) -> tuple[Milp, NDArray[np.float64]]:
+@dataclass(frozen=True, eq=False)
+class Export:
+    milp: Milp
+    objective: NDArray[np.float64]
+    stamp: Stamp
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The columns, as other tools know them."""
+        return text.safe_names(column.name for column in self.milp.program.columns)
+
+    @property
+    def warnings(self) -> list[str]:
+        if (widest := self.milp.program.widest) <= WIDEST_TRUSTED:
+            return []
+        return [
+            f"the rules have numbers of {widest.bit_length()} bits; the MILP is exact, but on such rows a "
+            "floating-point solver can miss solutions, so do not rely on its `optimal` or `infeasible`"
+        ]
+
+    def to_pulp(self) -> Any:
+        """A `pulp.LpProblem` with one more method, `variable(name, label=None)`."""
+        import pulp
+
+        problem, columns = libraries.pulp_problem(self.milp.program, self.objective)
+        problem.variable = _Variables(self.milp, columns, pulp.lpSum)
+        return problem
+
+    def to_cvxpy(self) -> Any:
+        """A `cvxpy.Problem` with one more method, `variable(name, label=None)`."""
+        problem, columns = libraries.cvxpy_problem(self.milp.program, self.objective)
+        problem.variable = _Variables(self.milp, columns, sum)
+        return problem
+
+    def lines(self, suffix: str) -> Iterator[str]:
+        """The lines of an ".lp" or ".mps" file."""
+        columns, rows = self.milp.program.columns, self.milp.program.rows
+        costs = self.objective.tolist()
+        written = {at: costs[at] for at in self._written}
+        return (text.lp_lines if suffix == ".lp" else text.mps_lines)(columns, self.names, rows, written)
+
+    def sizes(self) -> str:
+        """The size of a file, and the statements that have the most of it."""
+        rows, nonzeros = Counter[str](), Counter[str]()
+        for row in self.milp.program.rows or [text.ONLY_ROW]:
+            statement, sides = _statement(row.name), len(text.sides(row))
+            rows[statement] += sides
+            nonzeros[statement] += sides * len(row.terms)
+        columns = _counted(len(self._written), "column")
+        lines = [f"{_counted(rows.total(), 'row')}, {columns}, {_counted(nonzeros.total(), 'nonzero')}"]
+        for statement, count in nonzeros.most_common(_COSTLIEST_SHOWN) if self.milp.program.rows else ():
+            lines.append(f"  {statement}: {_counted(rows[statement], 'row')}, {_counted(count, 'nonzero')}")
+        return "\n".join(lines)
+
+    @cached_property
+    def _written(self) -> list[int]:
+        """A file leaves out the columns that can only be 0."""
+        in_rows = {at for row in self.milp.program.rows for at in row.terms}
+        return [at for at, column in enumerate(self.milp.program.columns) if column.lo or column.hi or at in in_rows]
+
+
+def exported(model: GroundModel, theta: Theta, xors: int = 0, seed: int | None = None) -> Export:
     builder = Builder()
     hashed = model.variables if model.projection is None else [model.variables[at] for at in model.projection]
     offsets = [builder.linear([(1, variable)], -variable.lo) for variable in hashed] if xors else []
-    milp = lower(model, [builder.bit(offset, at) for offset in offsets for at in range(offset.hi.bit_length())])
-    rows = np.random.default_rng(seed).random((xors, len(milp.bits) + 1)) < 0.5
-    add_parities(milp.program, milp.bits, rows[:, 1:], rows[:, 0])
-    _name_integers(milp)
-    objective = milp.objective(theta)
+    bits = [builder.bit(offset, at) for offset in offsets for at in range(offset.hi.bit_length())]
+    with collector_paused():
+        milp = lower(gather_all_different(normalised(model, whole_sums=True), whole_sums=True), bits)
+    program, objective = milp.program, milp.objective(theta)
     if np.abs(objective).max() >= _LARGEST_COST:
         raise Unsupported(f"the objective has a coefficient of {_LARGEST_COST:g} or more, which solvers cannot take")
-    return milp, objective
+    # Rows are known by their numbers alone, and costs to single precision, which is the same on any machine.
+    numbers = [column[1:] for column in program.columns], [row[1:] for row in program.rows]
+    variables = variable_names(model), [variable.domain for variable in model.variables]
+    stamp = Stamp(_digest(variables), _digest((numbers, objective.astype(np.float32).tolist())), xors > 0)
+    program.columns[UNIT] = program.columns[UNIT]._replace(name=str(stamp))
+    rows = np.random.default_rng(seed).random((xors, len(milp.bits) + 1)) < 0.5
+    add_parities(program, milp.bits, rows[:, 1:], rows[:, 0])
+    return Export(milp, np.pad(objective, (0, len(program.columns) - len(objective))), stamp)
 
 
-def _name_integers(milp: Milp) -> None:
-    """A column of its own for each narrow integer that is held as indicators or digits, so that it can be read."""
-    program = milp.program
-    for (name, kind), value in zip(variable_names(milp.model), milp.variables, strict=True):
-        plain = [program.columns[at].name for at in value.terms] == [name]
-        if kind != "label" and not plain and not value.fixed and max(-value.lo, value.hi) <= WIDEST:
-            program.label = f"{name}.value"
-            program.equal(program.column(name, value.lo, value.hi), value)
+def _digest(facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:6]
+
+
+def _statement(label: str) -> str:
+    """What a row's label says of where it is from."""
+    name = label.partition("[")[0].removesuffix(".domain")
+    if label.endswith(".domain"):
+        return f"the values of `{name}`"
+    if unnamed := re.fullmatch(r"(constraint|factor)_line(\d+)", name):
+        return f"the {unnamed[1]} on line {unnamed[2]}"
+    return "the parity rows" if name in ("_parity", "_hashed") else f"`{name}`"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 class _Variables:

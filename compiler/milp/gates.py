@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from xcd.compiler.domain import Domain
+from xcd.compiler.domain import Domain, Intervals
 from xcd.compiler.milp.linear import ONE, ZERO, Linear, combine, number, total
 from xcd.compiler.milp.program import WIDEST, Program
 
@@ -23,36 +25,74 @@ def conjunction(program: Program, truths: Iterable[Linear]) -> Linear:
 
 
 def disjunction(program: Program, truths: Iterable[Linear]) -> Linear:
-    return 1 - conjunction(program, (1 - truth for truth in truths))
+    parts = [truth for truth in truths if truth.hi > 0]
+    if any(part.lo > 0 for part in parts):
+        return ONE
+    if len(parts) < 2:
+        return parts[0] if parts else ZERO
+    some = program.column("_or")
+    for part in parts:
+        program.at_most(part, some)
+    program.at_most(some, total(parts))
+    return some
 
 
 def which_interval(
     program: Program, value: Linear, intervals: Sequence[tuple[int, int]], name: str = "_in"
 ) -> list[Linear]:
-    """Requires `value` to lie in one of the ascending intervals, and gives their indicators: the convex hull."""
+    """Requires `value` to lie in one of the ascending intervals, and gives their indicators."""
     chosen = program.exactly_one([name] * len(intervals))
     if intervals:
-        floor = weighted(chosen, [lo for lo, _ in intervals])
-        if all(lo == hi for lo, hi in intervals):
-            program.equal(value, floor)
-        else:
-            program.at_least(value, floor)
-            program.at_most(value, weighted(chosen, [hi for _, hi in intervals]))
+        _in_chosen_interval(program, value, intervals, chosen)
     return chosen
 
 
+def _in_chosen_interval(
+    program: Program, value: Linear, intervals: Sequence[tuple[int, int]], chosen: Sequence[Linear]
+) -> None:
+    """The convex hull."""
+    floor = weighted(chosen, [lo for lo, _ in intervals])
+    if all(lo == hi for lo, hi in intervals):
+        program.equal(value, floor)
+    else:
+        program.at_least(value, floor)
+        program.at_most(value, weighted(chosen, [hi for _, hi in intervals]))
+
+
 def weighted(indicators: Sequence[Linear], values: Sequence[int]) -> Linear:
-    """The value whose indicator holds; exactly one does."""
-    least = min(values, default=0)
-    parts = ((value - least, indicator) for value, indicator in zip(values, indicators, strict=True) if value != least)
-    return combine(parts, least).known_within(least, max(values, default=0))
+    """The value whose indicator holds; exactly one does. The commonest value needs no terms."""
+    counts = Counter(values)
+    base = min(counts, key=lambda value: (-counts[value], value), default=0)
+    parts = ((value - base, indicator) for value, indicator in zip(values, indicators, strict=True) if value != base)
+    return combine(parts, base).known_within(min(counts, default=0), max(counts, default=0))
 
 
-def within(program: Program, value: Linear, allowed: Domain) -> Linear:
-    possible = Domain.between(value.lo, value.hi)
-    inside = allowed & possible
-    intervals = sorted(inside.intervals + (possible - allowed).intervals)
-    return weighted(which_interval(program, value, intervals), [int(lo in inside) for lo, _ in intervals])
+def stretches(allowed: Domain, possible: Domain) -> Intervals:
+    """The allowed values as the fewest intervals, which may take in values that are not possible."""
+    inside = (allowed & possible).intervals
+    if len(possible.intervals) == 1:
+        return inside
+    barred = [lo for lo, _ in (possible - allowed).intervals]
+    merged: dict[int, tuple[int, int]] = {}
+    for lo, hi in inside:
+        place = bisect_right(barred, lo)
+        merged[place] = merged.get(place, (lo, hi))[0], hi
+    return tuple(merged.values())
+
+
+def within(program: Program, value: Linear, allowed: Domain, possible: Domain | None = None) -> Linear:
+    """Whether `value`, which is known to be `possible`, is `allowed`. Each interval but one takes a column."""
+    possible = possible or Domain.between(value.lo, value.hi)
+    inside, outside = stretches(allowed, possible), stretches(possible - allowed, possible)
+    if not inside or not outside:
+        return ONE if inside else ZERO
+    flipped = len(inside) < len(outside)
+    marked, rest = (outside, inside) if flipped else (inside, outside)
+    marks = [program.column("_in") for _ in (*marked, *rest[1:])]
+    program.at_most(total(marks), 1)
+    _in_chosen_interval(program, value, [*marked, *rest[1:], rest[0]], [*marks, 1 - total(marks)])
+    truth = total(marks[: len(marked)]).known_within(0, 1)
+    return 1 - truth if flipped else truth
 
 
 def gated(program: Program, truth: Linear, value: Linear) -> Linear:
@@ -107,16 +147,29 @@ def division(program: Program, a: Linear, b: Linear) -> tuple[Linear, Linear]:
     return quotient, remainder.known_within(0, b.hi - 1)
 
 
-def maximum(program: Program, a: Linear, b: Linear) -> Linear:
-    lead = a - b
-    if lead.lo >= 0 or lead.hi <= 0:
-        return a if lead.lo >= 0 else b
-    first = within(program, lead, Domain.between(0, lead.hi))
-    largest = program.integer("_max", max(a.lo, b.lo), max(a.hi, b.hi))
-    program.at_least(largest, a)
-    program.at_least(largest, b)
-    program.at_most(largest, a + lead.lo * (first - 1))
-    program.at_most(largest, b + lead.hi * first)
+def maximum(program: Program, values: Sequence[Linear], least: int) -> Linear:
+    """The largest value, which is known to be no less than `least`."""
+    floor = max(values, key=lambda value: (value.lo, value.hi))
+    rivals = [value for value in values if value is not floor and value.hi > floor.lo]
+    if not rivals:
+        return floor
+    largest = program.integer("_max", max(floor.lo, least), max(value.hi for value in values))
+    if len(rivals) == 1:
+        ahead = program.column("_top")
+        leads = [(rivals[0], floor, ahead), (floor, rivals[0], 1 - ahead)]
+        # A tie goes to the rival, so that the indicator has one value.
+        program.at_least(largest, rivals[0] + 1 - ahead)
+        program.at_least(largest, floor)
+        for value, other, top in leads:
+            lead = other - value
+            most = min(lead.hi, program.expression(lead.terms, lead.constant).hi)
+            program.at_most(largest, value + max(most, 0) * (1 - top))
+        return largest
+    tops = [program.column("_top") for _ in range(len(rivals) + 1)]
+    for value, top in zip([floor, *rivals], tops, strict=True):
+        program.at_least(largest, value + 1 - top)
+        program.at_most(largest, value + (largest.hi - value.lo) * (1 - top))
+    program.at_least(total(tops), 1)
     return largest
 
 

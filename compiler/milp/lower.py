@@ -18,13 +18,17 @@ from xcd.compiler.evaluate import Assignments
 from xcd.compiler.globals.base import Global, LazyRows
 from xcd.compiler.milp import gates, tables
 from xcd.compiler.milp.encoder import Encoder
-from xcd.compiler.milp.linear import Linear, total
+from xcd.compiler.milp.lifting import lift_rows
+from xcd.compiler.milp.linear import Linear
 from xcd.compiler.milp.program import LARGEST_COST, UNIT, WIDEST, Program
+from xcd.compiler.milp.rules import Rules
 from xcd.compiler.milp.survey import Survey
 from xcd.compiler.model import GroundModel, Origin, Term, Theta
-from xcd.compiler.nodes import Node, conjuncts, walk
-from xcd.compiler.structure.recognise import normalised
-from xcd.dsl.errors import Unsupported
+from xcd.compiler.nodes import Node, walk
+from xcd.compiler.presolve.domains import implied_domains
+from xcd.compiler.structure.recognise import normalised, structure_of
+from xcd.compiler.structure.rows import Structure
+from xcd.dsl.errors import NoSolution, Unsupported
 
 # The slot of a term that reads no param.
 _FIXED = -1
@@ -99,31 +103,39 @@ def lower(model: GroundModel, bits: Sequence[Node] = (), budget: Budget | None =
     """Without `flows`, required connectivity is left in `networks` for the caller to enforce by cuts."""
     check_terms(model)
     budget, model = budget or Budget(), normalised(model)
-    encoder = Encoder(model, Survey(model, bits))
-    program = encoder.program
-    networks: list[LazyRows] = []
-    for constraint in model.constraints:
-        budget.check_time()
-        program.label = _label(constraint.origin, "constraint")
-        node = constraint.node
-        if isinstance(node, Global) and (rows := node.milp_rows(encoder.value)):
-            if flows:
-                rows.add_all(program)
-            else:
-                networks.append(rows)
-        else:
-            _require(encoder, node)
+    survey, structure = Survey(model, bits), structure_of(model)
+    domains = _domains_left(structure, survey)
+    encoder = Encoder(model, survey, domains or [variable.domain for variable in model.variables])
+    program, rules = encoder.program, Rules(encoder, structure)
+    labels = [row.name for row in program.rows] + [_label(rule.origin, "constraint") for rule in model.constraints]
+    # The score goes first, so that a rule can use the helpers that the score needs anyway.
     entries: list[_Entry] = []
     for term in model.terms:
         budget.check_time()
         program.label = _label(term.origin, "factor")
         entries += _entries(encoder, term)
+    networks: list[LazyRows] = []
+    in_bounds = set(structure.unary if domains else ())
+    for constraint, label in zip(model.constraints, labels[len(labels) - len(model.constraints) :], strict=True):
+        budget.check_time()
+        program.label, node = label, constraint.node
+        if isinstance(node, Global) and (rows := node.milp_rows(encoder.value)):
+            if flows:
+                rows.add_all(program)
+            else:
+                networks.append(rows)
+        elif constraint not in in_bounds:
+            rules.require(node)
+    rules.finish()
+    lift_rows(program)
     program.label = "_hashed"
-    variables, truths = [encoder.value(v) for v in model.variables], [encoder.value(bit) for bit in bits]
+    variables, truths = [code.read for code in encoder.codes], [encoder.value(bit) for bit in bits]
+    places = {label: at for at, label in enumerate(dict.fromkeys(labels))}
+    program.rows.sort(key=lambda row: places.get(row.name, len(places)))
     scored = np.array([entry.column for entry in entries], dtype=np.intp)
     slots = np.array([entry.slot for entry in entries], dtype=np.intp)
     coefficients, scales = np.array([entry.coefficient for entry in entries]), [entry.scale for entry in entries]
-    indicators = {v.index: encoder.choices[v] for v in model.variables if v in encoder.choices}
+    indicators = {index: code.indicators for index, code in enumerate(encoder.codes) if code.indicators}
     return Milp(model, program, variables, truths, indicators, networks, scored, slots, coefficients, scales)
 
 
@@ -141,28 +153,19 @@ def _label(origin: Origin, kind: str) -> str:
     return f"{name}[{','.join(str(value) for _, value in origin.loop)}]" if origin.loop else name
 
 
-def _require(encoder: Encoder, rule: Node) -> None:
-    """Makes a rule in normal form hold, with no indicator for it where rows can say the same."""
-    program, holds = encoder.program, not isinstance(rule, n.Not)
-    node = rule if holds else rule.args[0]
-    match node:
-        case n.And() | n.Or() if isinstance(node, n.Or) == holds:
-            truths = map(encoder.value, node.args)
-            program.at_least(total(truths if holds else (1 - truth for truth in truths)), 1)
-        case n.Xor():
-            gates.require_xor(program, [encoder.value(arg) for arg in node.args], holds)
-        case n.Within() if not encoder.tabulates(node):
-            value = encoder.value(node.args[0])
-            possible = Domain.between(value.lo, value.hi)
-            allowed = possible & node.allowed if holds else possible - node.allowed
-            gates.which_interval(program, value, allowed.intervals)
-        case n.Lookup():
-            tables.require_allowed(program, [encoder.choice(arg) for arg in node.args], node.table == int(holds))
-        case Global() if holds:
-            for part in conjuncts([node.linearised(encoder.builder)]):
-                _require(encoder, part)
-        case _:
-            program.equal(encoder.value(node), int(holds))
+def _domains_left(structure: Structure, survey: Survey) -> list[Domain] | None:
+    """The values that propagation leaves, which make each big-M smaller. None if it shows there to be no solution."""
+    if structure.impossible or not all(structure.domains):
+        return None
+    try:
+        implied = implied_domains(structure)
+    except NoSolution:
+        return None
+    # A gap in a number's values takes a column, so only those are kept that a rule on it alone makes.
+    return [
+        left if variable in survey.one_hot else ruled & Domain.between(left.lo, left.hi)
+        for variable, ruled, left in zip(structure.literals.variables, structure.domains, implied, strict=True)
+    ]
 
 
 def _entries(encoder: Encoder, term: Term) -> list[_Entry]:

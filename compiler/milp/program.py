@@ -8,8 +8,11 @@ from dataclasses import dataclass, field
 
 from xcd.compiler.milp.linear import ONE, Column, Linear, Row, combine, number
 
-# Solvers take a column within about 1e-6 of an integer as whole, so larger coefficients let wrong points through.
-WIDEST = 1 << 16
+# Solvers take a column within about 1e-6 of an integer as whole. Times a larger coefficient that is a whole unit, and
+# CBC, on finding such a point false, drops the true ones near it.
+WIDEST = 1 << 20
+# CBC writes a solution with eight digits.
+WIDEST_COLUMN = 1 << 24
 # Rows tied by carries need a small radix: with a large one, CBC often calls a feasible problem infeasible.
 _RADIX = 16
 # Beyond this, the rows with carries are still exact, but solvers in floating point were seen to give false proofs.
@@ -20,29 +23,41 @@ LARGEST_COST = 1 << 22
 UNIT = 0
 
 
+def fits_a_column(lo: int, hi: int) -> bool:
+    return max(-lo, hi) <= WIDEST_COLUMN
+
+
 @dataclass
 class Program:
-    """`label` names the rows that are being written. `widest` is the largest coefficient that was split in digits."""
+    """`label` names the rows that are being written. `widest` is the largest coefficient that was split in digits.
+
+    `choices` has, for each column of a set that sums to 1, that set.
+    """
 
     columns: list[Column] = field(default_factory=lambda: [Column("_one", 1, 1, False)])
     rows: list[Row] = field(default_factory=list)
     label: str = "_row"
     widest: int = 0
+    choices: dict[int, list[int]] = field(default_factory=dict)
 
     def copy(self) -> Program:
         return Program(self.columns.copy(), self.rows.copy(), widest=self.widest)
 
     def column(self, name: str, lo: int = 0, hi: int = 1, integer: bool = True) -> Linear:
-        if lo == hi:
-            return number(lo)
+        return number(lo) if lo == hi else self.named(name, lo, hi, integer)
+
+    def named(self, name: str, lo: int, hi: int, integer: bool = True) -> Linear:
+        """A new column, even if it has just one value."""
         self.columns.append(Column(name, lo, hi, integer))
         return Linear({len(self.columns) - 1: 1}, 0, lo, hi)
 
     def integer(self, name: str, lo: int, hi: int) -> Linear:
         """A new integer: one column if it is narrow, else binary digits."""
-        if hi - lo > WIDEST:
-            return self.binary_number(name, lo, hi)
-        return self.column(name, lo, hi) if max(-lo, hi) <= WIDEST else self.column(f"{name}.offset", 0, hi - lo) + lo
+        if fits_a_column(lo, hi):
+            return self.column(name, lo, hi)
+        if fits_a_column(0, hi - lo):
+            return self.column(f"{name}.offset", 0, hi - lo) + lo
+        return self.binary_number(name, lo, hi)
 
     def binary_number(self, name: str, lo: int, hi: int) -> Linear:
         value = combine(((1 << at, self.column(f"{name}.bit{at}")) for at in range((hi - lo).bit_length())), lo)
@@ -75,7 +90,7 @@ class Program:
     def at_least(self, value: Linear, bound: Linear | int) -> None:
         excess = value - bound
         if excess.lo < 0 <= excess.hi:
-            excess = self._narrowed(excess)
+            excess = self._narrowed(self._tightened(excess))
         if excess.hi < 0:
             self.contradiction()
         elif excess.lo < 0 and max(excess.terms.values(), default=0) < 0:
@@ -115,6 +130,19 @@ class Program:
             self.row(digit, 0, radix - 1)
         return (high + carry).known_within(value.lo // radix, value.hi // radix), digit.known_within(0, radix - 1)
 
+    def _tightened(self, value: Linear) -> Linear:
+        """An expression that is negative exactly when `value` is, in which no big-M is larger than it has to be."""
+        if _largest(value) <= -value.lo:
+            return value
+        lack = -self.expression(value.terms, value.constant).lo
+        terms, constant = dict(value.terms), value.constant
+        for at, scale in value.terms.items():
+            column = self.columns[at]
+            if abs(scale) > lack > 0 and (column.lo, column.hi, column.integer) == (0, 1, True):
+                terms[at] = lack if scale > 0 else -lack
+                constant += min(scale + lack, 0)
+        return value if terms == value.terms else self.expression(terms, constant)
+
     def _narrowed(self, value: Linear) -> Linear:
         """An expression with small coefficients that is negative exactly when `value` is."""
         common = math.gcd(*value.terms.values())
@@ -136,14 +164,20 @@ class Program:
         self.widest = max(self.widest, _largest(value))
         return _RADIX
 
-    def exactly_one(self, names: list[str], integer: bool = True) -> list[Linear]:
+    def exactly_one(self, names: list[str]) -> list[Linear]:
         """New indicators, of which one holds."""
         if len(names) <= 2 and names:
-            last = self.column(names[-1], integer=integer) if len(names) == 2 else ONE
+            last = self.column(names[-1]) if len(names) == 2 else ONE
             return [1 - last, last][-len(names) :]
-        indicators = [self.column(name, integer=integer) for name in names]
-        self.equal(combine((1, indicator) for indicator in indicators), 1)
+        indicators = [self.column(name) for name in names]
+        self.one_of(indicators)
         return indicators
+
+    def one_of(self, indicators: Sequence[Linear]) -> None:
+        """Requires just one of these columns to be 1."""
+        every = combine((1, indicator) for indicator in indicators)
+        self.equal(every, 1)
+        self.choices.update(dict.fromkeys(every.terms, list(every.terms)))
 
 
 def _largest(value: Linear) -> int:

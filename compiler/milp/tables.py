@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from xcd.compiler.milp.linear import Linear, total
+from xcd.compiler.milp.gates import weighted
+from xcd.compiler.milp.linear import ZERO, Linear, total
 from xcd.compiler.milp.program import Program
 from xcd.compiler.nodes import Node
 from xcd.dsl.errors import Unsupported
@@ -72,18 +73,23 @@ def _slices(keys: Sequence[Node], cells: Joint, shared: Sequence[Node]) -> dict[
     return slices
 
 
-def require_allowed(program: Program, axes: Sequence[Choice], allowed: NDArray[np.bool_]) -> None:
-    """Lists the allowed cells or excludes the others, whichever is shorter."""
-    positions = [list(axis) for axis in axes]
-    allowed = allowed[np.ix_(*positions)]
+def require_allowed(
+    program: Program, axes: Sequence[Choice], allowed: NDArray[np.bool_], escaped: Linear = ZERO
+) -> None:
+    """Requires an allowed cell, unless `escaped` is positive. `allowed` has a place for each position on the axes.
+
+    It lists the allowed cells, or has a row for each line that holds others, whichever is shorter.
+    """
     lines = np.argwhere(~allowed.all(axis=-1))
-    check_size(min(len(lines), int(allowed.sum())), program.label)
-    if len(axes) > 1 and allowed.sum() < len(lines):
+    listed = len(axes) > 1 and not escaped.hi and allowed.sum() < len(lines)
+    check_size(int(allowed.sum()) if listed else len(lines), program.label)
+    if listed:
+        positions = [list(axis) for axis in axes]
         cells = [tuple(axis[at] for axis, at in zip(positions, cell, strict=True)) for cell in np.argwhere(allowed)]
         joint(program, axes, cells)
         return
     indicators = [list(axis.values()) for axis in axes]
     for line in lines:
-        start = [axis[at] for axis, at in zip(indicators, line, strict=False)]
-        ends = [indicators[-1][at] for at in np.flatnonzero(~allowed[tuple(line)])]
-        program.at_most(total([*start, *ends]), len(start))
+        elsewhere = [1 - axis[at] for axis, at in zip(indicators, line, strict=False)]
+        ends_well = weighted(indicators[-1], allowed[tuple(line)].astype(int).tolist())
+        program.at_least(total([*elsewhere, ends_well, escaped]), 1)

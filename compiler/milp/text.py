@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from xcd.compiler.milp.linear import Column, Row
+from xcd.compiler.milp.program import UNIT
 
-OBJECTIVE = "_score"
+OBJECTIVE, _COST = "_score", "_cost"
+# GLPK reads no file that has no rows.
+ONLY_ROW = Row("_unit", {UNIT: 1}, 1, 1)
 _LONGEST_NAME = 80
 _TERMS_A_LINE = 4
 # Readers take these for the start of a section or of a number.
@@ -21,7 +25,7 @@ _RESERVED = re.compile(
 
 def safe_names(names: Iterable[str]) -> list[str]:
     """Distinct names that every reader takes as one word, whatever the labels in them held."""
-    uses: dict[str, int] = {OBJECTIVE: 1}
+    uses: dict[str, int] = {OBJECTIVE: 1, _COST: 1}
     safe = []
     for name in names:
         if not name.isascii():
@@ -56,41 +60,44 @@ def lp_sum(terms: Iterable[tuple[int, float]], names: Sequence[str]) -> str:
 def lp_declarations(columns: Sequence[Column], names: Sequence[str]) -> Iterator[str]:
     yield "Bounds"
     yield from (f" {column.lo} <= {name} <= {column.hi}" for column, name in zip(columns, names, strict=True))
-    yield "Generals"
-    yield from (f" {name}" for column, name in zip(columns, names, strict=True) if column.integer)
+    if whole := [f" {name}" for column, name in zip(columns, names, strict=True) if column.integer]:
+        yield from ("Generals", *whole)
     yield "End"
 
 
-def lp_lines(columns: Sequence[Column], rows: Sequence[Row], objective: Sequence[float]) -> Iterator[str]:
-    names = safe_names(column.name for column in columns)
-    in_rows = {column for row in rows for column in row.terms}
+def lp_lines(
+    columns: Sequence[Column], names: Sequence[str], rows: Sequence[Row], objective: Mapping[int, float]
+) -> Iterator[str]:
+    """Only the columns that `objective` has are written. It lists them all, so that every reader keeps their order."""
+    yield "\\ The objective is the model's score."
     yield "Maximize"
-    yield f" {OBJECTIVE}: " + lp_sum(
-        ((at, c) for at, c in enumerate(objective) if c or at not in in_rows or not at), names
-    )
+    yield f" {OBJECTIVE}: {lp_sum(objective.items(), names)}"
     yield "Subject To"
-    for name, terms, sense, bound in named_sides(rows):
+    for name, terms, sense, bound in named_sides(rows or [ONLY_ROW]):
         yield f" {name}: {lp_sum(terms.items(), names)} {sense} {bound}"
-    yield from lp_declarations(columns, names)
+    yield from lp_declarations([columns[at] for at in objective], [names[at] for at in objective])
 
 
-def mps_lines(columns: Sequence[Column], rows: Sequence[Row], objective: Sequence[float]) -> Iterator[str]:
-    names, comparisons = safe_names(column.name for column in columns), named_sides(rows)
-    entries: list[list[tuple[str, float]]] = [[(OBJECTIVE, coefficient)] for coefficient in objective]
-    yield from ("NAME xcd FREE", "OBJSENSE", "    MAX", "ROWS", f" N {OBJECTIVE}")
+def mps_lines(
+    columns: Sequence[Column], names: Sequence[str], rows: Sequence[Row], objective: Mapping[int, float]
+) -> Iterator[str]:
+    """Readers disagree on `OBJSENSE`, and all minimise without it."""
+    comparisons = named_sides(rows or [ONLY_ROW])
+    entries: dict[int, list[tuple[str, float]]] = {at: [(_COST, 0.0 - score)] for at, score in objective.items()}
+    yield "* The objective is minimised, and is the negated score of the model."
+    yield from ("NAME xcd FREE", "ROWS", f" N {_COST}")
     for name, terms, sense, _ in comparisons:
         yield f" {'E' if sense == '=' else 'G' if sense == '>=' else 'L'} {name}"
         for at, scale in terms.items():
             entries[at].append((name, scale))
     yield "COLUMNS"
-    for integer in (True, False):
-        yield from [" MARKER 'MARKER' 'INTORG'"] if integer else [" MARKER 'MARKER' 'INTEND'"]
-        for column, name, listed in zip(columns, names, entries, strict=True):
-            if column.integer == integer:
-                yield from (f" {name} {row} {scale!r}" for row, scale in listed)
+    for integer, run in itertools.groupby(entries, lambda at: columns[at].integer):
+        yield from [" MARKER 'MARKER' 'INTORG'"] * integer
+        yield from (f" {names[at]} {row} {scale!r}" for at in run for row, scale in entries[at])
+        yield from [" MARKER 'MARKER' 'INTEND'"] * integer
     yield "RHS"
     yield from (f" RHS {name} {bound}" for name, _, _, bound in comparisons if bound)
     yield "BOUNDS"
-    for column, name in zip(columns, names, strict=True):
-        yield from (f" LO BOUNDS {name} {column.lo}", f" UP BOUNDS {name} {column.hi}")
+    for at in entries:
+        yield from (f" LO BOUNDS {names[at]} {columns[at].lo}", f" UP BOUNDS {names[at]} {columns[at].hi}")
     yield "ENDATA"

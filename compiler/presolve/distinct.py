@@ -28,7 +28,7 @@ class Rewrite(NamedTuple):
     added: Sequence[Constraint]
 
 
-def gather_all_different(model: GroundModel) -> GroundModel:
+def gather_all_different(model: GroundModel, whole_sums: bool = False) -> GroundModel:
     """Each `alldifferent` of three or more is one node, on unshifted variables if it can be. One of two is a pair."""
     for rewrites in _from_counts, _in_plain_form, _from_pairs:
         builder = Builder()
@@ -39,7 +39,7 @@ def gather_all_different(model: GroundModel) -> GroundModel:
             for rewrite in found:
                 added.setdefault(rewrite.removed[0], []).extend(rewrite.added)
             rules = (new for old in model.constraints for new in (added.get(old, ()) if old in removed else [old]))
-            model = normalised(replace(model, constraints=tuple(rules)))
+            model = normalised(replace(model, constraints=tuple(rules)), whole_sums)
     return model
 
 

@@ -20,15 +20,19 @@ class Option(NamedTuple):
     holds: bool
 
 
-def demands(root: Node, builder: Builder, literals: Literals) -> Iterator[list[Option]]:
-    """Lists of options, of each of which at least one must be true. No option is a negation or a disjunction."""
+def demands(root: Node, builder: Builder, literals: Literals, whole_sums: bool = False) -> Iterator[list[Option]]:
+    """Lists of options, of each of which at least one must be true. No option is a negation or a disjunction.
+
+    With `whole_sums`, `a -> sum(x) == 0` stays one rule.
+    """
     pending = [[Option(root, True)]]
     while pending:
-        options = _flattened(pending.pop())
+        options = flattened(pending.pop())
         if all(type(node) is n.Var for node, _ in options):
             yield options
             continue
-        parts = [_conjuncts(option, builder, literals) for option in options]
+        opens_sums = not whole_sums or len(options) == 1
+        parts = [_conjuncts(option, builder, literals, opens_sums) for option in options]
         compound = [at for at, part in enumerate(parts) if part]
         if len(compound) == 1 and len(options) <= _MOST_COPIED + 1:
             at = compound[0]
@@ -61,7 +65,7 @@ def _joined(comparisons: Sequence[Option], builder: Builder) -> Option:
     return Option(builder.within(total, either), True)
 
 
-def _flattened(options: Sequence[Option]) -> list[Option]:
+def flattened(options: Sequence[Option]) -> list[Option]:
     flat: list[Option] = []
     stack: list[tuple[Node, bool]] = list(reversed(options))
     while stack:
@@ -75,7 +79,7 @@ def _flattened(options: Sequence[Option]) -> list[Option]:
     return flat
 
 
-def _conjuncts(option: Option, builder: Builder, literals: Literals) -> list[Option]:
+def _conjuncts(option: Option, builder: Builder, literals: Literals, opens_sums: bool) -> list[Option]:
     """The conditions that together are this one, if it falls into any."""
     node, holds = option
     if type(node) is (n.And if holds else n.Or):
@@ -89,7 +93,7 @@ def _conjuncts(option: Option, builder: Builder, literals: Literals) -> list[Opt
         capped = allowed.lo <= subject.lo and not literals.read(node)
         return [Option(builder.at_most(arg, allowed.hi), True) for arg in subject.args] if capped else []
     # A sum can be at one of its bounds only if each addend is.
-    if allowed.size > 1 or subject.lo < allowed.lo < subject.hi or literals.read(node):
+    if not opens_sums or allowed.size > 1 or subject.lo < allowed.lo < subject.hi or literals.read(node):
         return []
     lowest = allowed.lo == subject.lo
     ends = [arg.lo if (c > 0) == lowest else arg.hi for c, arg in zip(subject.coefficients, subject.args, strict=True)]

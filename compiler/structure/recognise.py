@@ -34,20 +34,20 @@ class _Recognised(tuple[Constraint, ...]):
         return tuple, (tuple(self),)
 
 
-def structure_of(model: GroundModel) -> Structure:
+def structure_of(model: GroundModel, whole_sums: bool = False) -> Structure:
     constraints = model.constraints
     if isinstance(constraints, _Recognised) and constraints.structure.literals.variables is model.variables:
         return constraints.structure
     with collector_paused():
-        reader = _Reader(model.variables)
+        reader = _Reader(model.variables, whole_sums)
         for constraint in constraints:
             reader.read(constraint)
         return reader.structure()
 
 
-def normalised(model: GroundModel) -> GroundModel:
-    """The same model, with its constraints in normal form."""
-    structure = structure_of(model)
+def normalised(model: GroundModel, whole_sums: bool = False) -> GroundModel:
+    """The same model, with its constraints in normal form. `whole_sums` is as for `demands`."""
+    structure = structure_of(model, whole_sums)
     if getattr(model.constraints, "structure", None) is structure:
         return model
     constraints = _Recognised(structure.constraints)
@@ -71,8 +71,8 @@ class _Rule:
 class _Reader:
     """Rules are keyed by their subject, so that those on the same one meet."""
 
-    def __init__(self, variables: Sequence[Var]) -> None:
-        self._variables = variables
+    def __init__(self, variables: Sequence[Var], whole_sums: bool) -> None:
+        self._variables, self._whole_sums = variables, whole_sums
         self._builder = Builder()
         self._literals = Literals(variables, self._builder)
         self._rules: dict[Any, _Rule] = {}
@@ -82,7 +82,7 @@ class _Reader:
         if clause := self._plain_clause(root):
             self._add_clause(clause, constraint, plain=True)
             return
-        for options in demands(root, self._builder, self._literals):
+        for options in demands(root, self._builder, self._literals, self._whole_sums):
             if len(options) == 1:
                 node, holds = options[0]
                 self._add_condition(node, holds, constraint, node is (root if holds else _negated(root)))

@@ -7,7 +7,7 @@ import pulp
 import pytest
 from support import MODELS, ground
 
-from xcd.compiler.milp.export import to_cvxpy, to_pulp
+from xcd.compiler.milp.export import exported
 from xcd.dsl.errors import UsageError
 from xcd.formats.milp_export import write_milp
 
@@ -36,9 +36,9 @@ def test_labels_stay_text_and_names_distinct(tmp_path, suffix):
     model = ground(
         text + "".join(f"var {name}: 0..3\nconstraint {name}: {name} < 3\nfactor {name}\n" for name in names)
     )
-    write_milp(tmp_path / f"model.{suffix}", model, model.start)
+    write_milp(tmp_path / f"model.{suffix}", exported(model, model.start))
     highs = read_by_highs(tmp_path / f"model.{suffix}")
-    assert highs.getObjectiveValue() == len(labels) + 2 * len(names)
+    assert highs.getObjectiveValue() == (len(labels) + 2 * len(names)) * (1 if suffix == "lp" else -1)
     assert {"on(a_b)", "on(a_b)#2", "on(Zoe)"} <= set(highs.getLp().col_names_)
 
 
@@ -46,14 +46,14 @@ def test_parity_rows_follow_the_seed(tmp_path):
     model = ground((MODELS / "latin.xcd").read_text(), n=4)
     texts = []
     for seed in 1, 1, 2:
-        write_milp(tmp_path / "model.lp", model, model.start, xors=3, seed=seed)
+        write_milp(tmp_path / "model.lp", exported(model, model.start, xors=3, seed=seed))
         texts.append((tmp_path / "model.lp").read_text())
     assert texts[0] == texts[1] != texts[2]
     assert texts[0].count("- 2 _k") == 3
 
 
 def test_a_pulp_problem_can_be_extended():
-    problem = to_pulp(ground(SHIFTS), np.zeros(0))
+    problem = exported(ground(SHIFTS), np.zeros(0)).to_pulp()
     problem += problem.variable("load") + 4 * problem.variable("duty[1]", "night") <= 8
     problem.solve(pulp.HiGHS(msg=False))
     assert (problem.objective.value(), problem.variable("load").value()) == (8.5, 8)
@@ -64,7 +64,7 @@ def test_a_pulp_problem_can_be_extended():
 
 
 def test_a_cvxpy_problem_can_be_extended():
-    problem = to_cvxpy(ground(SHIFTS), np.zeros(0))
+    problem = exported(ground(SHIFTS), np.zeros(0)).to_cvxpy()
     extended = cvxpy.Problem(problem.objective, [*problem.constraints, problem.variable("duty[2]", "night") == 1])
     assert extended.solve(solver="HIGHS") == pytest.approx(9.5)
     assert problem.variable("load").value == pytest.approx(9)

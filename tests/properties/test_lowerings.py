@@ -3,7 +3,6 @@
 Each is held at its real thresholds, and with those lowered so that the encodings for large sizes meet every model.
 """
 
-import highspy
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -24,7 +23,6 @@ from xcd.compiler.milp.parity import add_parities
 from xcd.compiler.nodes import support
 from xcd.formats.dimacs import read_dimacs
 from xcd.formats.dimacs_export import write_dimacs
-from xcd.formats.milp_export import write_milp
 from xcd.formats.uai import read_uai, write_uai
 
 LOWERED = {
@@ -34,6 +32,7 @@ LOWERED = {
     "compiler.cnf.arithmetic._MOST_UNARY_VALUES": 0,
     "compiler.cnf.arithmetic._MOST_ONE_HOT_RESULTS": 1,
     "compiler.milp.program.WIDEST": 4,
+    "compiler.milp.program.WIDEST_COLUMN": 8,
     "compiler.milp.program._RADIX": 4,
     "compiler.milp.gates.WIDEST": 4,
     "compiler.factor_graph._SMALL_TABLE": 4,
@@ -140,21 +139,3 @@ def test_a_dimacs_file_keeps_each_score(tmp_path_factory, case):
     cell = open_oracle("cms", back, bits).list_cell(parities([], bits), len(known.rows), budget())
     assume(cell.status != "unknown")
     assert sorted(back.score(cell.rows, back.start)) == pytest.approx(sorted(known.scores), abs=1e-8)
-
-
-@pytest.mark.parametrize("name", ["drawn.lp", "drawn.mps"])
-@examples(10)
-@given(case=models(wide=False, weights=ORDINARY))
-def test_highs_finds_the_best_score_in_a_file(tmp_path_factory, name, case):
-    path, highs = tmp_path_factory.getbasetemp() / name, highspy.Highs()
-    with unless_refused():
-        write_milp(path, case.model, case.theta)
-    highs.setOptionValue("output_flag", False)
-    highs.setOptionValue("mip_rel_gap", 0)
-    assert highs.readModel(str(path)) == highspy.HighsStatus.kOk
-    highs.run()
-    if len(case.solutions):
-        best = case.model.score(case.solutions, case.theta).max()
-        assert highs.getObjectiveValue() == pytest.approx(best, rel=1e-6, abs=1e-4)
-    else:
-        assert highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible

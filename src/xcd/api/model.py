@@ -204,7 +204,7 @@ class Model:
 
     def compile(self, xors: int = 0, seed: int | None = None) -> Compiled:
         """The model for other tools, with `xors` random parity rows."""
-        return Compiled(self._problem.ground, self._problem.theta, xors, seed)
+        return Compiled(self._program, self._problem, xors, seed)
 
     def __repr__(self) -> str:
         size = "awaiting data" if self._program.awaits_data else display.size(self._unsettled.ground)
@@ -241,6 +241,9 @@ class Model:
         if isinstance(several, list):
             several = [one.assignment if isinstance(one, Solution) else one for one in several]
         examples, names = read_solutions(several), self._program.data_names
+        if not isinstance(examples, list):
+            yield self, self.compile()._assigned(examples)
+            return
         sources = [example.source(names) for example in examples]
         if not any(sources):
             yield self, assigned(examples, self._posed(None).ground, names)

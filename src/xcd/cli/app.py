@@ -7,11 +7,11 @@ import click
 from xcd.cli.inspection import backends, check, export
 from xcd.cli.learning import learn, score
 from xcd.cli.questions import best, count, marginals, sample
-from xcd.cli.solutions import explain
+from xcd.cli.solutions import decode, explain
 
 
 @click.group(
-    commands=[backends, best, check, count, explain, export, learn, marginals, sample, score],
+    commands=[backends, best, check, count, decode, explain, export, learn, marginals, sample, score],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120, "show_default": True},
 )
 @click.version_option(package_name="xcd-lang", message="xcd %(version)s")

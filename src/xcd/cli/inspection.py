@@ -32,12 +32,18 @@ def check(source: ModelFlags, options: TimedOptions) -> None:
 @option("--xors", default=0, metavar="K", help="Add K random parity rows.")
 @seed_flag
 def export(source: ModelFlags, output: str, xors: int, seed: int | None) -> None:
-    """Write the model as a MILP, in DIMACS or in UAI."""
+    """Write the model as a MILP, in DIMACS or in UAI. Of a MILP, print its size and the rules that cost most."""
+    from xcd.api.compiled import MILP_SUFFIXES, milp_outline
     from xcd.api.inspection import outline
 
     check_writable(output, inputs=[*source.files, source.params])
     model = source.open(Options())
-    model.compile(xors, seed).write(output)
+    compiled = model.compile(xors, seed)
+    compiled.write(output)
+    if output.lower().endswith(MILP_SUFFIXES):
+        sizes, warnings = milp_outline(compiled)
+        print(f"{output}: {sizes}")
+        warn(warnings)
     warn(outline(model, Options()).warnings)
 
 

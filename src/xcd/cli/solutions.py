@@ -7,7 +7,7 @@ from click import argument, command
 from xcd.api.options import Options
 from xcd.cli.command import Command
 from xcd.cli.options import ModelFlags, json_flag, model_flags, output_flag
-from xcd.cli.output import check_writable, destination, text_format, to_json
+from xcd.cli.output import announce, check_writable, destination, text_format, to_json
 
 
 @command(cls=Command)
@@ -28,3 +28,26 @@ def explain(source: ModelFlags, solutions: str, as_json: bool, output: str | Non
     with destination(output) as stream:
         for explanation in found:
             print(to_json(explaining.as_json(explanation)) if format == "json" else explanation, file=stream)
+
+
+@command(cls=Command)
+@model_flags
+@argument("solution")
+@json_flag
+@output_flag
+def decode(source: ModelFlags, solution: str, as_json: bool, output: str | None) -> None:
+    """Read a solver's solution of the MILP that `compile` wrote, and answer as `map` does.
+
+    SOLUTION: A solution file of CBC, HiGHS, Gurobi or SCIP.
+    """
+    from xcd.api import writing
+
+    format = text_format(None, as_json, output, "csv")
+    check_writable(output, inputs=[*source.files, source.params, solution])
+    found = source.open(Options()).compile().decode(solution)
+    with destination(output) as stream:
+        if format == "csv":
+            writing.write_rows(stream, [found], format, numbered=False)
+        else:
+            print(to_json(writing.as_json(found)) if format == "json" else found, file=stream)
+    announce(found)
