@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 from xcd.api import display, questions
 from xcd.api.model import Model
@@ -10,6 +11,9 @@ from xcd.api.options import Options
 from xcd.api.results import Count
 from xcd.api.run import running
 from xcd.engines.survey import survey
+
+if TYPE_CHECKING:
+    from xcd.backends.check import Finding
 
 
 class Outline(NamedTuple):
@@ -36,3 +40,11 @@ def why_zero(count: Count, options: Options) -> str:
     """The constraints that conflict, in a model whose count is 0."""
     with running(options) as run:
         return questions.why_no_solution(count._ground, run)
+
+
+def backend_findings(backend: str) -> Iterator[Finding]:
+    """How a backend fares against brute force."""
+    from xcd.api.loading import parse
+    from xcd.backends.check import findings
+
+    return findings(backend, lambda text: parse(text)._posed(None).ground)

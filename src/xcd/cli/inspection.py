@@ -10,6 +10,7 @@ from xcd.api.options import Options
 from xcd.cli.command import Command
 from xcd.cli.options import ModelFlags, TimedOptions, model_flags, run_flags, seed_flag
 from xcd.cli.output import check_writable, warn
+from xcd.dsl.errors import Unsupported
 
 
 @command(cls=Command)
@@ -48,11 +49,25 @@ def export(source: ModelFlags, output: str, xors: int, seed: int | None) -> None
 
 
 @command(cls=Command)
-def backends() -> None:
+@option("--check", "name", metavar="NAME", help="Hold this backend against brute force on small models.")
+def backends(name: str | None) -> None:
     """List the NP oracles, and which are installed."""
     from xcd.backends.registry import installed
 
-    _print_verdicts(installed())
+    if name is None:
+        _print_verdicts(installed())
+        return
+    from xcd.api.inspection import backend_findings
+
+    found = []
+    for finding in backend_findings(name):
+        print(finding, flush=True)
+        found.append(finding)
+    if faults := sum(finding.verdict == "FAILED" for finding in found):
+        raise Unsupported(f"the backend `{name}` failed {faults} of {len(found)} checks, so do not rely on it")
+    if not (passed := sum(finding.verdict == "ok" for finding in found)):
+        raise Unsupported(f"the backend `{name}` answered none of the {len(found)} checks")
+    print(f"`{name}` agrees with brute force in {passed} of {len(found)} checks, and is wrong in none")
 
 
 def _print_verdicts(rows: Sequence[tuple[str, bool, str]]) -> None:
