@@ -1,4 +1,4 @@
-"""xcd's LP files beside those that a modeller would write in PuLP: their sizes, their bounds, and CBC's time on them."""
+"""xcd's LP files beside those that a modeller would write in PuLP: their sizes, their bounds, and CBC's time."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The solution files of MILP solvers: CBC's, HiGHS's, and the lines of a name and a value that Gurobi and SCIP write."""
+"""The solution files of MILP solvers: CBC's, HiGHS's, and the names with values that Gurobi and SCIP write."""
 
 from __future__ import annotations
 
@@ -92,7 +92,7 @@ def _of_highs(lines: Sequence[_Line], path: str) -> Entries:
     for at, line in enumerate(lines):
         if line.text.startswith("# Dual"):
             break
-        if counted := re.fullmatch(r"# Columns\s+-?(\d{1,12})", line.text):
+        if counted := re.fullmatch(r"# Columns\s+-?(\d{1,12})( sparse)?", line.text):
             _check_verdict(status, path)
             count = int(counted[1])
             listed = [one for one in lines[at + 1 : at + 1 + count] if not one.text.startswith("#")]

@@ -43,7 +43,7 @@ class _Direction(NamedTuple):
 
 
 def newton_step(likelihood: Likelihood, point: Point, free: NDArray[np.bool_], tolerance: float) -> NewtonStep:
-    """The step in the `free` params, by conjugate gradients. The others are held at 0 by the L1 penalty."""
+    """The step in the `free` params, by conjugate gradients. The others are held by the L1 penalty or by a bound."""
     curvature, l1 = _Curvature(likelihood, point), point.objective.options.l1
     # Rounding may have hidden a slope of this size, so it is counted as if it were there.
     doubt = EPSILON * point.sizes * np.random.default_rng(0).uniform(-1, 1, len(free))
@@ -51,8 +51,8 @@ def newton_step(likelihood: Likelihood, point: Point, free: NDArray[np.bool_], t
     step, image, decrement = np.zeros(len(free)), np.zeros(len(free)), point.rounding**2
     first = curvature.guess_gain(residual)
     while True:
-        # After the step, the slope of a param at 0 may have grown beyond its penalty.
-        excess = np.where(free, 0.0, np.maximum(abs(point.smooth_slope - image) - l1, 0))
+        # After the step, the slope of a param that is held may have grown to free it.
+        excess = np.where(free, 0.0, point.objective.with_l1(point.theta, point.smooth_slope - image))
         unexplained = curvature.most_gain(residual)
         if decrement + unexplained + curvature.most_gain(excess) <= tolerance:
             held_back = step @ (curvature.ridge * step) + unexplained * (not point.objective.options.l2)

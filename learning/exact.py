@@ -30,7 +30,7 @@ def _fit(objective: Objective, source: Expectations, tracker: Tracker) -> Ending
         solved = solve_lasso(objective, source.settings) if options.l1 else None
         if solved is not None:
             details["solver"] = "cvxpy"
-        record(likelihood.at(tracker.theta if solved is None else solved), tracker)
+        record(likelihood.at(tracker.theta if solved is None else objective.limits.clip(solved)), tracker)
     lbfgs.climb(likelihood, tracker, last_step, tolerance)
 
     point = likelihood.at(tracker.theta)
@@ -59,13 +59,12 @@ def _fit(objective: Objective, source: Expectations, tracker: Tracker) -> Ending
 
 
 def _newton_step(likelihood: Likelihood, point: Point, tolerance: float) -> NewtonStep:
-    """Under an L1 penalty, a param leaves 0 only on the side where its slope beats the penalty."""
-    if not point.objective.options.l1:
-        return newton_step(likelihood, point, np.ones(len(point.theta), dtype=bool), tolerance)
-    free = (point.theta != 0) | (point.slope != 0)
+    """A param leaves a bound, or 0 under an L1 penalty, only on the side to which its slope points."""
+    cornered = point.objective.at_corner(point.theta)
+    free = ~cornered | (point.slope != 0)
     while True:
         newton = newton_step(likelihood, point, free, tolerance)
-        wrong_side = (point.theta == 0) & (newton.step * point.slope < 0)
+        wrong_side = cornered & (newton.step * point.slope < 0)
         if newton.near_top or not wrong_side.any():
             return newton
         free &= ~wrong_side
@@ -75,27 +74,28 @@ def _off_a_saddle(likelihood: Likelihood, point: Point, tolerance: float) -> Poi
     """A higher point near a flat one. With missing values, a symmetric start is often flat and yet no maximum."""
     if point.objective.cases.complete:
         return None
-    direction = way_off_a_saddle(likelihood, point, (point.theta != 0) | (not point.objective.options.l1))
+    direction = way_off_a_saddle(likelihood, point, ~point.objective.at_corner(point.theta))
     if direction is None:
         return None
     # A direction that is hardly curved is very long.
     direction = direction / max(1.0, float(np.sqrt(direction @ (point.spread * direction))))
     for length in (1, -1, 0.1, -0.1, 0.01, -0.01):
-        there = likelihood.at(point.theta + length * direction)
+        there = likelihood.at(point.objective.limits.clip(point.theta + length * direction))
         if there.value > point.value + tolerance + point.rounding:
             return there
     return None
 
 
 def _along(likelihood: Likelihood, point: Point, step: Floats, tolerance: float) -> Point | None:
-    """A better point along a step, or None. Under an L1 penalty, a param that would change its sign stops at 0."""
-    crossing = np.full(len(step), np.inf)
+    """A better point along a step, or None. A param stops at its bound, and under an L1 penalty at 0."""
+    limits = point.objective.limits
+    crossing, stops = limits.room(point.theta, step), limits.ahead(step)
     if point.objective.options.l1:
-        inwards = point.theta * step < 0
-        crossing[inwards] = -point.theta[inwards] / step[inwards]
+        inwards = (point.theta * step < 0) & (np.sign(stops) != np.sign(point.theta))
+        crossing[inwards], stops[inwards] = -point.theta[inwards] / step[inwards], 0.0
 
     def moved(length: float) -> Point:
-        return likelihood.at(np.where(crossing <= length, 0.0, point.theta + length * step))
+        return likelihood.at(np.where(crossing <= length, stops, limits.clip(point.theta + length * step)))
 
     length, best = 1.0, moved(1.0)
     if _is_better(best, point):

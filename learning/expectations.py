@@ -68,7 +68,7 @@ class Expectations:
         self,
         parts: Sequence[Part],
         settings: Settings,
-        open_engine: Callable[[Part], Engine],
+        open_engine: Callable[[Part], Engine] | None,
         baseline: Baseline | None = None,
     ) -> None:
         self.parts, self.settings, self.baseline = parts, settings, baseline
@@ -78,6 +78,8 @@ class Expectations:
         self._latest: tuple[Theta, Floats, Floats] | None = None
         if _COPIES_OF_MEANS * len(parts) * parts[0].model.start.nbytes > settings.budget.memory:
             raise OutOfBudget(f"the expected features of {len(parts):,} distinct models do not fit in the memory limit")
+        if open_engine is None:
+            return
         for part in parts:
             settings.budget.check_time()
             with blaming(part):

@@ -16,7 +16,9 @@ _STALE_SCALE = 10
 
 def climb(likelihood: Likelihood, tracker: Tracker, last_step: int, tolerance: float) -> None:
     """Steps from the tracker's params until little is gained, or up to the step numbered `last_step`."""
-    scale = _scale(likelihood, tracker.theta)
+    scale, limits = _scale(likelihood, tracker.theta), likelihood.objective.limits
+    if np.array_equal(limits.lower, limits.upper):
+        return
     while tracker.history[-1].step < last_step and not tracker.out_of_patience:
         _run(likelihood, tracker, scale, last_step - tracker.history[-1].step, tolerance)
         # A slope that is flat in units far too small proves nothing, so go on in those that suit the place reached.
@@ -29,11 +31,14 @@ def _run(likelihood: Likelihood, tracker: Tracker, scale: Floats, steps: int, to
     """One run of SciPy's minimiser, with the params in units of `scale`."""
     from scipy.optimize import Bounds, minimize
 
-    l1 = likelihood.objective.options.l1
+    l1, limits = likelihood.objective.options.l1, likelihood.objective.limits
+    lower, upper = limits.lower / scale, limits.upper / scale
 
     # With an L1 penalty each param is a difference of two that are never negative, which makes the penalty linear.
     def params(scaled: Floats) -> Theta:
-        return np.asarray(scale * (np.subtract(*np.split(scaled, 2)) if l1 else scaled))
+        scaled = np.subtract(*np.split(scaled, 2)) if l1 else scaled
+        # A param at its bound must not be rounded off it.
+        return np.select([scaled <= lower, scaled >= upper], [limits.lower, limits.upper], limits.clip(scale * scaled))
 
     def loss(scaled: Floats) -> tuple[float, Floats]:
         point = likelihood.at(params(scaled))
@@ -49,12 +54,15 @@ def _run(likelihood: Likelihood, tracker: Tracker, scale: Floats, steps: int, to
             raise StopIteration
 
     start = tracker.theta / scale
+    bounds = Bounds(lower, upper) if limits else None
+    if l1:
+        bounds = Bounds(np.maximum(np.concatenate([lower, -upper]), 0), np.maximum(np.concatenate([upper, -lower]), 0))
     minimize(
         loss,
         np.maximum(np.concatenate([start, -start]), 0) if l1 else start,
         jac=True,
         method="L-BFGS-B",
-        bounds=Bounds(0, np.inf) if l1 else None,
+        bounds=bounds,
         callback=after_step,
         options={"maxiter": steps, "maxcor": 30, "ftol": tolerance / 100, "gtol": tolerance**0.5 / 10},
     )

@@ -11,8 +11,10 @@ from xcd.compiler.model import Theta
 from xcd.dsl.errors import DataError, Interrupted, OutOfBudget, Unsupported
 from xcd.engines.base import Guarantee, Report, Settings
 from xcd.learning.baselines import open_baseline
+from xcd.learning.decisions import Decisions
 from xcd.learning.exact import EXACT
 from xcd.learning.expectations import Expectations, open_engines
+from xcd.learning.margin import MARGIN
 from xcd.learning.newton import NEWTON
 from xcd.learning.objective import Objective
 from xcd.learning.paper import PAPER
@@ -76,12 +78,16 @@ def learn(
 
 def _source(objective: Objective, engine: str, settings: Settings) -> Expectations:
     parts, baseline = objective.cases.parts, objective.options.baseline
+    if objective.options.rule == "margin":
+        return Decisions(objective.cases, engine, settings)
     if baseline or engine == "bp":
         return open_baseline(baseline or "bp", engine, parts, settings)
     return open_engines(engine, parts, settings, objective.start)
 
 
 def _rule(objective: Objective, source: Expectations) -> Rule:
+    if objective.options.rule == "margin":
+        return MARGIN
     if source.baseline or objective.options.rule == "paper":
         return PAPER
     return EXACT if source.exact(objective.start) else NEWTON
@@ -95,7 +101,7 @@ def _finished(rule: Rule, source: Expectations, tracker: Tracker, ending: Ending
         if objective.cases.leader is not None:
             objective = objective.under(theta, source.moments(theta)[0])
         features = compare_features(objective, theta, ending.means)
-        if objective.size < math.inf:
+        if objective.size < math.inf and not rule.by_decisions:
             warnings += undetermined(objective, theta, ending.means, features)
     stopped: Literal["steps", "validation", "precision"] | None
     if tracker.out_of_patience:
@@ -129,12 +135,17 @@ def _report(rule: Rule, source: Expectations, tracker: Tracker, ending: Ending, 
         "converged": ending.converged,
         **ending.details,
     }
-    name = "log_likelihood" if rule.exact else "log_likelihood_gain"
+    for side, bounds in ("min", options.min), ("max", options.max):
+        if bounds:
+            details[side] = {name: float(bound) for name, bound in bounds.items()}
+    name = "reproduced" if rule.by_decisions else "log_likelihood" if rule.exact else "log_likelihood_gain"
     if answer.log_likelihood is not None:
         details[name] = answer.log_likelihood
     if answer.validation is not None:
         details |= {f"validation_{name}": answer.validation, "best_step": answer.step, "stopped_early": early}
-    if not rule.exact:
+    if rule.by_decisions:
+        details["oracle_calls"] = source.oracle_calls
+    elif not rule.exact:
         details |= {"samples": source.drawn, "dropped": source.dropped, "oracle_calls": source.oracle_calls}
     method = rule.title if source.baseline is None else source.baseline.title
     if ending.details.get("solver"):

@@ -56,7 +56,7 @@ class _Shares:
         return float(value), np.asarray((weights * (pull - weights @ pull)) @ self._features - l2 * theta)
 
     def climb(self, theta: Theta, damping: float) -> Theta:
-        from scipy.optimize import minimize
+        from scipy.optimize import Bounds, minimize
 
         # The objective is a mean over cells, so its slopes are small beside the solver's first step.
         scale = len(self._is_common)
@@ -65,7 +65,9 @@ class _Shares:
             value, slope = self.value_and_slope(at, damping)
             return -scale * value, -scale * slope
 
-        return np.asarray(minimize(loss, theta, jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS}).x)
+        limits, options = self._objective.limits, {"maxiter": _ITERATIONS}
+        bounds = Bounds(limits.lower, limits.upper) if limits else None
+        return np.asarray(minimize(loss, theta, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x)
 
 
 class _Fit:

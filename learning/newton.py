@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from xcd.compiler.model import Theta
 from xcd.learning.expectations import Expectations, substream
+from xcd.learning.minibatch import Batch, minibatches, whole
 from xcd.learning.objective import Objective
 from xcd.learning.pool import BLOCKS, PooledSamples
 from xcd.learning.rule import Ending, Rule
@@ -45,7 +48,8 @@ class _Estimate:
 class _Newton:
     """One run of the rule: a trust-region method whose trust is the samples' effective size."""
 
-    def __init__(self, objective: Objective, source: Expectations, tracker: Tracker) -> None:
+    def __init__(self, batch: Batch, source: Expectations, tracker: Tracker) -> None:
+        objective, self._parts = batch
         self._objective, self._source, self._tracker = objective, source, tracker
         self._cases, self._l2 = objective.cases, objective.options.l2
         self._tolerance = objective.options.tolerance or (
@@ -59,13 +63,14 @@ class _Newton:
         self._stride = float(tracker.memory.get("stride", 2 * _REACH))
         self._best_means = self._origin = np.zeros(0)
 
+    def step(self) -> None:
+        """As far as one round of samples can judge."""
+        here = self._begin()
+        self._record(self._climb(here, self._metric(here))[0])
+
     def run(self) -> Ending:
         tracker, rounds = self._tracker, self._objective.options.steps or _ROUNDS
-        here = self._draw(tracker.theta)
-        self._best_means = here.means
-        self._set_origin(here)
-        if not tracker.history:
-            self._record(here)
+        here = self._begin()
         converged, noise = False, math.nan
         while not converged and len(tracker.history) <= rounds and not tracker.out_of_patience:
             start = here
@@ -86,12 +91,20 @@ class _Newton:
         details = {"effective_samples": round(here.size), "sampling_loss": noise}
         return Ending(converged, self._best_means, details)
 
+    def _begin(self) -> _Estimate:
+        here = self._draw(self._tracker.theta)
+        self._best_means = here.means
+        self._set_origin(here)
+        if not self._tracker.history:
+            self._record(here)
+        return here
+
     def _climb(self, start: _Estimate, metric: Floats) -> tuple[_Estimate, Floats | None]:
         """Steps on the samples at hand, up to the top or to a step that they cannot judge, which is returned too."""
         here = start
         for _ in range(_STEPS_PER_ROUND):
             self._source.settings.budget.check_time()
-            step = self._solve(here, self._damping * metric, here.slope)
+            step = self._step(here, self._damping * metric)
             if self._promise(here, step) < self._tolerance / 100 and self._damping < 0.01:
                 break
             there = self._estimate(here.theta + step)
@@ -100,6 +113,18 @@ class _Newton:
             if self._judge(here, there):
                 here = there
         return here, None
+
+    def _step(self, here: _Estimate, ridge: Floats) -> Floats:
+        """The Newton step of the params that no bound holds, cut short where it would cross one."""
+        limits, theta = self._objective.limits, here.theta
+        held = limits.blocks(theta, here.slope)
+        while (blocked := limits.blocks(theta, step := self._solve(here, ridge, here.slope, held))).any():
+            held |= blocked
+        room = limits.room(theta, step)
+        if room.min() >= 1:
+            return step
+        clipped, shortened = limits.clip(theta + step) - theta, room.min() * step
+        return clipped if self._promise(here, clipped) >= self._promise(here, shortened) else shortened
 
     def _leap(self, here: _Estimate, step: Floats) -> _Estimate:
         """Takes a step that only new samples can judge."""
@@ -139,10 +164,13 @@ class _Newton:
             shares = np.maximum(shares, abs(self._cases.part_shares(self._objective.held_out)))
         counts = [max(_LEAST_PER_PART, math.ceil(self._samples * share)) for share in shares]
         seed = substream(self._objective.seed, len(self._tracker.history), self._source.drawn)
-        self._pool.add(theta, [batch for batch in self._source.draw(theta, counts, seed) if batch], counts)
+        of_all = np.zeros(len(self._source.parts), dtype=int)
+        of_all[self._parts] = counts
+        self._pool.add(theta, [draws for draws in self._source.draw(theta, of_all.tolist(), seed) if draws], counts)
         return self._estimate(theta)
 
     def _estimate(self, theta: Theta) -> _Estimate:
+        theta = self._objective.limits.settled(theta)
         weights, log_z = self._pool.reweigh(theta)
         means = self._pool.means(weights)
         slope = self._objective.smooth_slope(theta, means)
@@ -159,8 +187,8 @@ class _Newton:
         spread = self._variances(here) + self._cases.scatter(here.theta, here.means, self._objective.train)
         return np.asarray(spread + 1e-12)
 
-    def _solve(self, here: _Estimate, ridge: Floats, vector: Floats) -> Floats:
-        """Divides by the features' covariance plus the penalty's curvature and a ridge."""
+    def _solve(self, here: _Estimate, ridge: Floats, vector: Floats, held: NDArray[np.bool_]) -> Floats:
+        """Divides by the features' covariance plus the penalty's curvature and a ridge. `held` params get 0."""
         from scipy.sparse.linalg import LinearOperator, cg
 
         pool, ridge = self._pool, ridge + self._l2
@@ -171,22 +199,22 @@ class _Newton:
         def times(direction: Floats) -> Floats:
             self._source.settings.budget.check_time()
             spread = pool.centred(pool.features @ direction, here.weights)
-            return np.asarray(transposed @ (mass * spread) + ridge * direction)
+            return np.where(held, 0.0, transposed @ (mass * spread) + ridge * direction)
 
         shape = (len(vector), len(vector))
         curvature, rough = (
             LinearOperator(shape, times, dtype=float),
             LinearOperator(shape, lambda v: v / diagonal, dtype=float),
         )
-        return np.asarray(cg(curvature, vector, rtol=0.01, maxiter=60, M=rough)[0])
+        return np.asarray(cg(curvature, np.where(held, 0.0, vector), rtol=0.01, maxiter=60, M=rough)[0])
 
     def _noise(self, here: _Estimate, metric: Floats) -> float:
         """The nats that sampling noise costs, judged by how the gradients of halves of the pool differ."""
-        pool, costs = self._pool, []
+        pool, costs, held = self._pool, [], self._objective.limits.blocks(here.theta, here.slope)
         for pattern in range(1, BLOCKS):
             sides = np.where(pool.block < BLOCKS, 1.0 - 2 * (np.bitwise_count(pool.block & pattern) % 2), 0.0)
             error = (self._shares[pool.part] * here.weights * pool.centred(sides, here.weights)) @ pool.features
-            costs.append(error @ self._solve(here, metric / 1000, error) / 2)
+            costs.append(error @ self._solve(here, metric / 1000, error, held) / 2)
         return float(np.mean(costs))
 
     def _likelihoods(self, here: _Estimate) -> Floats:
@@ -205,13 +233,19 @@ class _Newton:
         train, held_out = (self._likelihoods(here) - self._origin).tolist()
         held_out = None if self._objective.held_out is None else held_out
         memory = {"damping": self._damping, "samples_a_round": self._samples, "stride": self._stride}
-        tracker.record(here.theta, train, held_out, here.slope, self._source.drawn, **memory)
+        slope = np.where(self._objective.limits.blocks(here.theta, here.slope), 0.0, here.slope)
+        tracker.record(here.theta, train, held_out, slope, self._source.drawn, **memory)
         if tracker.best_step is tracker.history[-1]:
             self._best_means = here.means
 
 
 def _fit(objective: Objective, source: Expectations, tracker: Tracker) -> Ending:
-    return _Newton(objective, source, tracker).run()
+    for batch in itertools.islice(minibatches(objective), max(len(tracker.history) - 1, 0), None):
+        if len(tracker.history) <= (objective.options.steps or _ROUNDS):
+            _Newton(batch, source, tracker).step()
+        if len(tracker.history) > (objective.options.steps or _ROUNDS):
+            return Ending(False, None)
+    return _Newton(whole(objective), source, tracker).run()
 
 
 NEWTON = Rule("newton", "XOR-CD by Newton steps on reweighted samples", _fit)

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import SeedSequence
+from numpy.typing import NDArray
 
 from xcd.compiler.model import Theta
 from xcd.learning.cases import Cases
+from xcd.learning.limits import Limits, limits_of
 from xcd.learning.options import FitOptions
 from xcd.learning.segments import Floats
 
@@ -27,6 +29,7 @@ class Objective:
     start: Theta
     options: FitOptions
     seed: SeedSequence
+    limits: Limits
 
     def under(self, theta: Theta, log_z: Floats) -> Objective:
         """The same objective, with the weights that give its gradient there if some examples are mixtures."""
@@ -43,10 +46,15 @@ class Objective:
         return self.cases.gradient(theta, means, self.train) - self.options.l2 * theta
 
     def with_l1(self, theta: Theta, smooth_slope: Floats) -> Floats:
-        """The steepest slope of the whole objective. It is 0 for a param that the L1 penalty holds at 0."""
+        """The steepest slope of the whole objective. It is 0 for a param that the L1 penalty or a bound holds."""
         l1 = self.options.l1
         at_zero = np.sign(smooth_slope) * np.maximum(abs(smooth_slope) - l1, 0)
-        return np.where(theta == 0, at_zero, smooth_slope - l1 * np.sign(theta))
+        slope = np.where(theta == 0, at_zero, smooth_slope - l1 * np.sign(theta))
+        return np.where(self.limits.blocks(theta, slope), 0.0, slope)
+
+    def at_corner(self, theta: Theta) -> NDArray[np.bool_]:
+        """Which params are where the objective is not smooth: at a bound, or at 0 under the L1 penalty."""
+        return np.asarray(self.limits.reached(theta) | ((theta == 0) & bool(self.options.l1)))
 
 
 def weigh(
@@ -59,6 +67,5 @@ def weigh(
         return np.asarray(totals / totals.sum())
 
     size = 1 / float(((weights / weights.sum()) ** 2).sum())
-    return Objective(
-        cases, by_case(weights), None if held_out is None else by_case(held_out), size, start, options, seed
-    )
+    limits, held = limits_of(cases.model, options), None if held_out is None else by_case(held_out)
+    return Objective(cases, by_case(weights), held, size, limits.clip(start), options, seed, limits)

@@ -31,6 +31,7 @@ class Rule:
     """A way to move the params, whichever source the expectations come from.
 
     An `exact` rule knows the true likelihood. One of `fixed_steps` follows no likelihood, and records no start.
+    One that goes `by_decisions` asks only for best solutions.
     """
 
     name: str
@@ -38,15 +39,20 @@ class Rule:
     fit: Callable[[Objective, Expectations, Tracker], Ending]
     exact: bool = False
     fixed_steps: bool = False
+    by_decisions: bool = False
 
     def check(self, objective: Objective) -> None:
         """Refuses the options that this rule cannot honour."""
         options = objective.options
-        if options.l1 and not self.exact:
+        if options.l1 and not (self.exact or self.by_decisions):
             raise Unsupported("an L1 penalty needs the exact likelihood: use the exact engine and the default rule")
+        if self.by_decisions and options.samples is not None:
+            raise UsageError("the margin rule draws no samples")
         if not self.fixed_steps:
-            if options.eta is not None or options.batch is not None:
+            if options.eta is not None or (options.batch is not None and self.exact):
                 raise UsageError("eta and batch belong to the paper's rule; select it with `--rule paper`")
+        elif objective.limits:
+            raise Unsupported("the paper's rule and the baselines take no min or max")
         elif objective.held_out is not None:
             raise UsageError("validation needs the likelihood, which the paper's rule and the baselines do not follow")
         elif options.tolerance is not None:

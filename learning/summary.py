@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xcd.compiler.model import GroundModel, Theta
-from xcd.compiler.shapes import cell_name
+from xcd.compiler.model import Theta
+from xcd.learning.limits import cell_names
 from xcd.learning.objective import Objective
 from xcd.learning.segments import Floats
 
@@ -24,10 +24,6 @@ class Features:
     data: Floats
     model: Floats
     standard_error: Floats
-
-
-def cell_names(model: GroundModel) -> list[str]:
-    return [cell_name(name, cell) for name, param in model.params.items() for cell in param.shape.cells()]
 
 
 def compare_features(objective: Objective, theta: Theta, means: Floats) -> Features:

@@ -24,7 +24,11 @@ _SECONDS_BETWEEN_CHECKPOINTS = 5.0
 
 @dataclass(frozen=True)
 class Step:
-    """Log-likelihoods are means over examples. Where Z is not known they are estimated gains over the start."""
+    """Log-likelihoods are means over examples. Where Z is not known they are estimated gains over the start.
+
+    Under the margin rule, `validation` is the share of held-out examples that are reproduced, and `gradient_norm` is
+    what the step's new rivals added to the objective.
+    """
 
     step: int
     log_likelihood: float | None
@@ -132,4 +136,6 @@ class Tracker:
         digest = hashlib.sha256(repr((facts, list(cases.model.params), len(objective.start))).encode())
         for array in (cases.features.data, cases.features.indices.astype(np.int64), objective.train):
             digest.update(array.tobytes())
+        if objective.limits:
+            digest.update(objective.limits.lower.tobytes() + objective.limits.upper.tobytes())
         return digest.hexdigest()[:32]

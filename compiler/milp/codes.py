@@ -64,7 +64,7 @@ def as_number(program: Program, variable: Var, domain: Domain, name: str, binary
     pieces: Sequence[Linear] = ()
     if step := _step(domain):
         program.equal(read, step * program.integer("_steps", 0, domain.size - 1) + domain.lo)
-    else:
+    elif domain.intervals != ((read.lo, read.hi),):
         pieces = gates.which_interval(program, read, domain.intervals)
     return Code(domain, read, _folded(read.known_within(domain.lo, domain.hi)), pieces=pieces)
 

@@ -124,7 +124,7 @@ class Encoder:
         return found if shared == tuple(keys) else {cell[::-1]: indicator for cell, indicator in found.items()}
 
     def _support(self, node: Node) -> tuple[Var, ...]:
-        """The variables of a node that reads at most two. A test that was made after the survey is known by its form."""
+        """The variables of a node that reads at most two. A test made after the survey is known by its form."""
         if node not in self.survey.narrow_support and isinstance(node, n.Within):
             read = node.args[0].args if isinstance(node.args[0], n.Sum) else node.args
             variables = tuple(arg for arg in read if isinstance(arg, Var))
@@ -143,8 +143,10 @@ class Encoder:
 
     def _grid(self, node: Node, keys: Sequence[Var]) -> NDArray[Any]:
         """The node's value for each combination of the keys' indicators."""
-        axes = [np.array([key.lo + at for at in self.choice(key)], integer_dtype(key.lo, key.hi)) for key in keys]
-        return tabulate([node], keys, axes)[0]
+        values: list[NDArray[Any]] = [
+            np.array([key.lo + at for at in self.choice(key)], integer_dtype(key.lo, key.hi)) for key in keys
+        ]
+        return tabulate([node], keys, values)[0]
 
     def _table(self, node: Node, keys: Sequence[Var]) -> tuple[list[Linear], list[int]]:
         """The indicator of each cell over the keys, and the node's value there."""

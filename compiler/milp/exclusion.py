@@ -12,7 +12,7 @@ from xcd.compiler.nodes import Node, domain_of
 from xcd.compiler.structure.demands import Option
 from xcd.compiler.structure.rows import Structure
 
-# The search is short: so many inequalities of a condition, rules on a variable, addends of a rule, and rules in a proof.
+# A search takes so many inequalities of a condition, rules on a variable, addends of a rule, and rules in a proof.
 _MOST = 6
 
 

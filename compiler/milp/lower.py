@@ -112,7 +112,10 @@ def lower(model: GroundModel, bits: Sequence[Node] = (), budget: Budget | None =
     entries: list[_Entry] = []
     for term in model.terms:
         budget.check_time()
-        program.label = _label(term.origin, "factor")
+        varying = [node for node in term.nodes if node.lo < node.hi]
+        # A label takes longer to make than the cost of a lone variable, which has no rows.
+        if len(varying) > 1 or any(node.args for node in varying):
+            program.label = _label(term.origin, "factor")
         entries += _entries(encoder, term)
     networks: list[LazyRows] = []
     in_bounds = set(structure.unary if domains else ())

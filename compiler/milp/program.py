@@ -38,7 +38,7 @@ class Program:
     rows: list[Row] = field(default_factory=list)
     label: str = "_row"
     widest: int = 0
-    choices: dict[int, list[int]] = field(default_factory=dict)
+    choices: dict[int, tuple[int, ...]] = field(default_factory=dict)
 
     def copy(self) -> Program:
         return Program(self.columns.copy(), self.rows.copy(), widest=self.widest)
@@ -177,7 +177,7 @@ class Program:
         """Requires just one of these columns to be 1."""
         every = combine((1, indicator) for indicator in indicators)
         self.equal(every, 1)
-        self.choices.update(dict.fromkeys(every.terms, list(every.terms)))
+        self.choices.update(dict.fromkeys(every.terms, tuple(every.terms)))
 
 
 def _largest(value: Linear) -> int:

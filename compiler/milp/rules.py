@@ -106,7 +106,7 @@ class Rules:
         return -self._survey.uses[node], 1 << 30
 
     def _either(self, options: Sequence[Option], unless: Escapes, depth: int) -> None:
-        """Options that exclude each other get rows. The others, if there are any, need helpers to tell when they hold."""
+        """Options that exclude each other get rows. Any others need helpers to tell when they hold."""
         unknown = [option for option in options if self._is_open(option.node)]
         unknown.sort(key=lambda option: self._reluctance(option.node), reverse=True)
         kept = unknown[:1]

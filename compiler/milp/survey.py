@@ -148,8 +148,8 @@ class Survey:
                 if not is_convex and size_of(subject) <= _FEW_VALUES:
                     self.one_hot.add(subject)
             elif is_equation_of_two(node) and node in needed_false:
-                if all(2 < domain_of(arg).size <= _MOST_COLOURS for arg in subject.args):
-                    self.one_hot.update(subject.args)
+                are_colours = all(2 < domain_of(arg).size <= _MOST_COLOURS for arg in subject.args)
+                self.one_hot.update(subject.args if are_colours else ())
         self.one_hot.update(v for v, own in cuts.items() if len(own) > 1 and 2 * len(own) >= size_of(v) - 1)
 
 

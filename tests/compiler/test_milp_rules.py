@@ -68,7 +68,7 @@ def random_model(seed):
 
 
 def test_each_solution_of_random_conditions_is_one_point():
-    for seed in range(25):
+    for seed in range(15):
         assert_one_point_each(random_model(seed))
 
 

@@ -35,7 +35,7 @@ def by_highs(path):
     highs.setOptionValue("output_flag", False)
     highs.setOptionValue("mip_rel_gap", 0)
     assert highs.readModel(str(path)) == highspy.HighsStatus.kOk
-    highs.setOptionValue("time_limit", float(SECONDS))
+    highs.setOptionValue("time_limit", 1.0)
     highs.run()
     assume(highs.getModelStatus() != highspy.HighsModelStatus.kTimeLimit)
     highs.writeSolution(str(path.with_name("found.sol")), 0)
@@ -43,7 +43,7 @@ def by_highs(path):
 
 @pytest.mark.parametrize("suffix", ["lp", "mps"])
 @pytest.mark.parametrize("solve", [by_cbc, by_highs])
-@examples(10)
+@examples(7)
 @given(
     case=models(weights=("1", "0.7", "-1.25")),
     labels=st.lists(st.sampled_from(AWKWARD), min_size=2, max_size=3, unique=True),

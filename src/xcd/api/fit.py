@@ -94,6 +94,9 @@ class LearnedParams(Result):
                 facts.append(f"{title} log-likelihood {record[f'{prefix}log_likelihood']:.4f}")
             if f"{prefix}log_likelihood_gain" in record:
                 facts.append(f"{title} log-likelihood up by about {record[f'{prefix}log_likelihood_gain']:.2f}")
+        for prefix, title in ("", "examples"), ("validation_", "held-out examples"):
+            if f"{prefix}reproduced" in record:
+                facts.append(f"{record[f'{prefix}reproduced']:.1%} of the {title} reproduced")
         if record.get("stopped_early"):
             facts.append(f"stopped early and kept step {record['best_step']}")
         facts += [f"{record[key]:,} {key}" for key in ("samples", "dropped") if record.get(key)]
@@ -113,7 +116,8 @@ class LearnedParams(Result):
     def _gradient_panel(self, axes: Any) -> None:
         norms = [step.gradient_norm for step in self.history]
         axes.plot([step.step for step in self.history], norms)
-        axes.set(xlabel="step", title="norm of the gradient", yscale="log" if any(norms) else "linear")
+        title = "what new rivals add to the objective" if self._record["rule"] == "margin" else "norm of the gradient"
+        axes.set(xlabel="step", title=title, yscale="log" if any(norms) else "linear")
         # The default labels of a log axis are formulas, which these figures do not typeset.
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("{x:g}" if 0 < max(norms) < 10 * min(norms) else "")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 from xcd.formats.weights import Weights
@@ -34,3 +34,5 @@ class LearnKeywords(QuestionKeywords, total=False):
     eta: float | str | None
     tolerance: float | None
     patience: int | None
+    min: Mapping[str, float] | None
+    max: Mapping[str, float] | None

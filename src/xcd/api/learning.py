@@ -22,7 +22,7 @@ from xcd.dsl.text import PathLike, read_text
 from xcd.formats.data import DataSource
 from xcd.formats.examples import Example, read_examples
 from xcd.formats.json_text import parse_json
-from xcd.learning import learner, targets
+from xcd.learning import learner, margin, targets
 from xcd.learning.cases import Cases, gather
 from xcd.learning.learner import Learned
 from xcd.learning.objective import Objective, weigh
@@ -119,8 +119,12 @@ def _options(keywords: Mapping[str, Any], for_targets: bool) -> tuple[FitOptions
         if hint := did_you_mean(name, [*own, *OPTION_NAMES, "params", "given", "targets", "weight", "validation"]):
             raise UsageError(f"there is no option `{name}`; {hint}")
     chosen = {name: keywords[name] for name in own if keywords.get(name) is not None}
+    if for_targets and chosen.get("rule") == "margin":
+        raise UsageError("the margin rule learns from examples, and takes no targets")
     if for_targets:
         chosen.setdefault("l2", targets.DEFAULT_L2)
+    elif chosen.get("rule") == "margin":
+        chosen.setdefault("l2", margin.DEFAULT_L2)
     return FitOptions(**chosen), Options.of(rest)
 
 

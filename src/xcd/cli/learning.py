@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -34,13 +34,15 @@ _weight_flag = option("--weight", metavar="NAME", help="The field that holds eac
 @json_flag
 @plot_flag
 @run_flags
-@option("--l2", type=float, metavar="X", help="Penalty X / 2 on the squared norm; default 0.01.")
+@option("--l2", type=float, metavar="X", help="Penalty X / 2 on the squared norm; default 0.01, or 0.001 for margins.")
 @option("--l1", type=float, metavar="X", help="Penalty X on the absolute values.")
-@option("--rule", metavar="NAME", help="auto, or paper for XOR-CD's plain steps.")
+@option("--rule", metavar="NAME", help="auto; margin, for best decisions; or paper, for XOR-CD's plain steps.")
+@option("--min", "lower", multiple=True, metavar="NAME=X", help="A lower bound on a param or a cell. Repeatable.")
+@option("--max", "upper", multiple=True, metavar="NAME=X", help="An upper bound on a param or a cell. Repeatable.")
 @option("--baseline", metavar="NAME", help="gibbs, gibbs-valid, bp or bp-chain.")
 @option("--steps", type=int, metavar="T", help="At most this many steps.")
 @option("--samples", type=int, metavar="K", help="Model samples a step; default 100, to start.")
-@option("--batch", type=int, metavar="M", help="Paper's rule: examples a step; default 100.")
+@option("--batch", type=int, metavar="M", help="Examples a step; the default depends on the rule.")
 @option("--eta", metavar="SIZE", help="Paper's rule: the step size, or a schedule: 0.1,100:0.01.")
 @option("--tolerance", type=float, metavar="NATS", help="How near the best objective to end.")
 @option("--patience", type=int, metavar="STEPS", help="Stop after this many with no better validation; default 5.")
@@ -57,6 +59,8 @@ def learn(
     report: str | None,
     as_json: bool,
     plot: str | None,
+    lower: tuple[str, ...],
+    upper: tuple[str, ...],
     **fit_options: Any,
 ) -> None:
     """Fit the params to examples.
@@ -68,6 +72,7 @@ def learn(
 
     if weights_file is None:
         raise UsageError("say where the weights go, as in `-o weights.json`")
+    fit_options |= {"min": _bounds("--min", lower), "max": _bounds("--max", upper)}
     if checkpoint is None and (os.path.isfile(weights_file) or not os.path.exists(weights_file)):
         checkpoint = None if weights_file.startswith("/dev/") else f"{weights_file}.checkpoint"
     inputs = [*source.files, examples, targets, validation]
@@ -143,6 +148,19 @@ def score(
         print(output.to_json({**repeatable_report(found), **fields}) if as_json else found, file=stream)
     output.announce(found)
     output.save_report(report, found.report)
+
+
+def _bounds(flag: str, texts: Sequence[str]) -> dict[str, float]:
+    bounds: dict[str, float] = {}
+    for text in texts:
+        name, _, number = (part.strip() for part in text.rpartition("="))
+        try:
+            bound = float(number if name else "")
+        except ValueError:
+            raise UsageError(f"{flag} takes a param's name and a number, as in `w=0`, not `{text}`") from None
+        if bounds.setdefault(name, bound) is not bound:
+            raise UsageError(f"{flag} is given twice for `{name}`")
+    return bounds
 
 
 def _share_or_file(text: str | None) -> Any:
