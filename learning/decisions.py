@@ -18,8 +18,9 @@ from xcd.engines.base import Best, Report, Settings
 from xcd.engines.choose import choose
 from xcd.engines.shared.executor import InProcess
 from xcd.engines.shared.optimum import Optimiser
+from xcd.engines.shared.reports import merged
 from xcd.learning.cases import Cases
-from xcd.learning.expectations import Expectations, merged, substream
+from xcd.learning.expectations import Expectations, substream
 
 # In nominal seconds.
 _PLAIN_WORK = 0.5

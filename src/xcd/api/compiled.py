@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from xcd.api.arguments import expect, expect_path, whole_number
+from xcd.api.instance import Instance
 from xcd.api.options import Options
 from xcd.api.program import Program
-from xcd.api.questions import Instance
 from xcd.api.results import Solution
 from xcd.api.run import open_run
 from xcd.dsl.errors import DataError, UsageError, XcdWarning
@@ -92,7 +92,7 @@ class Compiled:
         ground = self._instance.ground
         report = Report("decode", "estimate", "a solver's point, rechecked against every rule")
         with open_run(Options(seed=0)) as run:
-            record = run.record(report, self._instance.warnings)
+            record = run.record(report, self._instance)
         return Solution(
             record, ground, assigned.rows, float(ground.score(assigned.rows, self._instance.theta)[0]), False
         )
