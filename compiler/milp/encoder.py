@@ -17,7 +17,7 @@ from xcd.compiler.globals.base import Global
 from xcd.compiler.milp import codes, gates, tables
 from xcd.compiler.milp.linear import ZERO, Linear, combine, number, total
 from xcd.compiler.milp.program import Program
-from xcd.compiler.milp.survey import Group, Survey, is_equation_of_two, size_of
+from xcd.compiler.milp.survey import Group, Survey, as_logic, is_equation_of_two, size_of
 from xcd.compiler.milp.tables import Choice, Joint
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, Var, domain_of, walk
@@ -77,6 +77,8 @@ class Encoder:
         return (axes, self._grid(node, keys) != 0) if math.prod(map(len, axes)) <= _LARGEST_RELATION else None
 
     def value(self, root: Node) -> Linear:
+        if root in self._values:
+            return self._values[root]
         for node in walk([root], lambda node: node in self._values or bool(self._table_keys(node))):
             if node not in self._values:
                 keys = self._table_keys(node)
@@ -175,17 +177,8 @@ class Encoder:
             tables.require_allowed(program, axes, equal, 1 - same)
             tables.require_allowed(program, axes, ~equal, same)
             return same
-        if isinstance(subject, n.Sum) and all((arg.lo, arg.hi) == (0, 1) for arg in subject.args):
-            # A count that is at either end is a conjunction, whose rows are tighter than a big-M.
-            signed = zip(subject.coefficients, subject.args, strict=True)
-            raising = [self._values[arg] if scale > 0 else 1 - self._values[arg] for scale, arg in signed]
-            for holds, values in (True, node.allowed), (False, domain_of(subject) - node.allowed):
-                if values.size == 1 and values.lo == subject.hi:
-                    return _signed(gates.conjunction(program, raising), holds)
-                if values.size == 1 and values.lo == subject.lo:
-                    return _signed(gates.disjunction(program, raising), not holds)
-                if values.size == 1 and subject.width == 3:
-                    return _signed(gates.parity(program, raising), holds)
+        if logic := as_logic(self.survey.builder, node):
+            return self.value(logic)
         return gates.within(program, self._values[subject], node.allowed, self.possible(subject))
 
     def _operation(self, node: Node) -> Linear:
@@ -236,7 +229,3 @@ class Encoder:
             cells = tables.joint(self.program, axes)
             self._products[first, second] = {(first[a], second[b]): both for (a, b), both in cells.items()}
         return self._products[first, second]
-
-
-def _signed(truth: Linear, holds: bool) -> Linear:
-    return truth if holds else 1 - truth

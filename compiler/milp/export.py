@@ -6,7 +6,7 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from xcd.compiler.build import Builder
 from xcd.compiler.collector import collector_paused
+from xcd.compiler.domain import Domain
 from xcd.compiler.milp import libraries, text
 from xcd.compiler.milp.linear import Linear
 from xcd.compiler.milp.lower import Milp, lower
@@ -23,7 +24,7 @@ from xcd.compiler.milp.program import UNIT, WIDEST_TRUSTED
 from xcd.compiler.milp.survey import variable_names
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.presolve.distinct import gather_all_different
-from xcd.compiler.structure.recognise import normalised
+from xcd.compiler.structure.recognise import normalised, structure_of
 from xcd.dsl.errors import Unsupported, UsageError, did_you_mean
 
 # Readers of LP and MPS files take anything larger for infinity.
@@ -117,7 +118,7 @@ def exported(model: GroundModel, theta: Theta, xors: int = 0, seed: int | None =
     offsets = [builder.linear([(1, variable)], -variable.lo) for variable in hashed] if xors else []
     bits = [builder.bit(offset, at) for offset in offsets for at in range(offset.hi.bit_length())]
     with collector_paused():
-        milp = lower(gather_all_different(normalised(model, whole_sums=True), whole_sums=True), bits)
+        milp = lower(_in_normal_form(model), bits)
     program, objective = milp.program, milp.objective(theta)
     if np.abs(objective).max() >= _LARGEST_COST:
         raise Unsupported(f"the objective has a coefficient of {_LARGEST_COST:g} or more, which solvers cannot take")
@@ -129,6 +130,23 @@ def exported(model: GroundModel, theta: Theta, xors: int = 0, seed: int | None =
     rows = np.random.default_rng(seed).random((xors, len(milp.bits) + 1)) < 0.5
     add_parities(program, milp.bits, rows[:, 1:], rows[:, 0])
     return Export(milp, np.pad(objective, (0, len(program.columns) - len(objective))), stamp)
+
+
+def _in_normal_form(model: GroundModel) -> GroundModel:
+    """Pairs that differ become an `alldifferent`. Those that keep a distance do not: times would become choices."""
+    model = normalised(model, whole_sums=True)
+    apart = [row for row in structure_of(model).linear if len(row.allowed.intervals) > 1]
+    choices = {variable for row in apart if not _keeps_a_distance(row.allowed) for variable in row.literals}
+    spaced = {row.constraint: None for row in apart if not choices.issuperset(row.literals)}
+    if not spaced:
+        return gather_all_different(model, whole_sums=True)
+    others = replace(model, constraints=tuple(rule for rule in model.constraints if rule not in spaced))
+    others = gather_all_different(normalised(others, whole_sums=True), whole_sums=True)
+    return normalised(replace(model, constraints=(*others.constraints, *spaced)), whole_sums=True)
+
+
+def _keeps_a_distance(allowed: Domain) -> bool:
+    return len(allowed.intervals) == 2 and allowed.intervals[1][0] - allowed.intervals[0][1] > 2
 
 
 def _digest(facts: object) -> str:

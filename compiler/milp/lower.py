@@ -20,7 +20,7 @@ from xcd.compiler.milp import gates, tables
 from xcd.compiler.milp.encoder import Encoder
 from xcd.compiler.milp.lifting import lift_rows
 from xcd.compiler.milp.linear import Linear
-from xcd.compiler.milp.program import LARGEST_COST, UNIT, WIDEST, Program
+from xcd.compiler.milp.program import LARGEST_COST, UNIT, Program
 from xcd.compiler.milp.rules import Rules
 from xcd.compiler.milp.survey import Survey
 from xcd.compiler.model import GroundModel, Origin, Term, Theta
@@ -32,6 +32,8 @@ from xcd.dsl.errors import NoSolution, Unsupported
 
 # The slot of a term that reads no param.
 _FIXED = -1
+# A solver still resolves a small difference between costs of up to this size.
+_LARGEST_CANCELLED = 1 << 16
 
 
 class _Entry(NamedTuple):
@@ -188,7 +190,7 @@ def _entries(encoder: Encoder, term: Term) -> list[_Entry]:
 
 def _without_cancelling(program: Program, value: Linear) -> Linear:
     """A small difference of large parts, as a remainder is, gets columns of its own: rows are exact, and costs not."""
-    if max(map(abs, value.terms.values()), default=0) <= max(value.hi - value.lo, WIDEST):
+    if max(map(abs, value.terms.values()), default=0) <= max(value.hi - value.lo, _LARGEST_CANCELLED):
         return value
     named = program.integer("_value", value.lo, value.hi)
     program.equal(named, program.expression(value.terms, value.constant))

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 from xcd.compiler.milp.linear import ONE, Column, Linear, Row, combine, number
 
-# Solvers take a column within about 1e-6 of an integer as whole. Times a larger coefficient that is a whole unit, and
-# CBC, on finding such a point false, drops the true ones near it.
-WIDEST = 1 << 20
+# CBC takes a column within 1e-7 of an integer as whole. Times a coefficient of over 1e7 that hides a whole unit, and on
+# finding such a point false it drops the true ones near it. Below that, solvers err only by points that a recheck sees.
+WIDEST = 1 << 22
 # CBC writes a solution with eight digits.
 WIDEST_COLUMN = 1 << 24
 # Rows tied by carries need a small radix: with a large one, CBC often calls a feasible problem infeasible.

@@ -64,10 +64,12 @@ class Ranges:
 
     def simplified(self, unless: Escapes) -> Escapes:
         """Without those that never hold, and with one for `x != 3 or x == 5`."""
+        if len(unless) < 2 or not any(escape.constant for escape in unless):
+            return tuple([escape for escape in unless if escape.hi > 0])
         kept: list[Linear] = []
         by_choice: dict[int, list[Linear]] = {}
         for escape in unless:
-            if not escape.fixed and len(unless) > 1 and (members := self._choice_of(escape)):
+            if not escape.fixed and (members := self._choice_of(escape)):
                 by_choice.setdefault(members[0], []).append(escape)
             elif escape.hi > 0:
                 kept.append(escape)

@@ -18,7 +18,7 @@ from xcd.compiler.milp.encoder import Encoder
 from xcd.compiler.milp.exclusion import Exclusion
 from xcd.compiler.milp.linear import Linear, total
 from xcd.compiler.milp.ranges import Escapes, Ranges
-from xcd.compiler.milp.survey import is_equation_of_two
+from xcd.compiler.milp.survey import as_logic, is_equation_of_two
 from xcd.compiler.nodes import Node, domain_of
 from xcd.compiler.rewrite import substitute
 from xcd.compiler.structure.demands import Option, flattened
@@ -136,6 +136,10 @@ class Rules:
         return [*((1 - picked,) for picked in picks), (*picks, *unless)]
 
     def _equivalent(self, sides: Sequence[Node], same: bool, unless: Escapes, depth: int) -> None:
+        options = flattened([Option(side, True) for side in sides]) if all(map(self._is_open, sides)) else []
+        if not same and len(options) == 2 and self._exclusion.excludes(*options):
+            self._either(options, unless, depth)
+            return
         first, second = sorted(sides, key=lambda side: (self._is_open(side), self._reluctance(side)))
         truth = self._encoder.value(first)
         if unless or self._is_open(second):
@@ -159,12 +163,15 @@ class Rules:
         unknown = [addend for addend in addends if self._is_open(addend)]
         if (len(allowed.intervals) > 1 or allowed.size == 1) and self._by_values(node, holds, unless):
             return
+        if unknown and len(addends) <= _SHORT_ROW and (logic := as_logic(self._builder, node)):
+            self.require(logic, holds, unless, depth)
+            return
         if key := _key_to_split(addends, unknown, is_bound):
             selects = [addend for addend in unknown if isinstance(addend, n.Select)]
             self._by_cases(Option(node, holds), key, selects, unless, depth)
             return
-        if is_bound and (largest := _maximum_to_open(addends, unknown)):
-            self.require(self._opened(subject, largest, allowed), True, unless, depth)
+        if is_bound and (maxima := _maxima_to_open(addends, unknown)):
+            self.require(self._opened(subject, maxima, allowed.lo == subject.lo, allowed), True, unless, depth)
             return
         value = self._encoder.value(subject)
         intervals = gates.stretches(allowed, self._encoder.possible(subject))
@@ -184,12 +191,15 @@ class Rules:
         tables.require_allowed(self._program, axes, allowed, total(unless))
         return True
 
-    def _opened(self, subject: Node, largest: Node, allowed: Domain) -> Node:
+    def _opened(self, subject: Node, maxima: Sequence[Node], is_ceiling: bool, allowed: Domain) -> Node:
         """A bound on a sum with a `max` in it, as that bound for all of its arguments or for any."""
-        builder, is_ceiling = self._builder, allowed.lo == subject.lo
-        scale = subject.coefficients[subject.args.index(largest)] if isinstance(subject, n.Sum) else 1
-        sums = [builder.linear([(1, subject), (-scale, largest), (scale, arg)]) for arg in largest.args]
-        parts = [builder.at_most(one, allowed.hi) if is_ceiling else builder.at_least(one, allowed.lo) for one in sums]
+        builder, scales = self._builder, {subject: 1}
+        if isinstance(subject, n.Sum):
+            scales = dict(zip(subject.args, subject.coefficients, strict=True))
+        if not maxima or not (scale := scales.get(maxima[0])):
+            return builder.at_most(subject, allowed.hi) if is_ceiling else builder.at_least(subject, allowed.lo)
+        sums = [builder.linear([(1, subject), (-scale, maxima[0]), (scale, arg)]) for arg in maxima[0].args]
+        parts = [self._opened(one, maxima[1:], is_ceiling, allowed) for one in sums]
         return builder.conjunction(parts) if (scale > 0) == is_ceiling else builder.disjunction(parts)
 
 
@@ -202,15 +212,13 @@ def _key_to_split(addends: Sequence[Node], unknown: Sequence[Node], is_bound: bo
         return None
     if isinstance(unknown[0], n.Product) and is_bound and len(addends) <= _SHORT_ROW:
         return next((factor for factor in unknown[0].args if factor.boolean), None)
-    if len(addends) == 2 and all(addend.boolean for addend in addends):
-        return addends[addends[0] is unknown[0]]
     return None
 
 
-def _maximum_to_open(addends: Sequence[Node], unknown: Sequence[Node]) -> Node | None:
-    """A `max` among the addends of a bound, if a copy of the bound for each argument is shorter than a helper."""
+def _maxima_to_open(addends: Sequence[Node], unknown: Sequence[Node]) -> Sequence[Node]:
+    """The `max`es among the addends of a bound, if a copy of it for each argument is shorter than their helpers."""
     maxima = [addend for addend in unknown if isinstance(addend, n.Max)]
     copies = math.prod(len(maximum.args) for maximum in maxima)
-    if not 1 <= len(maxima) <= 2 or (len(maxima) == 2 and copies > _MOST_COPIES):
-        return None
-    return maxima[0] if len(addends) <= _SHORT_ROW or copies <= 3 else None
+    if len(maxima) > 2 or (len(maxima) == 2 and copies > _MOST_COPIES):
+        return []
+    return maxima if len(addends) <= _SHORT_ROW or copies <= 3 else []

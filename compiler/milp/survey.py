@@ -43,6 +43,24 @@ def is_equation_of_two(node: Node) -> bool:
     return total.coefficients == (1, -1) and node.allowed.size == 1 and all(type(arg) is Var for arg in total.args)
 
 
+def as_logic(builder: Builder, node: n.Within) -> Node | None:
+    """A comparison of a sum of truth values as `and`, `or` or `xor`, if it is one."""
+    total = node.args[0]
+    if not isinstance(total, n.Sum) or not all((arg.lo, arg.hi) == (0, 1) for arg in total.args):
+        return None
+    for holds, values in (True, node.allowed), (False, domain_of(total) - node.allowed):
+        if values.size != 1 or not (values.lo in (total.lo, total.hi) or total.width == 3):
+            continue
+        signed = zip(total.coefficients, total.args, strict=True)
+        raising = [arg if scale > 0 else builder.negation(arg) for scale, arg in signed]
+        if values.lo == total.lo:
+            logic = builder.negation(builder.disjunction(raising))
+        else:
+            logic = builder.conjunction(raising) if values.lo == total.hi else builder.parity(raising)
+        return logic if holds else builder.negation(logic)
+    return None
+
+
 class Survey:
     """`one_hot` and `binary` are the variables to write as indicators and as digits.
 
@@ -150,7 +168,11 @@ class Survey:
             elif is_equation_of_two(node) and node in needed_false:
                 are_colours = all(2 < domain_of(arg).size <= _MOST_COLOURS for arg in subject.args)
                 self.one_hot.update(subject.args if are_colours else ())
-        self.one_hot.update(v for v, own in cuts.items() if len(own) > 1 and 2 * len(own) >= size_of(v) - 1)
+        self.one_hot.update(v for v, own in cuts.items() if _is_cut_finely(size_of(v), len(own)))
+
+
+def _is_cut_finely(values: int, cuts: int) -> bool:
+    return values == 2 or (cuts > 1 and 2 * cuts >= values - 1)
 
 
 def _has_rows(node: Global) -> bool:

@@ -33,6 +33,7 @@ FORMS = {
     "R": [
         *["B", "B -> B", "b[K] -> B", "c[J] == K -> B", "B or B", "B or B or B", "B <-> B", "b[K] == (B)"],
         *["if B then B else B", "(B and B) or (B and B)", "B -> (B <-> B)", "B and B -> B", "(B) + (B) + (B) >= J"],
+        *["(x + K <= y) xor (y + K <= x)", "B xor B", "(B) + (B) == J", "(B) <= (B)", "b[K] -> (B) + 2 * (B) != J"],
         *["all(c[j] == k -> b[k] for j in 1..2, k in 1..3)", "all(c[J] == k -> I <= t[k] for k in 1..3)"],
     ],
     "I": [
@@ -89,6 +90,10 @@ def size(text):
         ("a == (x > y)", 0, 2, 6),
         ("if a then 20 <= x <= 60 else x == 0", 0, 2, 4),
         ("x + 5 <= y or y + 7 <= x", 1, 2, 6),
+        ("(x + 5 <= y) xor (y + 7 <= x)", 1, 2, 6),
+        ("(x + 5 <= y) + (y + 7 <= x) >= 1", 1, 2, 6),
+        ("max(x, y) >= min(x + 5, y + 7)", 1, 2, 6),
+        ("abs(x - y) >= 2 and abs(x - z) >= 2 and abs(y - z) >= 2", 3, 6, 18),
         ("x == 0 or x >= 20", 1, 2, 4),
         ("a -> x + 5 <= y or y + 7 <= x", 1, 3, 9),
         ("z == x + 5 and (z <= y or y + 7 <= x)", 1, 3, 8),
@@ -107,6 +112,11 @@ def test_a_big_m_is_the_least_that_serves(rule, big_m):
     model = ground(f"var a: bool  var x: 0..100  constraint {rule}")
     (row,) = exported(model, model.start).milp.program.rows
     assert sorted(map(abs, row.terms.values())) == [1, big_m]
+
+
+def test_queens_in_pairs_are_three_all_different_rules():
+    rule = "q[i] != q[j] and abs(q[i] - q[j]) != j - i for i in 1..8, j in 1..8 where i < j"
+    assert size(f"var q[1..8]: 1..8  constraint {rule}") == (64, 42, 252)
 
 
 def test_an_index_of_many_values_needs_no_helper():
