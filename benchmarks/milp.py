@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import resource
+import runpy
 import statistics
 import subprocess
 import tempfile
@@ -13,7 +14,7 @@ from typing import NamedTuple
 import highspy
 import numpy as np
 import pulp
-from classics import CLASSICS
+from classics import CLASSICS, Classic
 
 import xcd
 from xcd.backends.cbc import executable
@@ -61,23 +62,31 @@ def time_ratio(compiled: xcd.Compiled, ours: Path, plain: Path, known: dict[str,
     return seconds / plain_seconds
 
 
+def in_folder(folder: Path) -> dict[str, Classic]:
+    """`CASES` maps each model's name to a function like `Classic.plain`."""
+    cases = runpy.run_path(str(folder / "cases.py"))["CASES"].items()
+    return {name: Classic(plain, (folder / f"{name}.xcd").read_text(), {"as written": ""}) for name, plain in cases}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=list(CLASSICS), help=f"of {', '.join(CLASSICS)}")
+    parser.add_argument("models", nargs="*", help=f"by default, all of {', '.join(CLASSICS)}")
+    parser.add_argument("--cases", type=Path, help="other models: a folder of NAME.xcd, and a cases.py with CASES")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--sizes-only", action="store_true")
     args, every = parser.parse_args(), []
+    classics = CLASSICS if args.cases is None else in_folder(args.cases)
     with tempfile.TemporaryDirectory() as folder:
         ours, plain = Path(folder, "ours.lp"), Path(folder, "plain.lp")
-        for name in args.models:
+        for name in args.models or classics:
             known: dict[str, tuple[float, str]] = {}
-            for spelling, text in CLASSICS[name].spellings.items():
+            for spelling, text in classics[name].spellings.items():
                 shapes, ratios = [], []
                 for seed in range(1, args.seeds + 1):
                     lp = pulp.LpProblem(name)
-                    data = CLASSICS[name].plain(np.random.default_rng(seed), lp)
+                    data = classics[name].plain(np.random.default_rng(seed), lp)
                     lp.writeLP(str(plain))
-                    compiled = xcd.parse(f"{CLASSICS[name].head}\n{text}", data).compile()
+                    compiled = xcd.parse(f"{classics[name].head}\n{text}", data).compile()
                     compiled.write(ours)
                     shapes.append((shape_of(ours), shape_of(plain)))
                     ratios += [] if args.sizes_only else [time_ratio(compiled, ours, plain, known)]

@@ -141,7 +141,8 @@ class Program:
             if abs(scale) > lack > 0 and (column.lo, column.hi, column.integer) == (0, 1, True):
                 terms[at] = lack if scale > 0 else -lack
                 constant += min(scale + lack, 0)
-        return value if terms == value.terms else self.expression(terms, constant)
+        # A row that needs carries anyway gains nothing, and its round coefficients would get more digits.
+        return value if terms == value.terms or lack > WIDEST else self.expression(terms, constant)
 
     def _narrowed(self, value: Linear) -> Linear:
         """An expression with small coefficients that is negative exactly when `value` is."""

@@ -95,7 +95,7 @@ def test_mps_minimises_the_negated_score_and_parity_rows_need_no_flag(cli):
 
 def test_a_file_with_no_rules_has_a_row_and_wide_numbers_are_warned_of(cli):
     Path("m.xcd").write_text("var x: 0..2**40  var y: 0..2**40")
-    assert "warning: the rules have numbers of 40 bits" in cli("compile", "m.xcd", "-o", "m.lp").err
+    assert "warning: the rules have numbers of 41 bits" in cli("compile", "m.xcd", "-o", "m.lp").err
     Path("m.xcd").write_text("var b: bool")
     assert cli("compile", "m.xcd", "-o", "m.lp").out == "m.lp: 1 row, 2 columns, 1 nonzero\n"
 
