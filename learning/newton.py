@@ -26,6 +26,7 @@ _TOLERANCE, _TOLERANCE_FOR_TARGETS = 0.02, 0.0003
 # Beyond this many samples for each example, their noise is small beside the examples' own.
 _SAMPLES_PER_EXAMPLE = 20
 _STEPS_PER_ROUND = 25
+_LEAPS_A_BATCH = 3
 # Samples serve while this share of their effective size is left...
 _SIZE_LEFT = 0.5
 # ...and no example's score has risen by this much more than any sample's, for the size cannot see what they lack.
@@ -64,9 +65,14 @@ class _Newton:
         self._best_means = self._origin = np.zeros(0)
 
     def step(self) -> None:
-        """As far as one round of samples can judge."""
+        """Towards a minibatch's top. The first batches are cheap and take the leaps, so later ones seldom need any."""
         here = self._begin()
-        self._record(self._climb(here, self._metric(here))[0])
+        for leaps_left in reversed(range(_LEAPS_A_BATCH + 1)):
+            here, leap = self._climb(here, self._metric(here))
+            if leap is None or not leaps_left:
+                break
+            here = self._leap(here, leap)
+        self._record(here)
 
     def run(self) -> Ending:
         tracker, rounds = self._tracker, self._objective.options.steps or _ROUNDS

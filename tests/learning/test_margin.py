@@ -99,8 +99,10 @@ def test_bounds_hold_for_targets():
 def test_a_sampled_fit_steps_on_minibatches_and_ends_on_all_examples():
     examples, model = decisions(14, noise=1.0), xcd.parse(CHOICES)
     fit = model.learn(examples, engine="xor", batch=3, seed=1)
-    # The engine lists each model's ten solutions.
-    assert np.diff([0, *(step.samples for step in fit.history[1:4])]).tolist() == [30, 50, 80]
+    # The engine lists each model's ten solutions, and the start is judged on three models.
+    assert fit.history[0].samples == 30
+    gains = [step.log_likelihood for step in fit.history[:4]]
+    assert gains == sorted(set(gains))
     assert fit.params["worth"] == pytest.approx(bounded_optimum(examples, [-99] * 3, [99] * 3), abs=0.1)
 
 
