@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from xcd.compiler.domain import Domain, Intervals
 from xcd.compiler.milp.linear import ONE, ZERO, Linear, combine, number, total
@@ -12,12 +12,16 @@ from xcd.compiler.milp.program import WIDEST, Program
 
 
 def conjunction(program: Program, truths: Iterable[Linear]) -> Linear:
+    return _all_hold(program, truths, lambda: program.column("_and"))
+
+
+def _all_hold(program: Program, truths: Iterable[Linear], new_helper: Callable[[], Linear]) -> Linear:
     parts = [truth for truth in truths if truth.lo < 1]
     if any(part.hi < 1 for part in parts):
         return ZERO
     if len(parts) < 2:
         return parts[0] if parts else ONE
-    every = program.column("_and")
+    every = new_helper()
     for part in parts:
         program.at_most(every, part)
     program.at_least(every, total(parts) - (len(parts) - 1))
@@ -25,16 +29,7 @@ def conjunction(program: Program, truths: Iterable[Linear]) -> Linear:
 
 
 def disjunction(program: Program, truths: Iterable[Linear]) -> Linear:
-    parts = [truth for truth in truths if truth.hi > 0]
-    if any(part.lo > 0 for part in parts):
-        return ONE
-    if len(parts) < 2:
-        return parts[0] if parts else ZERO
-    some = program.column("_or")
-    for part in parts:
-        program.at_most(part, some)
-    program.at_most(some, total(parts))
-    return some
+    return 1 - _all_hold(program, (1 - truth for truth in truths), lambda: 1 - program.column("_or"))
 
 
 def which_interval(
