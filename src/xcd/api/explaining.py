@@ -20,6 +20,7 @@ from xcd.formats.solutions import Assigned
 
 _RULES_IN_AN_ERROR = 5
 _REASONS_SHOWN = 8
+_FEW_ROWS = 64
 
 
 @dataclass(frozen=True, repr=False)
@@ -155,7 +156,8 @@ def _broken_rules(program: Program, ground: GroundModel, rows: Assignments) -> l
 
 def _breakers(ground: GroundModel, rows: Assignments) -> Iterator[tuple[Origin, list[int]]]:
     """Each constraint that some row breaks, with those rows."""
-    invalid = np.flatnonzero(~ground.valid(rows))
+    # With few rows the time goes by the node, so a first pass to leave out the valid ones would double it.
+    invalid = np.arange(len(rows)) if len(rows) <= _FEW_ROWS else np.flatnonzero(~ground.valid(rows))
     if not len(invalid):
         return
     roots = [constraint.node for constraint in ground.constraints]
