@@ -31,7 +31,8 @@ def _fit(objective: Objective, source: Expectations, tracker: Tracker) -> Ending
             theta = theta + next(size for start, size in reversed(schedule) if start <= step) * slope
         if not abs(theta).max() < 1e12:
             raise UsageError(f"the params diverged at step {step + 1}; use a smaller eta, or the default rule")
-        average = tracker.theta + (theta - tracker.theta) / (step + 1)
+        theta = objective.limits.clip(theta)
+        average = objective.limits.clip(tracker.theta + (theta - tracker.theta) / (step + 1))
         tracker.record(average, None, None, slope, source.drawn, iterate=theta)
     seed = substream(objective.seed, len(tracker.history))
     usable = source.estimate(tracker.theta, samples * cases.part_shares(objective.train), seed, means)

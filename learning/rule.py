@@ -51,8 +51,6 @@ class Rule:
         if not self.fixed_steps:
             if options.eta is not None or (options.batch is not None and self.exact):
                 raise UsageError("eta and batch belong to the paper's rule; select it with `--rule paper`")
-        elif objective.limits:
-            raise Unsupported("the paper's rule and the baselines take no min or max")
         elif objective.held_out is not None:
             raise UsageError("validation needs the likelihood, which the paper's rule and the baselines do not follow")
         elif options.tolerance is not None:

@@ -14,7 +14,7 @@ from support import ground
 
 from xcd.compiler.budget import Budget
 from xcd.compiler.evaluate import evaluate
-from xcd.compiler.ground import variables
+from xcd.compiler.ground import grounder, variables
 from xcd.compiler.ground.bulk import builder, holes, linear, loops, templates
 from xcd.compiler.ground.expressions import Interpreter
 from xcd.compiler.nodes import And, Or, Sum, Xor, walk

@@ -90,6 +90,13 @@ def test_bounds_give_the_constrained_maximum(options, error):
     assert fit.params["worth"] == pytest.approx(wanted, abs=error)
 
 
+def test_the_papers_rule_keeps_within_bounds():
+    model = xcd.parse("var b[1..2]: bool  param w[1..2]  factor w[i] * b[i] for i in 1..2")
+    examples = [{"b": [True, True]}, {"b": [True, False]}]
+    fit = model.learn(examples, rule="paper", steps=40, eta=1, max={"w": 0.25}, seed=1)
+    assert fit.params["w"] == pytest.approx([0.25, 0], abs=0.1) and fit.params["w"][0] <= 0.25
+
+
 def test_bounds_hold_for_targets():
     model = xcd.parse("var b[1..2]: bool  param w[1..2]  factor w[i] * b[i] for i in 1..2")
     fit = model.learn(targets={"b[1]": {"true": 0.9}, "b[2]": {"true": 0.6}}, max={"w": 1})
