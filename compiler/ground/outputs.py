@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from xcd.compiler import nodes as n
 from xcd.compiler.ground import declarations, limits
+from xcd.compiler.ground.bulk.interpreter import BulkInterpreter
 from xcd.compiler.ground.context import PARAM_MISPLACED, Context, common_kind
-from xcd.compiler.ground.expressions import Interpreter
 from xcd.compiler.ground.faults import Fault, located
 from xcd.compiler.ground.indexing import as_array
 from xcd.compiler.ground.presence import as_list, can_vary, entries, length_of
@@ -19,7 +19,9 @@ from xcd.compiler.shapes import Key, Shape
 from xcd.dsl import tree
 
 
-def declare_output(interpreter: Interpreter, statement: tree.OutputDeclaration, scope: Scope) -> tuple[Block, Value]:
+def declare_output(
+    interpreter: BulkInterpreter, statement: tree.OutputDeclaration, scope: Scope
+) -> tuple[Block, Value]:
     """Its block, and what its name stands for."""
     context, loop = interpreter.context, statement.indices
     shape, present, ends = declarations.cells_of(interpreter, loop, scope, limits.VARIABLES, "outputs")

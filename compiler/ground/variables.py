@@ -9,9 +9,9 @@ from xcd.compiler import nodes as n
 from xcd.compiler.build import TRUE
 from xcd.compiler.domain import BOOLEAN, Domain
 from xcd.compiler.ground import declarations, limits
+from xcd.compiler.ground.bulk.interpreter import BulkInterpreter
 from xcd.compiler.ground.bulk.records import records
 from xcd.compiler.ground.context import Context, common_kind
-from xcd.compiler.ground.expressions import Interpreter
 from xcd.compiler.ground.faults import Fault, located
 from xcd.compiler.ground.values import Array, Scope, Sym, TypeName, Value, VariableCells, Varying
 from xcd.compiler.model import Block
@@ -24,7 +24,7 @@ _MANY_VARIABLES = 1 << 17
 
 
 def declare_variables(
-    interpreter: Interpreter, statement: tree.VarDeclaration, scope: Scope, variables: list[Var]
+    interpreter: BulkInterpreter, statement: tree.VarDeclaration, scope: Scope, variables: list[Var]
 ) -> tuple[Block, Value]:
     """Adds to `variables`, and returns their block and what its name stands for."""
     context, name, loop, first = interpreter.context, statement.name.name, statement.indices, len(variables)
@@ -72,7 +72,7 @@ def value_of(block: Block, cells: Sequence[Value]) -> Value:
     return array if block.shape.axes else cells[0]
 
 
-def _domain(interpreter: Interpreter, expr: tree.Expr, scope: Scope) -> tuple[Domain, Kind, frozenset[str]]:
+def _domain(interpreter: BulkInterpreter, expr: tree.Expr, scope: Scope) -> tuple[Domain, Kind, frozenset[str]]:
     declared = interpreter.evaluate(expr, scope)
     if isinstance(declared, TypeName):
         if declared.kind != "bool":
