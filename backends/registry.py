@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import inspect
 from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Literal
@@ -32,12 +33,34 @@ _SAT_FIRST = ("cms", "cpsat", "cbc")
 _LP_FIRST = ("cbc",)
 
 
-def open_oracle(name: str, model: GroundModel, bits: Sequence[Node] = (), purpose: Purpose = "solve") -> Oracle:
-    return _backend(resolve(name, model, purpose))(model, bits)
+def open_oracle(
+    name: str | Backend, model: GroundModel, bits: Sequence[Node] = (), purpose: Purpose = "solve"
+) -> Oracle:
+    backend = resolve(name, model, purpose)
+    if isinstance(backend, str):
+        return _backend(backend)(model, bits)
+    wanted = "a backend takes `(model, bits)` and returns an oracle, as `MilpOracle(solve, model, bits)` is one"
+    try:
+        inspect.signature(backend).bind(model, bits)
+    except (TypeError, ValueError):
+        raise UsageError(f"`{name_of(backend)}` takes other arguments; {wanted}") from None
+    oracle = backend(model, bits)
+    if not hasattr(oracle, "calls"):
+        raise UsageError(f"`{name_of(backend)}` returned a `{type(oracle).__name__}` with no `calls`; {wanted}")
+    return oracle
 
 
-def resolve(name: str, model: GroundModel, purpose: Purpose) -> str:
-    """The backend that `name` stands for. One that the user named is never swapped for another."""
+def name_of(backend: str | Backend) -> str:
+    """What reports and messages call a backend."""
+    if isinstance(backend, functools.partial):
+        return name_of(backend.func)
+    return backend if isinstance(backend, str) else getattr(backend, "__name__", type(backend).__name__)
+
+
+def resolve(name: str | Backend, model: GroundModel, purpose: Purpose) -> str | Backend:
+    """The backend that `name` stands for. One that the user named or gave is never swapped for another."""
+    if not isinstance(name, str):
+        return name
     if name == "auto":
         name = next((name for name in _preferred(model, purpose) if _fault(name) is None), "highs")
     _backend(name)

@@ -45,7 +45,13 @@ class _Remote:
         self._ahead = 3 * workers
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
-        name, packed = uuid.uuid4().hex, pickle.dumps(work)
+        import cloudpickle
+
+        try:
+            # By value, since a backend that the user gave may be a lambda, or stand in a script that no worker runs.
+            name, packed = uuid.uuid4().hex, cloudpickle.dumps(work)
+        except (pickle.PicklingError, TypeError) as error:
+            raise UsageError(f"the work cannot be sent to other processes ({error}); use one job") from None
         futures = (self._submit(_perform, name, packed, task) for task in tasks)
         waiting = deque(itertools.islice(futures, self._ahead))
         # Futures left over are dropped, not cancelled: loky's shutdown fails on a cancelled one.

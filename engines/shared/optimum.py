@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from xcd.backends.registry import open_oracle, resolve
+from xcd.backends.protocol import Backend
+from xcd.backends.registry import name_of, open_oracle, resolve
 from xcd.compiler.model import GroundModel, Theta
 from xcd.dsl.errors import NoSolution, OutOfBudget
 from xcd.engines.base import Best, Report, Settings
@@ -14,14 +15,14 @@ from xcd.engines.shared.starts import best_known
 class Optimiser:
     """A model that is lowered once for one backend."""
 
-    def __init__(self, model: GroundModel, backend: str) -> None:
+    def __init__(self, model: GroundModel, backend: str | Backend) -> None:
         self._model, self._backend = model, resolve(backend, model, "optimise")
         self._oracle = open_oracle(self._backend, model, purpose="optimise")
 
     def best(self, theta: Theta, settings: Settings) -> Best:
         from xcd.backends.milp import MilpOracle
 
-        oracle, backend, start = self._oracle, self._backend, best_known(self._model, settings, theta)
+        oracle, backend, start = self._oracle, name_of(self._backend), best_known(self._model, settings, theta)
         if isinstance(oracle, MilpOracle):
             answer = oracle.optimise(theta, settings.budget, start)
         else:

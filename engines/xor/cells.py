@@ -13,7 +13,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from xcd.backends.protocol import Oracle, Parities
+from xcd.backends.protocol import Backend, Oracle, Parities
 from xcd.backends.registry import open_oracle
 from xcd.compiler.budget import Budget
 from xcd.compiler.evaluate import Assignments, Evaluator
@@ -44,7 +44,7 @@ class Hasher:
 
     model: GroundModel
     bits: Sequence[Node]
-    backend: str
+    backend: str | Backend
     budget: Budget
 
     def __call__(self, request: Request) -> Listed:

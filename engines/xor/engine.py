@@ -11,6 +11,7 @@ import numpy as np
 from numpy.random import Generator, SeedSequence
 from numpy.typing import NDArray
 
+from xcd.backends.registry import name_of
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import Theta
 from xcd.compiler.nodes import Node
@@ -173,7 +174,7 @@ class XorEngine(Engine):
         return self._report("bounded", method, progress, **details, factor=factor, delta=delta)
 
     def _report(self, guarantee: Guarantee, method: str, progress: Progress, **details: Any) -> Report:
-        spent = {"backend": self._spaces.backend, "oracle_calls": progress.calls, "cells": progress.cells}
+        spent = {"backend": name_of(self._spaces.backend), "oracle_calls": progress.calls, "cells": progress.cells}
         return Report(self.name, guarantee, method, {**spent, **details})
 
 

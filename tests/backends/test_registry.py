@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support import MODELS, ground
 
+import xcd
 from xcd.backends.milp import MilpOracle
 from xcd.backends.registry import installed, open_oracle, resolve
 from xcd.backends.solver import Outcome
@@ -83,3 +84,25 @@ def test_a_plug_in_may_import_from_the_modules_of_the_first_release():
     assert MilpOracle(solve, KNAPSACK, ()).optimise(KNAPSACK.start, Budget()).row.tolist() == [8, 2]
     released = [protocol.Answer, protocol.Cell, isolated.Isolated, MilpOracle, solver.Problem, protocol.Oracle]
     assert [getattr(surface, name) for name in surface.__all__] == [*released, Outcome, protocol.Parities]
+
+
+def test_a_backend_can_be_given_as_the_callable_itself():
+    from xcd.backends.cbc import Cbc
+
+    def mine(model, bits=()):
+        return MilpOracle(Cbc(), model, bits)
+
+    best = xcd.load(MODELS / "knapsack.xcd").map(backend=mine)
+    assert (best.guarantee, best.report["backend"]) == ("exact", "mine")
+    model = xcd.parse("var x: 0..127  constraint x % 5 != 1")
+    here, there = (model.sample(8, backend=mine, reuse_cells=True, seed=1, jobs=jobs) for jobs in (1, 2))
+    assert here.report["backend"] == "mine" and here.report["xors"] > 0
+    assert here["x"].tolist() == there["x"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("wrong", "cause"), [(lambda problem: None, "takes other arguments"), (lambda model, bits: 3, "returned a `int`")]
+)
+def test_a_callable_that_is_no_backend_is_refused(wrong, cause):
+    with pytest.raises(UsageError, match=cause):
+        xcd.load(MODELS / "knapsack.xcd").map(backend=wrong)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
+from xcd.backends.protocol import Backend
 from xcd.formats.weights import Weights
 
 
@@ -12,7 +13,7 @@ class QuestionKeywords(TypedDict, total=False):
     params: Weights
     given: str | Sequence[str]
     engine: str
-    backend: str
+    backend: str | Backend
     reuse_cells: bool
     epsilon: float
     delta: float

@@ -5,10 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xcd.api.arguments import expect, one_of, positive, whole_number
 from xcd.dsl.errors import UsageError
+
+if TYPE_CHECKING:
+    from xcd.backends.protocol import Backend
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,7 @@ class Options:
     """Checked when it is made."""
 
     engine: str = "auto"
-    backend: str = "auto"
+    backend: str | Backend = "auto"
     reuse_cells: bool = False
     epsilon: float = 0.8
     delta: float = 0.05
@@ -30,7 +33,8 @@ class Options:
         from xcd.engines.choose import NAMES
 
         one_of("engine", self.engine, NAMES)
-        expect("the backend", self.backend, str, "a name")
+        if not callable(self.backend):
+            expect("the backend", self.backend, str, "a name, or a callable that takes `(model, bits)`")
         if self.reuse_cells not in (None, False, True):
             raise UsageError(f"reuse_cells must be True or False, not {self.reuse_cells!r}")
         if self.reuse_cells and self.engine not in ("auto", "xor"):
