@@ -18,7 +18,7 @@ from xcd.compiler.nodes import Node, walk
 from xcd.dsl.errors import NoSolution, Unsupported
 from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Report, Task
 from xcd.engines.exact.common import NO_SOLUTION, batch_sizes, tally_parts
-from xcd.engines.shared.acceptance import kept_for, rate_interval, until_kept
+from xcd.engines.shared.acceptance import confidence, kept_for, rate_interval, until_kept
 from xcd.engines.shared.race import Attempt, after, within
 from xcd.engines.shared.tally import from_draws
 
@@ -112,7 +112,7 @@ class ProposalEngine(Engine):
         log_z = ceiling + math.log(kept / drawn)
         factor = math.exp(max(hi - log_z, log_z - lo))
         method = f"{piloted.method}; within a factor of {math.ceil(factor * 1000) / 1000}"
-        method += f" with {100 * (1 - delta):.12g}% confidence"
+        method += f" with {confidence(delta)}"
         details = {"method": "rejection", "kept": kept, "drawn": drawn, "factor": factor, "delta": delta}
         return Count(log_z, None, (lo, hi), Report(self.name, "bounded", method, details))
 

@@ -16,6 +16,11 @@ class Trials(NamedTuple):
     drawn: int
 
 
+def confidence(delta: float) -> str:
+    """The phrase for a report. A percentage of many nines would be rounded up to 100."""
+    return f"{100 * (1 - delta):.12g}% confidence" if delta >= 1e-9 else f"confidence 1 - {delta:g}"
+
+
 def rate_interval(kept: int, drawn: int, delta: float) -> tuple[float, float]:
     """Clopper and Pearson's interval, which misses the true rate with probability at most `delta`.
 

@@ -17,6 +17,7 @@ from xcd.compiler.model import Theta
 from xcd.compiler.nodes import Node
 from xcd.dsl.errors import Interrupted, NoSolution, OutOfBudget
 from xcd.engines.base import Best, Count, Draws, Engine, Guarantee, Marginals, Report
+from xcd.engines.shared.acceptance import confidence
 from xcd.engines.shared.optimum import Optimiser
 from xcd.engines.shared.tally import effective_size, from_draws, normalised, tally
 from xcd.engines.xor.embedding import LN2
@@ -117,7 +118,8 @@ class XorEngine(Engine):
             return self._count(theta, np.random.default_rng(seed), progress)
         except (OutOfBudget, KeyboardInterrupt) as stop:
             low, high = progress.low, progress.high
-            report = self._report("bounded", "the bounds reached by hashing", progress, delta=self.settings.delta)
+            method = f"the bounds reached by hashing, with {confidence(self.settings.delta)}"
+            report = self._report("bounded", method, progress, delta=self.settings.delta)
             reached = Count((low + high) / 2, None, (low, high), report) if math.isfinite(low + high) else None
             raise _carrying(stop, reached) from None
 
@@ -140,7 +142,7 @@ class XorEngine(Engine):
         method = f"hashing with {found.xors} XORs; within a factor of {factor:.6g}"
         report = self._report(
             "bounded",
-            f"{method} with {_confidence(settings.delta)}",
+            f"{method} with {confidence(settings.delta)}",
             progress,
             **_shape(space, found.xors),
             factor=factor,
@@ -170,7 +172,7 @@ class XorEngine(Engine):
             return self._report("estimate", method, progress, **details, unknown_cells=progress.unknown)
         factor, delta = chosen.factor / (1 - space.tail), self.settings.delta
         subject = "frequencies" if chosen.slots is None else "probabilities"
-        method += f"; {subject} within a factor of {math.ceil(factor * 1000) / 1000} with {_confidence(delta)}"
+        method += f"; {subject} within a factor of {math.ceil(factor * 1000) / 1000} with {confidence(delta)}"
         return self._report("bounded", method, progress, **details, factor=factor, delta=delta)
 
     def _report(self, guarantee: Guarantee, method: str, progress: Progress, **details: Any) -> Report:
@@ -185,10 +187,6 @@ def _shape(space: Hashed, xors: int) -> dict[str, Any]:
         "levels": space.embedding.levels,
         "dropped_mass": space.tail,
     }
-
-
-def _confidence(delta: float) -> str:
-    return f"{100 * (1 - delta):.12g}% confidence"
 
 
 def _power_of_two(exponent: float) -> int:

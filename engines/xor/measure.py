@@ -13,6 +13,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from xcd.compiler.evaluate import Assignments
+from xcd.dsl.errors import UsageError
 from xcd.engines.shared.executor import Executor
 from xcd.engines.xor.cells import Hasher, Listed, Request, Spent, fresh_key, requests
 from xcd.engines.xor.proofs import Median
@@ -22,9 +23,12 @@ Acceptance = Callable[[Assignments], NDArray[np.float64]]
 _SEARCH_LIMIT = 24
 _SEARCH_ENOUGH = 7
 _LARGEST_CELL = 512
-# The shares of delta, for the search's lower bound and the first round. Later rounds share the rest.
-SEARCH_SHARE = 0.05
-_FIRST_SHARE = 0.8
+# The shares of delta: for the search's lower bound, for all rough rounds, and for the first round at the goal.
+# Later rounds share the rest.
+SEARCH_SHARE, _ROUGH_SHARE, _FIRST_SHARE = 0.05, 0.02, 0.8
+# A looser goal would ask for cells that are mostly empty.
+_LOOSEST_RATIO = 8.0
+_MOST_MEMBERS = 1e12
 
 
 @dataclass(frozen=True)
@@ -96,10 +100,15 @@ def measure(
     spent: Spent,
 ) -> Iterator[Measure]:
     """Rounds of fresh cells, until one proves the goal's ratio. All hold together but for the goal's delta."""
-    ratio, delta = goal
-    for attempt in itertools.count():
-        rule = Median.cheapest(delta * ((1 - _FIRST_SHARE - SEARCH_SHARE) / 2**attempt if attempt else _FIRST_SHARE))
-        wanted = 1.4 * rule.weight_needed(ratio) / guess.acceptance
+    ratio, delta = min(goal[0], _LOOSEST_RATIO), goal[1]
+    if ratio == 1 or Median.cheapest(delta).weight_needed(ratio) > _MOST_MEMBERS:
+        raise UsageError(
+            f"for so small an epsilon, hashing would list over {_MOST_MEMBERS:.0e} solutions;"
+            " use a larger one, or `--engine exact`"
+        )
+    for aim, share in _rounds(ratio):
+        rule = Median.cheapest(delta * share)
+        wanted = 1.4 * rule.weight_needed(aim) / guess.acceptance
         xors = max(1, math.floor(guess.bits - math.log2(min(wanted, _LARGEST_CELL / 2))))
         size = 2 ** (guess.bits - xors)
         each, limit = math.ceil(wanted / size), cell_limit(size)
@@ -119,5 +128,16 @@ def measure(
                 if rule.ratio(weight) <= ratio:
                     return
             seen = max(sum(sizes), 1)
-            share = max(sum(weights) / seen, guess.acceptance / 16) if any(sizes) else guess.acceptance
-            guess = Guess(math.log2(seen / rule.groups) + scale, share)
+            accepted = max(sum(weights) / seen, guess.acceptance / 16) if any(sizes) else guess.acceptance
+            guess = Guess(math.log2(seen / rule.groups) + scale, accepted)
+
+
+def _rounds(ratio: float) -> Iterator[tuple[float, float]]:
+    """What each round aims at, and its share of delta. Rough ones leave an interval in case time runs out."""
+    error, share = 1.0, _ROUGH_SHARE / 2
+    while error > 8 * (ratio - 1):
+        yield 1 + error, share
+        error, share = error / 4, share / 2
+    yield ratio, _FIRST_SHARE
+    for attempt in itertools.count(1):
+        yield ratio, (1 - SEARCH_SHARE - _ROUGH_SHARE - _FIRST_SHARE) / 2**attempt

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
+
+import numpy as np
 
 
 def overflow_chance(mean: float, room: float) -> float:
@@ -24,22 +27,27 @@ class Median:
     miss: float
 
     @staticmethod
+    @functools.cache
     def cheapest(delta: float) -> Median:
-        """The one that fails with chance at most `delta` for the least work, which is `groups / miss`."""
+        """The one that fails with chance at most `delta` for about the least work, which is `groups / miss`."""
         best = Median(1, delta)
-        while (rival := Median._of(best.groups + 2, delta)).groups / rival.miss < best.groups / best.miss:
+        while True:
+            rival = Median._of(best.groups + 2 * (1 + best.groups // 16), delta)
+            if rival.groups * best.miss >= best.groups * rival.miss:
+                return best
             best = rival
-        return best
 
     @staticmethod
     def _of(groups: int, delta: float) -> Median:
-        low, high = 0.0, 0.5
+        # In logarithms, since a tiny delta needs a tiny `miss` or very many groups.
+        most = np.arange(groups // 2 + 1, groups + 1)
+        ways = np.array([math.log(math.comb(groups, k)) for k in most.tolist()])
+        low, high = math.log(delta / groups), math.log(0.5)
         for _ in range(50):
-            miss = (low + high) / 2
-            most = range(groups // 2 + 1, groups + 1)
-            fails = sum(math.comb(groups, k) * miss**k * (1 - miss) ** (groups - k) for k in most)
-            low, high = (miss, high) if fails <= delta else (low, miss)
-        return Median(groups, low)
+            middle = (low + high) / 2
+            fails = np.logaddexp.reduce(ways + most * middle + (groups - most) * math.log1p(-math.exp(middle)))
+            low, high = (middle, high) if fails <= math.log(delta) else (low, middle)
+        return Median(groups, math.exp(low))
 
     def ratio(self, weight: float) -> float:
         """By Chebyshev, the mean is within this factor of a median `weight`, either way."""

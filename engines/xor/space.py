@@ -51,7 +51,7 @@ class Progress(Spent):
 
 
 class Spaces:
-    """What does not depend on the params is worked out once, with a seed of its own."""
+    """What does not depend on the params is worked out once."""
 
     def __init__(self, model: GroundModel, settings: Settings) -> None:
         self.model, self._settings = model, settings
@@ -83,9 +83,9 @@ class Spaces:
             embedding = Embedding(ceiling, ceiling.total.hi, 0)
             guess = self._searched(self._plain, ceiling.theta, rng, progress)[0]
             return Hashed(self._plain, embedding, guess, 0.0)
-        return self._weighted(ceiling, progress)
+        return self._weighted(ceiling, rng, progress)
 
-    def _weighted(self, ceiling: Ceiling, progress: Progress) -> Whole | Hashed:
+    def _weighted(self, ceiling: Ceiling, rng: Generator, progress: Progress) -> Whole | Hashed:
         budget, plain, tail = self._settings.budget, self._plain, 0.0
         oracle = open_oracle(self._settings.backend, ceiling.rounded, (), "optimise")
         answer = oracle.optimise(ceiling.theta, budget)
@@ -108,7 +108,7 @@ class Spaces:
             if cell.status == "complete":
                 return Whole(cell.rows, self.model.score(cell.rows, ceiling.theta), tail)
         if survey is None:
-            survey = self._searched(plain, ceiling.theta, np.random.default_rng(0), progress)
+            survey = self._searched(plain, ceiling.theta, rng, progress)
             self._survey = self._survey if tail else survey
         return _embedded(plain, ceiling, top, survey[0], survey[1] if len(survey[1]) else answer.row[None], tail)
 

@@ -13,6 +13,9 @@ from xcd.dsl.errors import UsageError
 if TYPE_CHECKING:
     from xcd.backends.protocol import Backend
 
+# It is shared out among parts and rounds, and each share must still be a double.
+_LEAST_DELTA = 1e-200
+
 
 @dataclass(frozen=True)
 class Options:
@@ -42,7 +45,8 @@ class Options:
         if self.seed is not None:
             whole_number("the seed", self.seed, 0)
         positive("epsilon", self.epsilon)
-        positive("delta", self.delta, below=1)
+        if positive("delta", self.delta, below=1) < _LEAST_DELTA:
+            raise UsageError(f"delta must be at least {_LEAST_DELTA}, not {self.delta!r}")
         whole_number("the number of jobs", self.jobs, 1)
         if self.time_limit is not None:
             positive("the time limit", self.time_limit)
