@@ -27,6 +27,7 @@ _BUILT_IN = {
     "cbc": ("pulp", "'pulp<4'", "CBC, as PuLP ships it"),
     "highs": ("highspy", "highspy", "HiGHS"),
     "cpsat": ("ortools", "ortools", "CP-SAT, from OR-Tools"),
+    "bnb": ("numba", "numba", "branch and bound under mini-buckets, for weighted cells"),
 }
 _FAMILIES = ("cvxpy", "pulp")
 _SAT_FIRST = ("cms", "cpsat", "cbc")
@@ -135,7 +136,16 @@ def _backend(name: str) -> Backend:
         from xcd.backends.cms import CmsOracle
 
         return CmsOracle
+    if name == "bnb":
+        return _branch_and_bound
     return _milp(name)
+
+
+def _branch_and_bound(model: GroundModel, bits: Sequence[Node] = ()) -> Oracle:
+    # Only now, since Numba takes half a second to import.
+    from xcd.backends.bnb import BranchAndBound
+
+    return BranchAndBound(model, bits)
 
 
 def _milp(module: str, *options: str) -> Backend:

@@ -18,9 +18,10 @@ from xcd.dsl.errors import OutOfBudget, Unsupported
 from xcd.engines import catalogue
 from xcd.engines.audit import Answer, Audited, compared, open_engine
 from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Report, Task
+from xcd.engines.buckets.cost import seconds_to_try
 from xcd.engines.exact.engine import attempt as exact_attempt
 from xcd.engines.shared.feasibility import FeasibilityChecks
-from xcd.engines.shared.race import USUAL_RISK, Cost, within
+from xcd.engines.shared.race import USUAL_RISK, Cost, TooMuchWork, within
 from xcd.engines.turns import Turns
 
 # An exact answer is worth this many seconds, or three times the next engine's cost, up to the second number.
@@ -32,6 +33,8 @@ _LEAST_PATIENCE = 3.0
 _SHARE_OF_LIMIT = 0.5
 # A search for the best solution gains from every second, so work that may come to nothing gets less.
 _SHARE_OF_SEARCH = 0.15
+# Mini-buckets prove what the engines after them estimate, and for that may cost three times as much, up to this.
+_MOST_FOR_BUCKETS = {"count": 30.0, "sample": 10.0}
 
 
 class Auto(Engine):
@@ -47,6 +50,8 @@ class Auto(Engine):
         self._checks = FeasibilityChecks(task)
         # Solutions that a doubtful estimate drew or missed, which the next engine must account for.
         self._seen: list[Assignments] = []
+        # An interval that mini-buckets proved, but that was wider than was asked for.
+        self._proven: Count | None = None
 
     @cached_property
     def statements(self) -> dict[str, Cost | Unsupported]:
@@ -64,6 +69,16 @@ class Auto(Engine):
         """The engines to ask after the exact one, the cheapest first."""
         costs = [(name, cost) for name, cost in self.statements.items() if isinstance(cost, Cost)]
         return dict(sorted((pair for pair in costs if pair[1].seconds < math.inf), key=lambda pair: pair[1].expected))
+
+    @cached_property
+    def buckets_patience(self) -> float:
+        """The nominal seconds of the turn that mini-buckets get before an engine that only estimates; 0 for none."""
+        most, rival = _MOST_FOR_BUCKETS.get(self.task.question), next(iter(self.ranking.values()), Cost(math.inf))
+        if most is None or rival.sure:
+            return 0.0
+        limited = _SHARE_OF_LIMIT * self.settings.budget.seconds_left
+        patience = max(min(3 * rival.seconds, most), limited if limited < math.inf else 0.0)
+        return patience if 3 * seconds_to_try(self.model) <= patience else 0.0
 
     def is_worth(self, cost: Cost) -> bool:
         """Whether an exact method should go on at this cost. Small costs are settled without asking any rival."""
@@ -105,7 +120,13 @@ class Auto(Engine):
         return self._ask(lambda engine: engine.weighted_sample(theta, count, seed))
 
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
-        return self._ask(lambda engine: engine.count(theta, seed))
+        try:
+            found = self._ask(lambda engine: engine.count(theta, seed))
+        except (Unsupported, OutOfBudget) as refusal:
+            if self._proven is None or getattr(refusal, "partial", None) is not None:
+                raise
+            raise OutOfBudget(str(refusal), self._explained(self._proven)) from None
+        return self._explained(self._proven) if self._proven and _outdoes(self._proven, found) else found
 
     def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
         return self._ask(lambda engine: engine.marginals(theta, nodes, seed))
@@ -127,7 +148,7 @@ class Auto(Engine):
     def _ask(self, ask: Callable[[Engine], Answer]) -> Answer:
         doubtful: Answer | None = None
         for name, engine in self._engines():
-            estimates = name != "exact" and not self.ranking[name].sure
+            estimates = name not in ("exact", "buckets") and not self.ranking[name].sure
             if doubtful and not (estimates and self._is_worth_asking(name, doubtful.report)):
                 continue
             try:
@@ -168,11 +189,16 @@ class Auto(Engine):
 
     def _names(self) -> Iterator[str]:
         yield "exact"
+        if self.buckets_patience:
+            yield "buckets"
         yield from self.ranking
 
     def _open(self, name: str) -> Engine:
         if name == "exact":
             return within(exact_attempt(self.task), self._goes_on)
+        if name == "buckets":
+            budget = replace(self.settings.budget, work=self.buckets_patience)
+            return open_engine(name, replace(self.task, settings=replace(self.settings, budget=budget)))
         # An engine that only estimates can spend far longer than it states on a model that has no solution.
         self._checks.before(Cost(max(self.ranking[name].seconds, _PATIENCE)))
         return open_engine(name, self._started())
@@ -188,7 +214,10 @@ class Auto(Engine):
         return replace(self.task, settings=replace(self.settings, starts=np.concatenate(found))) if found else self.task
 
     def _pass_over(self, name: str, refusal: Unsupported | OutOfBudget) -> None:
-        if self.settings.budget.seconds_left <= 0 or getattr(refusal, "partial", None) is not None:
+        partial = getattr(refusal, "partial", None)
+        if isinstance(refusal, TooMuchWork) and isinstance(partial, Count):
+            self._proven = partial
+        elif self.settings.budget.seconds_left <= 0 or partial is not None:
             raise refusal
         self._opened.pop(name, None)
         # A copy, because the traceback holds on to all that the engine built.
@@ -205,6 +234,14 @@ class Auto(Engine):
         refusals = self._passed_over | unasked
         kind = OutOfBudget if any(isinstance(refusal, OutOfBudget) for refusal in refusals.values()) else Unsupported
         return kind("\n".join(["no engine could answer", *(f"  {name}: {why}" for name, why in refusals.items())]))
+
+
+def _outdoes(proven: Count, found: Count) -> bool:
+    """Whether a wide interval that is proven says more than an estimate: it rules that out, or is narrower."""
+    if found.report.guarantee != "estimate" or not proven.interval or not found.interval:
+        return False
+    (low, high), (own_low, own_high) = proven.interval, found.interval
+    return own_high < low or high < own_low or high - low < own_high - own_low
 
 
 def _worth(answer: Answer) -> float:

@@ -13,6 +13,7 @@ from xcd.engines.shared.race import Cost
 
 CLASSES = {
     "xor": "XorEngine",
+    "buckets": "BucketsEngine",
     "smc": "SmcEngine",
     "mcmc": "McmcEngine",
     "bp": "BpEngine",

@@ -2,12 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from xcd.compiler.build import Builder
 from xcd.compiler.nodes import Const, Node, Var
 
 _WIDEST_RANKED = 4096
+
+
+class Rank(NamedTuple):
+    """How many of a variable's values lie below its own and are taken by no rival, which is a constant or a variable.
+
+    In some list of bits, the `length` from `first` on are its binary digits, lowest first.
+    """
+
+    variable: Var
+    rivals: Sequence[Node]
+    first: int
+    length: int
 
 
 def code_bits(builder: Builder, variable: Var) -> list[Node]:

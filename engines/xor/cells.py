@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.random import Generator
@@ -38,6 +38,21 @@ class Listed(NamedTuple):
     calls: int
 
 
+class Cells(Protocol):
+    """Lists the cells of a set whose members are told apart by `width` bits."""
+
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def backend(self) -> str | Backend: ...
+
+    @property
+    def budget(self) -> Budget: ...
+
+    def __call__(self, request: Request) -> Listed: ...
+
+
 @dataclass
 class Hasher:
     """Lists the cells of a model. It pickles without its oracle, which each process opens for itself."""
@@ -46,6 +61,10 @@ class Hasher:
     bits: Sequence[Node]
     backend: str | Backend
     budget: Budget
+
+    @property
+    def width(self) -> int:
+        return len(self.bits)
 
     def __call__(self, request: Request) -> Listed:
         self.budget.check_time()

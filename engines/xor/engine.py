@@ -176,14 +176,14 @@ class XorEngine(Engine):
         return self._report("bounded", method, progress, **details, factor=factor, delta=delta)
 
     def _report(self, guarantee: Guarantee, method: str, progress: Progress, **details: Any) -> Report:
-        spent = {"backend": name_of(self._spaces.backend), "oracle_calls": progress.calls, "cells": progress.cells}
+        spent = {"backend": name_of(self._spaces.lister), "oracle_calls": progress.calls, "cells": progress.cells}
         return Report(self.name, guarantee, method, {**spent, **details})
 
 
 def _shape(space: Hashed, xors: int) -> dict[str, Any]:
     return {
         "xors": xors,
-        "hashed_bits": len(space.hasher.bits),
+        "hashed_bits": space.hasher.width,
         "levels": space.embedding.levels,
         "dropped_mass": space.tail,
     }

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from xcd.compiler.evaluate import Assignments
 from xcd.dsl.errors import UsageError
 from xcd.engines.shared.executor import Executor
-from xcd.engines.xor.cells import Hasher, Listed, Request, Spent, fresh_key, requests
+from xcd.engines.xor.cells import Cells, Listed, Request, Spent, fresh_key, requests
 from xcd.engines.xor.proofs import Median
 
 Acceptance = Callable[[Assignments], NDArray[np.float64]]
@@ -50,9 +50,9 @@ class Measure:
     xors: int
 
 
-def search(hasher: Hasher, rng: Generator, spent: Spent) -> Iterator[tuple[int, Listed]]:
+def search(hasher: Cells, rng: Generator, spent: Spent) -> Iterator[tuple[int, Listed]]:
     """Nested cells with their numbers of XORs, closing in on one of a handful of solutions."""
-    key, bits = fresh_key(rng), len(hasher.bits)
+    key, bits = fresh_key(rng), hasher.width
     too_few, enough = 0, bits + 1
     xors = max(1, bits - 4)
     while too_few < xors < enough:
@@ -91,7 +91,7 @@ def cell_limit(size: float) -> int:
 
 
 def measure(
-    hasher: Hasher,
+    hasher: Cells,
     acceptance: Acceptance,
     guess: Guess,
     goal: tuple[float, float],

@@ -22,7 +22,7 @@ _SLOTTED_CELL = 16
 _OVERFLOW = 0.03
 _OVERFLOW_OF_LIMIT = 0.005
 # A solver that lists a cell in one search gains by large cells. A MILP solver starts afresh for each solution.
-_LISTS_IN_ONE_SEARCH = ("cms", "cpsat")
+_LISTS_IN_ONE_SEARCH = ("cms", "cpsat", "bnb")
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,8 @@ def plan(space: Hashed, count: int, settings: Settings, rng: Generator, spent: S
 
 def _whole_cell_size(space: Hashed, members: float) -> float:
     """Large, since that is cheaper for each member, but so that several cells share the work."""
-    return min(max(members / 4, 16), 512 if space.hasher.backend in _LISTS_IN_ONE_SEARCH else 32)
+    backend = space.hasher.backend
+    return min(max(members / 4, 16), 4096 if backend == "bnb" else 512 if backend in _LISTS_IN_ONE_SEARCH else 32)
 
 
 def accepted(

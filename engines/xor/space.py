@@ -3,26 +3,39 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from xcd.backends.protocol import Backend
 from xcd.backends.registry import open_oracle, resolve
+from xcd.compiler.budget import Budget
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import Constraint, GroundModel, Theta
+from xcd.dsl.errors import OutOfBudget, Unsupported
 from xcd.engines.base import Settings
-from xcd.engines.xor.cells import Hasher, Listed, Request, Spent, gave_up
+from xcd.engines.xor.cells import Cells, Hasher, Listed, Request, Spent, gave_up
 from xcd.engines.xor.embedding import LN2, Ceiling, Embedding
+from xcd.engines.xor.ladder import Ladder, Walker
 from xcd.engines.xor.measure import SEARCH_SHARE, Guess, guess_from, search
-from xcd.engines.xor.support import identifying_bits, independent_support
+from xcd.engines.xor.support import identifying_bits, independent_support, ranked_bits
+
+# What each of some members of a hashed set adds to Z.
+LogWeights = Callable[[Assignments], NDArray[np.float64]]
 
 # A set of up to this many solutions is one cell.
 PIVOT = 64
 # The most probability that leaving out very light solutions may lose.
 TAIL = 1e-6
+# Of weights that are spread evenly over a level.
+_MEAN_ACCEPTANCE = 0.7
+# What branch and bound may spend on each of its first questions before a solver takes over, in nominal seconds.
+# Each weight makes a solver's work harder.
+_TRIAL_SECONDS, _TRIAL_SECONDS_A_WEIGHT, _MOST_TRIAL_SECONDS = 0.3, 2e-3, 10.0
 
 
 @dataclass(frozen=True)
@@ -36,8 +49,8 @@ class Whole:
 
 @dataclass(frozen=True)
 class Hashed:
-    hasher: Hasher
-    embedding: Embedding
+    hasher: Cells
+    embedding: Embedding | Ladder
     guess: Guess
     tail: float
 
@@ -60,6 +73,15 @@ class Spaces:
         self._bits = identifying_bits(self.model, compact=self.backend == "cms")
         self._first: Listed | None = None
         self._survey: tuple[Guess, Assignments] | None = None
+        self._walker: Walker | None = None
+        if model.terms and settings.backend in ("auto", "bnb"):
+            self._walker = Walker(model, *ranked_bits(model))
+        self._walks = False
+
+    @property
+    def lister(self) -> str | Backend:
+        """The backend that lists the hashed cells."""
+        return "bnb" if self._walks else self.backend
 
     @cached_property
     def _plain(self) -> Hasher:
@@ -76,14 +98,48 @@ class Spaces:
         scores = self.model.score(self._first.rows, theta)
         if self._first.status == "complete":
             return Whole(self._first.rows[scores > -np.inf], scores[scores > -np.inf], 0.0)
-        ceiling = Ceiling(self.model, theta)
         progress.low = float(np.logaddexp.reduce(scores))
+        if self._walker and (space := self._tried_by_walking(self._walker, theta, rng, progress)):
+            return space
+        ceiling = Ceiling(self.model, theta)
         progress.high = ceiling.score_of(ceiling.total.hi) + len(self._bits) * LN2
         if ceiling.total.width == 1:
             embedding = Embedding(ceiling, ceiling.total.hi, 0)
-            guess = self._searched(self._plain, ceiling.theta, rng, progress)[0]
+            guess = self._searched(self._plain, partial(self.model.score, theta=theta), rng, progress)[0]
             return Hashed(self._plain, embedding, guess, 0.0)
         return self._weighted(ceiling, rng, progress)
+
+    def _tried_by_walking(self, walker: Walker, theta: Theta, rng: Generator, progress: Progress) -> Hashed | None:
+        """Unless it was named, branch and bound is on trial until it has found the best score and a first cell."""
+        budget = self._settings.budget
+        if self._walks or self.backend == "bnb":
+            return self._by_walking(walker, theta, budget, rng, progress)
+        weights = sum(term.coefficient.size for term in self.model.terms)
+        work = min(_TRIAL_SECONDS + _TRIAL_SECONDS_A_WEIGHT * weights, _MOST_TRIAL_SECONDS)
+        try:
+            return self._by_walking(walker, theta, replace(budget, work=work), rng, progress)
+        except (Unsupported, OutOfBudget):
+            budget.check_time()
+            self._walker, progress.unknown = None, 0
+            return None
+
+    def _by_walking(self, walker: Walker, theta: Theta, budget: Budget, rng: Generator, progress: Progress) -> Hashed:
+        answer = walker.oracle.optimise(theta, budget)
+        progress.calls += 1
+        if answer.bound is not None:
+            progress.high = answer.bound + len(walker.bits) * LN2
+        if answer.verdict != "yes" or answer.row is None:
+            raise gave_up(budget)
+        ladder = Ladder(walker, theta.copy(), float(self.model.score(answer.row[None], theta)[0]), budget)
+        progress.low, progress.high = max(progress.low, ladder.best_score), ladder.log_scale + ladder.width * LN2
+
+        def log_weights(copies: Assignments) -> NDArray[np.float64]:
+            with np.errstate(divide="ignore"):
+                return np.log(ladder.acceptance(copies)) + ladder.log_scale
+
+        guess = self._searched(ladder, log_weights, rng, progress)[0]
+        ladder, self._walks = replace(ladder, budget=self._settings.budget), True
+        return Hashed(ladder, ladder, replace(guess, acceptance=_MEAN_ACCEPTANCE), 0.0)
 
     def _weighted(self, ceiling: Ceiling, rng: Generator, progress: Progress) -> Whole | Hashed:
         budget, plain, tail = self._settings.budget, self._plain, 0.0
@@ -108,18 +164,21 @@ class Spaces:
             if cell.status == "complete":
                 return Whole(cell.rows, self.model.score(cell.rows, ceiling.theta), tail)
         if survey is None:
-            survey = self._searched(plain, ceiling.theta, rng, progress)
+            survey = self._searched(plain, partial(self.model.score, theta=ceiling.theta), rng, progress)
             self._survey = self._survey if tail else survey
         return _embedded(plain, ceiling, top, survey[0], survey[1] if len(survey[1]) else answer.row[None], tail)
 
-    def _searched(self, hasher: Hasher, theta: Theta, rng: Generator, progress: Progress) -> tuple[Guess, Assignments]:
+    def _searched(
+        self, hasher: Cells, log_weights: LogWeights, rng: Generator, progress: Progress
+    ) -> tuple[Guess, Assignments]:
         """A rough size and some uniform members. On the way it raises the lower bound."""
-        found = []
+        # A search that was on trial may be followed by a solver's.
+        found, delta = [], SEARCH_SHARE * self._settings.delta / 2
         for xors, cell in search(hasher, rng, progress):
             found.append((xors, cell))
             # A nested cell's weight times 2 ** xors is a martingale, so Ville's inequality covers the whole search.
-            weight = float(np.logaddexp.reduce(self.model.score(cell.rows, theta), initial=-np.inf))
-            progress.low = max(progress.low, weight + xors * LN2 + math.log(SEARCH_SHARE * self._settings.delta))
+            weight = float(np.logaddexp.reduce(log_weights(cell.rows), initial=-np.inf))
+            progress.low = max(progress.low, weight + xors * LN2 + math.log(delta))
         return guess_from(found)
 
 

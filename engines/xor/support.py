@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from xcd.backends.cms_session import open_session
 from xcd.compiler.budget import Budget
 from xcd.compiler.build import Builder
-from xcd.compiler.cnf.codes import code_bits
+from xcd.compiler.cnf.codes import Rank, code_bits
 from xcd.compiler.cnf.lower import lower
 from xcd.compiler.model import GroundModel
 from xcd.compiler.nodes import Node, Var, domain_of
@@ -27,10 +27,19 @@ def identifying_bits(model: GroundModel, compact: bool) -> list[Node]:
 
     `compact` codes are shorter but not linear in the variables, which suits a SAT solver and not a MILP solver.
     """
+    return _coded(model, compact, compact)[0]
+
+
+def ranked_bits(model: GroundModel) -> tuple[list[Node], list[Rank]]:
+    """Bits for branch and bound, and the ranks that some of them spell, which it works out as it walks."""
+    return _coded(model, False, True)
+
+
+def _coded(model: GroundModel, by_choices: bool, by_ranks: bool) -> tuple[list[Node], list[Rank]]:
     shown = range(len(model.variables)) if model.projection is None else model.projection
-    coded = {model.variables[index]: None for index in shown}
+    coded = {model.variables[index]: None for index in sorted(shown)}
     structure, builder = structure_of(model), Builder()
-    choices = [group for group in one_hot_groups(model) if compact and all(member in coded for member in group)]
+    choices = [group for group in one_hot_groups(model) if by_choices and all(member in coded for member in group)]
     # Members of a choice count as defined, from nothing.
     sources = gate_inputs(structure, coded) | {member: () for group in choices for member in group}
     for group in _determining_groups(structure):
@@ -45,26 +54,32 @@ def identifying_bits(model: GroundModel, compact: bool) -> list[Node]:
     for rule in structure.all_different:
         for arg in rule.node.args:
             rivalries.setdefault(arg, []).append(rule.node.args)
-    earlier: set[Node] = set()
+    earlier, ranks = set[Node](), []
     for variable in coded:
         if variable not in sources:
             rivals = [
                 [arg for arg in args if arg in earlier or arg.lo == arg.hi] for args in rivalries.get(variable, ())
             ]
-            bits += _code(builder, variable, rivals, compact)
+            code, ranked = _code(builder, variable, rivals, by_ranks)
+            if ranked:
+                ranks.append(Rank(variable, [arg for group in rivals for arg in group], len(bits), len(code)))
+            bits += code
             earlier.add(variable)
-    return bits
+    return bits, ranks
 
 
-def _code(builder: Builder, variable: Var, rivals: Sequence[Sequence[Node]], compact: bool) -> list[Node]:
-    """Where earlier variables must differ from it, a variable is told by its rank among the values that they left."""
+def _code(builder: Builder, variable: Var, rivals: Sequence[Sequence[Node]], by_rank: bool) -> tuple[list[Node], bool]:
+    """Where earlier variables must differ from it, a variable is told by its rank among the values that they left.
+
+    Gives the bits, and whether they are those of a rank.
+    """
     plain = code_bits(builder, variable)
     taken = max((sum(not domain_of(arg) - variable.domain for arg in group) for group in rivals), default=0)
     length = max(variable.domain.size - taken - 1, 0).bit_length()
     if not length:
-        return []
-    if not compact or length >= len(plain) or variable.domain.size > _MOST_RANKED:
-        return plain
+        return [], False
+    if not by_rank or length >= len(plain) or variable.domain.size > _MOST_RANKED:
+        return plain, False
     rank = builder.total(
         builder.conjunction(
             [builder.at_least(variable, value + 1)]
@@ -72,7 +87,7 @@ def _code(builder: Builder, variable: Var, rivals: Sequence[Sequence[Node]], com
         )
         for value in variable.domain
     )
-    return [builder.bit(rank, place) for place in range(length)]
+    return [builder.bit(rank, place) for place in range(length)], True
 
 
 def _determining_groups(structure: Structure) -> Iterator[list[Var]]:

@@ -20,7 +20,7 @@ from xcd.compiler.build import Builder
 from xcd.compiler.evaluate import evaluate
 from xcd.dsl.errors import Unsupported
 
-BACKENDS = ["cbc", "cms", "highs", "cpsat", "cvxpy:HIGHS", "pulp:PULP_CBC_CMD"]
+BACKENDS = ["cbc", "cms", "highs", "cpsat", "bnb", "cvxpy:HIGHS", "pulp:PULP_CBC_CMD"]
 ORDERS = """
 var x[1..3]: 1..4
 var free: bool
@@ -44,6 +44,14 @@ def backend(request):
     if request.param == "cms":
         pytest.importorskip("pycryptosat")
     return request.param
+
+
+@pytest.fixture
+def solver(backend):
+    """Branch and bound is left out: it refuses wide variables and huge weights."""
+    if backend == "bnb":
+        pytest.skip("refused")
+    return backend
 
 
 def bits_of(variables):
@@ -80,9 +88,9 @@ def test_proves_that_there_is_no_solution(backend):
     assert (oracle.solve(Budget()).verdict, cell.status, cell.rows.shape) == ("no", "complete", (0, 4))
 
 
-def test_wide_integers_are_exact(backend):
+def test_wide_integers_are_exact(solver):
     model = ground("var x: 0..2**60\nvar y: 0..7\nconstraint x + y == 123456789012345678 and y == 3")
-    assert open_oracle(backend, model).solve(Budget()).row.tolist() == [123456789012345675, 3]
+    assert open_oracle(solver, model).solve(Budget()).row.tolist() == [123456789012345675, 3]
 
 
 def test_lists_a_cell_and_knows_when_it_overflows(backend):
@@ -162,9 +170,9 @@ WIDE_SCORES = [
 
 
 @pytest.mark.parametrize(("text", "best"), WIDE_SCORES)
-def test_large_numbers_do_not_hide_small_ones_in_the_score(backend, text, best):
+def test_large_numbers_do_not_hide_small_ones_in_the_score(solver, text, best):
     model = ground(text)
-    answer = open_oracle(backend, model, purpose="optimise").optimise(model.start, Budget())
+    answer = open_oracle(solver, model, purpose="optimise").optimise(model.start, Budget())
     # Rows of 55 bits are beyond the proofs of a solver in floating point.
     if backend in ("cms", "cpsat") or "%" not in text:
         assert (answer.verdict, answer.row.tolist()) == ("yes", best)
@@ -173,7 +181,7 @@ def test_large_numbers_do_not_hide_small_ones_in_the_score(backend, text, best):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_the_best_under_weights_of_every_size(backend, seed):
+def test_the_best_under_weights_of_every_size(solver, seed):
     random = np.random.default_rng(seed)
     model = ground(
         "var x[1..5]: 0..2\nconstraint sum(x) == 4\nconstraint x[1] != x[2]\n"
@@ -185,6 +193,15 @@ def test_the_best_under_weights_of_every_size(backend, seed):
     def score(row):
         return sum(Fraction(weight) * value for weight, value in zip(theta, 2 * row.tolist(), strict=True))
 
-    answer = open_oracle(backend, model, purpose="optimise").optimise(theta, Budget())
+    answer = open_oracle(solver, model, purpose="optimise").optimise(theta, Budget())
     assert answer.verdict == "yes"
     assert max(map(score, solutions(model))) - score(answer.row) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("var x: 0..2**40  factor x", "65,536 values"), ("var x: 0..2  factor 1e20 * x", "rounding")]
+)
+def test_branch_and_bound_refuses_what_its_tables_cannot_hold(text, cause):
+    model = ground(text)
+    with pytest.raises(Unsupported, match=cause):
+        open_oracle("bnb", model, purpose="optimise").optimise(model.start, Budget())

@@ -4,8 +4,8 @@ import pytest
 from exact_checks import assert_exact, by_method
 from support import ground
 
+from xcd.compiler.tables import factors
 from xcd.engines.exact import methods
-from xcd.engines.exact.elimination import factors
 
 
 @pytest.mark.parametrize(

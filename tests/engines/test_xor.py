@@ -60,6 +60,21 @@ def test_samples_follow_the_model(text, reuse, count):
     assert_follows(rows, *truth(model))
 
 
+@pytest.mark.parametrize("text", [WEIGHTED, "var x[1..9]: bool factor 0.9 * i * x[i] for i in 1..9"])
+@pytest.mark.parametrize(("reuse", "count"), [(False, 100), (True, 3000)])
+def test_weighted_cells_go_to_branch_and_bound_and_follow_the_model(text, reuse, count):
+    model = ground(text)
+    rows, report = draw(model, count, backend="auto", reuse_cells=reuse)
+    assert (report.guarantee, report.details["backend"]) == ("bounded", "bnb") and report.details["factor"] < 1.05
+    assert_follows(rows, *truth(model))
+
+
+def test_a_solver_takes_over_where_branch_and_bound_fails_its_trial(monkeypatch):
+    monkeypatch.setattr(space, "_MOST_TRIAL_SECONDS", -1.0)
+    report = draw(ground(WEIGHTED), 2, backend="auto")[1]
+    assert (report.guarantee, report.details["backend"]) == ("bounded", "cms")
+
+
 def test_a_sampler_without_the_exact_weight_correction_is_caught(monkeypatch):
     monkeypatch.setattr(Embedding, "acceptance", lambda self, copies: np.ones(len(copies)))
     model = ground(WEIGHTED)
@@ -75,7 +90,8 @@ def test_cbc_samples_by_itself(monkeypatch):
     assert_follows(rows, *truth(model))
 
 
-def test_a_seed_gives_the_same_rows_on_an_executor_that_pickles_and_reads_ahead():
+@pytest.mark.parametrize("backend", ["cms", "bnb"])
+def test_a_seed_gives_the_same_rows_on_an_executor_that_pickles_and_reads_ahead(backend):
     class Eager:
         def map(self, work, tasks):
             work, tasks = pickle.loads(pickle.dumps(work)), iter(tasks)
@@ -83,9 +99,12 @@ def test_a_seed_gives_the_same_rows_on_an_executor_that_pickles_and_reads_ahead(
                 yield from [work(task) for task in ahead[::-1]][::-1]
 
     model = ground(WEIGHTED)
-    (here, report), (there, other) = draw(model, 10), draw(model, 10, executor=Eager())
+    (here, report), (there, other) = (
+        draw(model, 10, backend=backend),
+        draw(model, 10, backend=backend, executor=Eager()),
+    )
     assert here.tolist() == there.tolist() and report == other
-    assert here.tolist() != draw(model, 10, seed=2)[0].tolist()
+    assert here.tolist() != draw(model, 10, seed=2, backend=backend)[0].tolist()
 
 
 @pytest.mark.parametrize("size", [0, 1, space.PIVOT - 1, space.PIVOT, space.PIVOT + 1])

@@ -10,7 +10,7 @@ from properties.shapes import formulas
 
 from xcd.backends.registry import open_oracle
 
-BACKENDS = ["cms", "cpsat", "highs", "cbc", "cvxpy:HIGHS", "pulp:PULP_CBC_CMD"]
+BACKENDS = ["cms", "cpsat", "highs", "cbc", "bnb", "cvxpy:HIGHS", "pulp:PULP_CBC_CMD"]
 
 
 @pytest.fixture(params=BACKENDS)

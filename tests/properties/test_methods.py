@@ -62,13 +62,13 @@ SUITED = {
                 "compiler.passes.narrow.WHOLE": 2,
                 "compiler.passes.narrow._LINK": 2,
                 "engines.exact.elimination.plan._LARGEST_POOLED": 4,
-                "engines.exact.elimination.axes._SMALL": 1,
-                "engines.exact.elimination.axes._PRODUCT_BLOCK": 3,
-                "engines.exact.elimination.axes._SUM_BLOCK": 2,
+                "compiler.tables.axes._SMALL": 1,
+                "compiler.tables.axes._PRODUCT_BLOCK": 3,
+                "compiler.tables.axes._SUM_BLOCK": 2,
             },
         ),
         "short rows in groups": Trial(
-            ANY | formulas() | chains() | sums(), {"engines.exact.elimination.factors.MANY_CONSTRAINTS": 0}
+            ANY | formulas() | chains() | sums(), {"compiler.tables.factors.MANY_CONSTRAINTS": 0}
         ),
         "case by case": Trial(
             choices() | chains(),

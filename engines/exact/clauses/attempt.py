@@ -9,13 +9,13 @@ from xcd.compiler import nodes as n
 from xcd.compiler.nodes import walk
 from xcd.compiler.structure.recognise import structure_of
 from xcd.compiler.structure.rows import Structure
+from xcd.compiler.tables.orders import Order, OrderSearch
 from xcd.dsl.errors import Unsupported
 from xcd.engines.base import Engine, Settings, Task
 from xcd.engines.exact.clauses.engine import CircuitEngine, ClauseEngine, events_of, search_of
 from xcd.engines.exact.clauses.reduction import Reduction
 from xcd.engines.exact.elimination.attempt import CELLS_A_SECOND, from_layout
 from xcd.engines.exact.elimination.engine import Layout
-from xcd.engines.exact.elimination.orders import Order, OrderSearch
 from xcd.engines.shared.race import Attempt, Cost, race
 
 _SECONDS_AN_ENTRY = 2e-5

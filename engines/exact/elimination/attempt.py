@@ -8,11 +8,11 @@ import numpy as np
 
 from xcd.compiler.nodes import LogDet, Var
 from xcd.compiler.structure.recognise import structure_of
+from xcd.compiler.tables.factors import MANY_CONSTRAINTS
 from xcd.dsl.errors import OutOfBudget, Unsupported
 from xcd.engines.base import Engine, Task
 from xcd.engines.exact.elimination.conditioning import eliminate
 from xcd.engines.exact.elimination.engine import Layout
-from xcd.engines.exact.elimination.factors import MANY_CONSTRAINTS
 from xcd.engines.shared.race import USUAL_RISK, Attempt, Cost
 
 CELLS_A_SECOND = 2.5e8

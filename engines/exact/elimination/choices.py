@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from xcd.engines.exact.elimination.axes import Table
+from xcd.compiler.tables.axes import Table
 
 # A guide table has a slot for each value of a random byte.
 SLOTS = 256

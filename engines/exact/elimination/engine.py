@@ -13,15 +13,14 @@ from numpy.typing import NDArray
 
 from xcd.compiler.budget import Budget
 from xcd.compiler.collector import collector_paused
-from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node, Var
+from xcd.compiler.tables.axes import Table
+from xcd.compiler.tables.factors import FactorGraph
+from xcd.compiler.tables.orders import OrderSearch
 from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings
 from xcd.engines.exact.common import NO_SOLUTION, batch_sizes
-from xcd.engines.exact.elimination.axes import Table
-from xcd.engines.exact.elimination.factors import FactorGraph
-from xcd.engines.exact.elimination.orders import OrderSearch
 from xcd.engines.exact.elimination.passes import Sweep
 from xcd.engines.exact.elimination.plan import Schedule
 from xcd.engines.exact.elimination.semirings import Integers, Logs, Maxima, Residues, Scaled
@@ -99,7 +98,7 @@ class EliminationEngine(Engine):
         for size in batch_sizes(count, self.model):
             picks = self._blank(size)
             sweep.draw(picks, random, count)
-            yield Draws(self._rows(picks), self.report)
+            yield Draws(self._graph.rows(picks), self.report)
 
     def log_z(self, theta: Theta) -> float:
         return self._weighted(theta, keep=False)[1]
@@ -128,7 +127,7 @@ class EliminationEngine(Engine):
             raise NoSolution(NO_SOLUTION)
         picks = self._blank(1)
         sweep.trace(picks)
-        return Best(self._rows(picks)[0], True, self.report)
+        return Best(self._graph.rows(picks)[0], True, self.report)
 
     def moments(self, theta: Theta) -> Moments:
         sweep, log_z = self._live(theta)
@@ -214,13 +213,6 @@ class EliminationEngine(Engine):
     def _blank(self, count: int) -> Table:
         sizes = self._graph.sizes
         return np.zeros((len(sizes), count), dtype=np.min_scalar_type(max(sizes, default=1)))
-
-    def _rows(self, picks: Table) -> Assignments:
-        columns: Assignments = picks[: len(self.model.variables)].astype(self.model.dtype)
-        for values, variables in self._graph.by_domain(len(columns)):
-            if values[0] != 0 or values[-1] != len(values) - 1:
-                columns[variables] = values.take(picks[variables])
-        return columns.T
 
 
 def _product(roots: Table) -> int:

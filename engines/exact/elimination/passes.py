@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xcd.compiler.budget import Budget
-from xcd.engines.exact.elimination.axes import Shape, Table, collapse, combine
+from xcd.compiler.tables.axes import Shape, Table, collapse, combine
 from xcd.engines.exact.elimination.choices import SLOTS, Choices
 from xcd.engines.exact.elimination.plan import Batch, Operand, Schedule, Store
 from xcd.engines.exact.elimination.semirings import Integers

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xcd.compiler.budget import Budget
-from xcd.engines.exact.elimination.axes import Shape, Table
-from xcd.engines.exact.elimination.forms import Scope
+from xcd.compiler.tables.axes import Shape, Table
+from xcd.compiler.tables.forms import Scope
 
 # Larger messages are arrays of their own, and can be freed; they have negative addresses.
 _LARGEST_POOLED = 2048

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from xcd.engines.exact.elimination.axes import Table
+from xcd.compiler.tables.axes import Table
 
 _SAFE_SCALE = 2.0**20
 

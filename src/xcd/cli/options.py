@@ -90,11 +90,11 @@ def model_flags(command: Callback) -> Callback:
 def run_flags(command: Callback) -> Callback:
     """Gives a command `options`, a `TimedOptions`."""
 
-    @option("--engine", default=Options.engine, metavar="NAME", help="auto, exact, xor, smc, mcmc or bp.")
+    @option("--engine", default=Options.engine, metavar="NAME", help="auto, exact, xor, buckets, smc, mcmc or bp.")
     @option("--backend", default=Options.backend, metavar="NAME", help="The NP oracle; see `xcd backends`.")
     @option("--reuse-cells", is_flag=True, help="With xor: keep whole cells. Faster, but samples are not independent.")
-    @option("--epsilon", default=Options.epsilon, metavar="E", help="With xor: a count is within a factor of 1 + E.")
-    @option("--delta", default=Options.delta, metavar="D", help="With xor: the chance that it is not.")
+    @option("--epsilon", default=Options.epsilon, metavar="E", help="A bounded count is within a factor of 1 + E.")
+    @option("--delta", default=Options.delta, metavar="D", help="The chance that it is not.")
     @seed_flag
     @option("--time-limit", type=float, metavar="SECONDS", help="Stop, and keep what is finished.")
     @option("--memory-limit", metavar="SIZE", help="Such as 2GB; default half the machine's.")

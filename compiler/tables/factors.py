@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from xcd.compiler.budget import Budget
 from xcd.compiler.domain import Domain, Intervals
-from xcd.compiler.evaluate import Column, Evaluator, positions
+from xcd.compiler.evaluate import Assignments, Column, Evaluator, positions
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node
 from xcd.compiler.passes.narrow import Narrowing
 from xcd.compiler.structure.recognise import structure_of
+from xcd.compiler.tables.forms import Forms, Scope, Use
 from xcd.dsl.errors import Unsupported
-from xcd.engines.exact.elimination.forms import Forms, Scope, Use
 
 # With more constraints than this, rows are read from the structure in groups, and not walked one by one.
 MANY_CONSTRAINTS = 5000
@@ -92,7 +92,15 @@ class FactorGraph:
             self._tables[key] = Evaluator(roots).given(columns, cells)
         return self._tables[key]
 
-    def by_domain(self, count: int) -> list[tuple[Column, list[int]]]:
+    def rows(self, picks: NDArray[Any]) -> Assignments:
+        """Assignments of the model, from a row for each variable with the places of its values."""
+        columns: Assignments = picks[: len(self._model.variables)].astype(self._model.dtype)
+        for values, variables in self._by_domain(len(columns)):
+            if values[0] != 0 or values[-1] != len(values) - 1:
+                columns[variables] = values.take(picks[variables])
+        return columns.T
+
+    def _by_domain(self, count: int) -> list[tuple[Column, list[int]]]:
         """The first `count` variables, grouped by their values."""
         groups: dict[int, list[int]] = {}
         for variable, code in enumerate(self._domains[:count]):

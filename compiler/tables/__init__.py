@@ -1,0 +1,1 @@
+"""A model as small tables of log weights, the orders in which to eliminate them, and their mini-buckets."""

@@ -1,0 +1,1 @@
+"""Weighted mini-buckets: a proven interval on Z, and exact samples by rejection."""
