@@ -22,7 +22,7 @@ from xcd.dsl.errors import Unsupported
 
 # Preprocessing is off throughout: cut short by the time limit, it calls a feasible problem infeasible.
 _ALWAYS = "-preprocess off -ratioGap 0 -allowableGap 0 -increment 1e-7 -timeMode elapsed"
-_HASHED = "-presolve off -cuts off -heuristics off -strong 0 -costStrategy length"
+_HASHED = "-presolve off -cuts off -heuristics off -strong 0 -perturbation off -costStrategy length"
 _PLAIN = "-cuts off -heuristics off -strong 0 -maxNodes"
 _SHORT_NODES = 2000
 _SECONDS_A_NODE, _SECONDS_A_NODE_AND_ENTRY = 1e-4, 2e-7

@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 
 from xcd.backends.affine_hull import AffineHull
 from xcd.backends.bit_scaling import Costs, Phase, is_resolvable, value_at
+from xcd.backends.known import KnownSolutions, Members
 from xcd.backends.protocol import Answer, Cell, Parities
 from xcd.backends.solver import MilpProblem, Outcome, Solver
 from xcd.compiler.budget import Budget
 from xcd.compiler.domain import Domain
-from xcd.compiler.evaluate import Assignments, Evaluator
+from xcd.compiler.evaluate import Assignments
 from xcd.compiler.milp import gates
 from xcd.compiler.milp.linear import total
 from xcd.compiler.milp.lower import Milp, lower
@@ -32,6 +33,8 @@ from xcd.dsl.errors import OutOfBudget, Unsupported
 _LEAST_EXPONENT = 10
 # A solver's bound is raised by its tolerance, in the units of that objective.
 _BOUND_MARGIN = 1e-6
+# Each doubles the guesses that a new member brings.
+_KNOWN_IN_HULL = 8
 
 
 class _Found(NamedTuple):
@@ -47,7 +50,7 @@ class MilpOracle:
     def __init__(self, solver: Solver, model: GroundModel, bits: Sequence[Node] = ()) -> None:
         self.calls = 0
         self._solver, self._model, self._bits = solver, model, bits
-        self._evaluate_bits = Evaluator(bits)
+        self._known = KnownSolutions(model, bits)
         self._lowered: dict[str, Milp] = {}
 
     def solve(self, budget: Budget) -> Answer:
@@ -58,41 +61,52 @@ class MilpOracle:
         return self._answer(None if self._model.unweighted(theta) else theta, budget, start)
 
     def list_cell(self, parities: Parities, limit: int, budget: Budget) -> Cell:
-        found: dict[tuple[int, ...], Assignments] = {}
+        # Whoever asks for any one member wants a new one, and under a projection a row would show what came before.
+        known = self._known if limit and not self._model.projected else KnownSolutions(self._model, self._bits)
+        found: Members = {}
         try:
-            milp = self._lower("cells", budget)
-            program = milp.program.copy()
-            add_parities(program, milp.bits, parities.matrix, parities.odd)
-            status, hull = "solved", AffineHull(self._model)
-            while status == "solved" and len(found) <= limit:
-                outcome = self._call(
-                    MilpProblem(program, None, 0, limit + 1 - len(found), len(parities.odd) > 0), budget
-                )
-                status = outcome.status
-                for point, row in _decoded(milp, outcome):
-                    members = self._in_cell(row[None, :], parities)
-                    if not members:
-                        _exclude(program, milp, point)
-                    elif len(outcome.points) == 1:
-                        members |= self._in_cell(hull.extend(row), parities)
-                    for bits in itertools.islice((bits for bits in members if bits not in found), limit + 1):
-                        found[bits] = members[bits]
-                        program.at_least(total(1 - b if on else b for b, on in zip(milp.bits, bits, strict=True)), 1)
+            budget.check_time()
+            if known.seem_whole(len(known.in_cell(parities))):
+                none, everything = Parities(parities.matrix[:0], parities.odd[:0]), Members()
+                known.whole = self._complete(everything, none, None, known, budget)
+            complete = self._complete(found, parities, limit, known, budget)
         except OutOfBudget:
-            status = "stopped"
+            complete = False
         rows: Assignments = np.array(list(found.values()), dtype=self._model.dtype).reshape(
             len(found), len(self._model.variables)
         )
         if len(rows) > limit:
             return Cell(rows[: limit + 1], "overflow")
-        return Cell(rows, "complete" if status == "exhausted" else "unknown")
+        return Cell(rows, "complete" if complete else "unknown")
 
-    def _in_cell(self, rows: Assignments, parities: Parities) -> dict[tuple[int, ...], Assignments]:
-        """The rows that are solutions in the cell, by their bits."""
-        rows = rows[self._model.valid(rows)]
-        bits = np.array(self._evaluate_bits(rows), dtype=np.int64).reshape(len(self._bits), len(rows)).T
-        inside = (bits @ parities.matrix.T % 2 == parities.odd).all(axis=1)
-        return dict(zip(map(tuple, bits[inside].tolist()), rows[inside], strict=True))
+    def _complete(
+        self, found: Members, parities: Parities, limit: int | None, known: KnownSolutions, budget: Budget
+    ) -> bool:
+        """Fills in a cell until it passes the limit, which None puts at the known members. True if it is complete."""
+        found |= known.in_cell(parities)
+        limit = len(found) if limit is None else limit
+        if known.whole or len(found) > limit:
+            return known.whole
+        milp = self._lower("cells", budget)
+        program = milp.program.copy()
+        add_parities(program, milp.bits, parities.matrix, parities.odd)
+        status, hull, excluded = "solved", AffineHull(self._model), 0
+        for row in itertools.islice(found.values(), _KNOWN_IN_HULL):
+            hull.extend(row)
+        while status == "solved" and len(found) <= limit:
+            for bits in itertools.islice(found, excluded, None):
+                program.at_least(total(1 - b if on else b for b, on in zip(milp.bits, bits, strict=True)), 1)
+            excluded = len(found)
+            outcome = self._call(MilpProblem(program, None, 0, limit + 1 - len(found), len(parities.odd) > 0), budget)
+            status, decoded = outcome.status, list(_decoded(milp, outcome))
+            for point, row in decoded:
+                members = known.meet(row[None, :], parities)
+                if not members:
+                    _exclude(program, milp, point)
+                elif len(decoded) == 1:
+                    members |= known.meet(hull.extend(row), parities) | known.guess(parities)
+                found |= members
+        return status == "exhausted"
 
     def _answer(self, theta: Theta | None, budget: Budget, start: Assignments | None = None) -> Answer:
         try:

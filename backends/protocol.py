@@ -49,7 +49,7 @@ class Oracle(Protocol):
     """A model lowered once for one solver. Every row it returns has passed the evaluator.
 
     Ctrl-C raises `KeyboardInterrupt` and leaves no solver running. An answer depends on the question alone, not on
-    earlier questions, though a cell's rows may come in any order.
+    earlier questions, though a cell's rows may come in any order, and any of them may show that it overflows.
     """
 
     calls: int

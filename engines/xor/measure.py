@@ -41,13 +41,17 @@ class Guess:
 
 @dataclass(frozen=True)
 class Measure:
-    """In bits: the set's total acceptance and its size. Each is true within its ratio, but for a chance of delta."""
+    """In bits: the set's total acceptance and its size. Each is true within its ratio, but for a chance of delta.
+
+    `coverage` is how many times the round listed a member, on average.
+    """
 
     weight: float
     weight_ratio: float
     size: float
     size_ratio: float
     xors: int
+    coverage: float
 
 
 def search(hasher: Cells, rng: Generator, spent: Spent) -> Iterator[tuple[int, Listed]]:
@@ -124,7 +128,7 @@ def measure(
             weight, members, scale = median(weights), median(sizes), xors - math.log2(each)
             if weight > 0:
                 bits = math.log2(weight) + scale, math.log2(members) + scale
-                yield Measure(bits[0], rule.ratio(weight), bits[1], rule.ratio(members), xors)
+                yield Measure(bits[0], rule.ratio(weight), bits[1], rule.ratio(members), xors, rule.groups * 2**-scale)
                 if rule.ratio(weight) <= ratio:
                     return
             seen = max(sum(sizes), 1)

@@ -14,11 +14,15 @@ from numpy.typing import NDArray
 from xcd.compiler.evaluate import Assignments
 from xcd.engines.base import Settings
 from xcd.engines.xor.cells import Spent, requests
-from xcd.engines.xor.measure import cell_limit, measure
+from xcd.engines.xor.measure import Measure, cell_limit, measure
 from xcd.engines.xor.proofs import overflow_chance, room_for
 from xcd.engines.xor.space import Hashed
 
 _SLOTTED_CELL = 16
+# A MILP solver's cells weigh from 1 up to this power of two.
+_MOST_DOUBLINGS = 5
+# Finding a member takes about this share of the time of proving that there is no other.
+_SHORTER = 0.5
 _OVERFLOW = 0.03
 _OVERFLOW_OF_LIMIT = 0.005
 # A solver that lists a cell in one search gains by large cells. A MILP solver starts afresh for each solution.
@@ -44,10 +48,11 @@ def plan(space: Hashed, count: int, settings: Settings, rng: Generator, spent: S
     found = deque(rounds, maxlen=1)[0]
     if settings.reuse_cells:
         xors = max(1, round(found.size - math.log2(_whole_cell_size(space, count * 2 ** (found.size - found.weight)))))
+    elif space.hasher.backend in _LISTS_IN_ONE_SEARCH:
+        xors = max(1, round(found.weight - math.log2(_SLOTTED_CELL)))
     else:
-        xors = max(
-            1, round(found.weight - math.log2(_SLOTTED_CELL if space.hasher.backend in _LISTS_IN_ONE_SEARCH else 2))
-        )
+        choices = [max(1, round(found.weight) - doublings) for doublings in range(_MOST_DOUBLINGS + 1)]
+        xors = min(choices, key=lambda xors: _calls_a_sample(found, xors, count))
     size, weight = 2 ** (found.size - xors) * found.size_ratio, 2 ** (found.weight - xors) * found.weight_ratio
     limit = math.ceil(room_for(size, _OVERFLOW_OF_LIMIT))
     if settings.reuse_cells:
@@ -56,6 +61,18 @@ def plan(space: Hashed, count: int, settings: Settings, rng: Generator, spent: S
         limit = math.ceil(room_for(size, _OVERFLOW))
         return HashingPlan(xors, limit, limit, 1 / (1 - overflow_chance(size, limit)))
     return HashingPlan(xors, limit, room_for(weight, _OVERFLOW) + 1, 1 / (1 - _OVERFLOW - overflow_chance(size, limit)))
+
+
+def _calls_a_sample(found: Measure, xors: int, count: int) -> float:
+    """Of a MILP solver: one to end each cell, and a shorter one for each member that was in no earlier cell.
+
+    Larger cells waste fewer slots, so they pay once the samples are many beside the solutions.
+    """
+    weight, size = 2 ** (found.weight - xors), 2 ** (found.size - xors)
+    cells = (room_for(weight * found.weight_ratio, _OVERFLOW) + 1) / weight
+    times_met = count * cells * 2.0 ** -min(xors, 99)
+    new = -math.expm1(-times_met) / times_met * math.exp(-found.coverage)
+    return cells * (1 + _SHORTER * size * new)
 
 
 def _whole_cell_size(space: Hashed, members: float) -> float:

@@ -205,3 +205,16 @@ def test_branch_and_bound_refuses_what_its_tables_cannot_hold(text, cause):
     model = ground(text)
     with pytest.raises(Unsupported, match=cause):
         open_oracle("bnb", model, purpose="optimise").optimise(model.start, Budget())
+
+
+def test_known_solutions_spare_a_milp_solver_its_calls_and_change_no_cell():
+    model = ground("var x[1..3]: 0..3  constraint x[1] + 2 * x[2] + 3 * x[3] <= 11")
+    rows, bits, rng = solutions(model), bits_of(model.variables), np.random.default_rng(1)
+    oracle, calls = open_oracle("cbc", model, bits, "cells"), []
+    for _ in range(12):
+        cell = Parities(rng.random((2, 6)) < 0.5, rng.random(2) < 0.5)
+        inside = rows[(cell.matrix @ np.array(evaluate(bits, rows)) % 2 == cell.odd[:, None]).all(axis=0)]
+        listed = oracle.list_cell(cell, 64, Budget())
+        assert (listed.status, sorted(listed.rows.tolist())) == ("complete", sorted(inside.tolist()))
+        calls.append(oracle.calls)
+    assert calls[-1] == calls[-4] < len(rows)
