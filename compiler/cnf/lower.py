@@ -121,6 +121,9 @@ class Cnf:
                 formula.at_most_one(members := spelt(row.literals))
                 if row.allowed.lo:
                     formula.add(*members)
+            elif row.allowed.intervals == ((1, len(row.literals) - 1),):
+                formula.add(*(members := spelt(row.literals)))
+                formula.add(*[-member for member in members])
             else:
                 self._require(row.constraint.node)
         distinct = set(structure.all_different)

@@ -39,6 +39,7 @@ METHODS = {
     ELIMINATION: Method("elimination.attempt", 0.002),
     DIAGRAM: Method("layers.attempt", 0.004),
     "compiling its clauses": Method("clauses.attempt", 0.004, projects=True),
+    "Ganak": Method("ganak.attempt", 0.03, projects=True),
     "a decision diagram on its bits": Method("bdd.attempt", 0.01, width=33, projects=True),
     "boxes": Method("boxes.attempt", 0.01, width=257),
     _CASES: Method("cases", 0.03, compound=True),

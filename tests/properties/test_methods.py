@@ -32,6 +32,7 @@ class Trial(NamedTuple):
 
     cases: st.SearchStrategy
     patches: dict = {}  # noqa: RUF012
+    answers: frozenset = frozenset(["count", "sample"])
 
 
 def refuse(*_):
@@ -103,6 +104,7 @@ SUITED = {
             },
         ),
     },
+    "ganak.attempt": {"": Trial(formulas(), answers=frozenset(["count"]))},
     "bdd.attempt": {"": Trial(ANY), "every product wide": Trial(words(), {"engines.exact.bdd.blast.WIDE": 2})},
     "boxes.attempt": {
         "": Trial(ANY),
@@ -162,7 +164,7 @@ def test_a_method_keeps_its_promises(name, trial):
             guarantees = assert_answers(after_presolve if presolved else lambda task: by_method(name, task), case)
         assert guarantees.get("sample", "exact") == "exact" or not is_sharp(case)
         assert guarantees.get("count") != "estimate" or not is_sharp(case)
-        return {"count", "sample"} <= guarantees.keys() and len(case.solutions) > 1
+        return trial.answers <= guarantees.keys() and len(case.solutions) > 1
 
     hold_of_some(st.tuples(trial.cases, st.booleans()), check, 12)
 
