@@ -123,7 +123,8 @@ class Auto(Engine):
         try:
             found = self._ask(lambda engine: engine.count(theta, seed))
         except (Unsupported, OutOfBudget) as refusal:
-            if self._proven is None or getattr(refusal, "partial", None) is not None:
+            partial = getattr(refusal, "partial", None)
+            if self._proven is None or (isinstance(partial, Count) and not _outdoes(self._proven, partial)):
                 raise
             raise OutOfBudget(str(refusal), self._explained(self._proven)) from None
         return self._explained(self._proven) if self._proven and _outdoes(self._proven, found) else found

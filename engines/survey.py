@@ -49,7 +49,8 @@ def survey(model: GroundModel, settings: Settings, theta: Theta) -> list[tuple[s
     picks: dict[str, list[str]] = {}
     for question, auto in autos.items():
         if name := next(iter(auto.ranking), ""):
-            picks.setdefault(_IN_WORDS.get(name, name), []).append(question)
+            first = "buckets or " if auto.buckets_patience else ""
+            picks.setdefault(first + _IN_WORDS.get(name, name), []).append(question)
     plan = "; ".join(f"{name} for {', '.join(asked)}" for name, asked in picks.items()) or "none"
     start = "tries exact, and then takes" if exact.usable else "takes"
     return [exact, *others, Verdict("auto", exact.usable or bool(picks), f"{start} {plan}")]

@@ -32,6 +32,8 @@ _GROWTH, _GAP_LEFT = 6.0, 0.55
 _BLIND_SECONDS = 3.0
 # A machine may be this many times slower than nominal.
 _SLOWNESS = 3.0
+# Unless the user has named the engine and said how long they will wait.
+_MOST_MEMORY = 1 << 30
 
 
 class Proposal:
@@ -119,13 +121,14 @@ class Refinement:
     def proposals(self, theta: Theta, random: Generator) -> Iterator[Proposal]:
         """Each has a lower bound than the last, and has made a pilot's draws."""
         log_tables, seconds, searched = self._tables.graph.log_tables(theta), 0.0, False
+        room = min(self._budget.memory / 2, _MOST_MEMORY if self._patience < math.inf else math.inf)
         for stage, (cap, thorough) in enumerate(STAGES):
             ordering = _SECONDS_TO_ORDER if thorough and not searched else 0.0
             if self.best and not self._goes_on(self.best, seconds, ordering, len(STAGES) - stage):
                 break
             buckets, searched = self._tables.planned(cap, thorough), thorough
             seconds, self._spent = buckets.seconds, self._spent + ordering
-            if buckets.memory > self._budget.memory / 2 or (self.best and not self._affords(seconds)):
+            if buckets.memory > room or (self.best and not self._affords(seconds)):
                 break
             pool = buckets.fill(log_tables, False, self._budget)
             self._spent += seconds

@@ -94,6 +94,12 @@ class Ladder:
             status = "overflow" if len(members) > request.limit else status
         return Listed(members, status, oracle.calls - before)
 
+    def above(self, floor: float, limit: int) -> Listed:
+        """The solutions that score more than this: the others are bound by an XOR that nothing obeys."""
+        never = Parities(np.zeros((1, len(self.walker.bits)), dtype=bool), np.ones(1, dtype=bool))
+        cell = self.walker.oracle.list_weighted_cell(self.theta, never, np.array([floor]), limit, self.budget)
+        return Listed(cell.rows, cell.status, 1)
+
     def solutions(self, copies: Assignments) -> Assignments:
         return copies
 

@@ -109,7 +109,9 @@ class Spaces:
             return Hashed(self._plain, embedding, guess, 0.0)
         return self._weighted(ceiling, rng, progress)
 
-    def _tried_by_walking(self, walker: Walker, theta: Theta, rng: Generator, progress: Progress) -> Hashed | None:
+    def _tried_by_walking(
+        self, walker: Walker, theta: Theta, rng: Generator, progress: Progress
+    ) -> Whole | Hashed | None:
         """Unless it was named, branch and bound is on trial until it has found the best score and a first cell."""
         budget = self._settings.budget
         if self._walks or self.backend == "bnb":
@@ -123,7 +125,9 @@ class Spaces:
             self._walker, progress.unknown = None, 0
             return None
 
-    def _by_walking(self, walker: Walker, theta: Theta, budget: Budget, rng: Generator, progress: Progress) -> Hashed:
+    def _by_walking(
+        self, walker: Walker, theta: Theta, budget: Budget, rng: Generator, progress: Progress
+    ) -> Whole | Hashed:
         answer = walker.oracle.optimise(theta, budget)
         progress.calls += 1
         if answer.bound is not None:
@@ -132,6 +136,10 @@ class Spaces:
             raise gave_up(budget)
         ladder = Ladder(walker, theta.copy(), float(self.model.score(answer.row[None], theta)[0]), budget)
         progress.low, progress.high = max(progress.low, ladder.best_score), ladder.log_scale + ladder.width * LN2
+        peak = progress.note(ladder.above(ladder.best_score + math.log(TAIL) - len(walker.bits) * LN2, PIVOT), budget)
+        if peak.status == "complete":
+            self._walks = True
+            return Whole(peak.rows, self.model.score(peak.rows, theta), TAIL)
 
         def log_weights(copies: Assignments) -> NDArray[np.float64]:
             with np.errstate(divide="ignore"):

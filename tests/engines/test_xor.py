@@ -132,9 +132,10 @@ def test_the_interval_holds_z_and_is_as_narrow_as_asked(text, epsilon, delta):
     assert low <= math.log(truth(model)[1].sum()) <= high <= low + 2 * math.log1p(epsilon) + 1e-9
 
 
-def test_a_sharp_peak_is_listed_without_its_tail():
+@pytest.mark.parametrize("backend", ["cms", "bnb"])
+def test_a_sharp_peak_is_listed_without_its_tail(backend):
     model = ground("var x[1..30]: bool factor 900 * x[i] for i in 2..30")
-    count = engine(model).count(model.start, SeedSequence(1))
+    count = engine(model, backend=backend).count(model.start, SeedSequence(1))
     assert count.log_z == pytest.approx(29 * 900 + math.log(2)) and count.report.guarantee == "bounded"
 
 
