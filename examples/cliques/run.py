@@ -50,12 +50,12 @@ def trial(bits: int, kind: str, seed: int, flags: argparse.Namespace) -> dict[st
         options = LEARNERS[name]
         if "baseline" in options:
             options = {**options, "steps": flags.steps, "samples": flags.samples}
-        started, finished = time.perf_counter(), True
+        started, finished = time.process_time(), True
         try:
             fit = model.learn(train, seed=seed, time_limit=flags.time_limit, **options)
         except xcd.OutOfBudget as stop:
             fit, finished = stop.partial, False
-        seconds = time.perf_counter() - started
+        seconds = time.process_time() - started
         kept, dropped = (fit.report.get(key, 0) if fit else 0 for key in ("samples", "dropped"))
         held_out = (fit.model if fit else model).score(test, engine="exact").mean_log_likelihood
         results[name] = [held_out, seconds, kept / (kept + dropped) if kept + dropped else np.nan, finished]

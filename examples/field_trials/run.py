@@ -1,11 +1,13 @@
-"""Learn 5x5 field trials from examples with a chosen histogram of spatial variance, and compare the samples' own."""
+"""Learn field trials from examples with a chosen histogram of spatial variance, and compare the samples' own."""
 
 from __future__ import annotations
 
 import argparse
+import sys
 import time
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,19 +16,29 @@ from numpy.typing import NDArray
 import xcd
 
 HERE = Path(__file__).parent
-GRADES = {"balanced": 0.0, "near": 1.6, "uneven": 4.0}
+sys.path.append(str(HERE.parent))
+import fitting  # noqa: E402
+import gan  # noqa: E402
+
+GRADES = ("balanced", "near", "uneven")
+# For each side, the variances at which the grade changes. 4 to 5% of all squares are balanced, and 14 to 18% near.
+CUTS = {5: (1, 2), 6: (3, 4.5)}
 BASELINES = {"gibbs": "Gibbs-CD", "gibbs-valid": "Gibbs-CD, valid moves", "bp": "BP-CD", "bp-chain": "BPChain-CD"}
 
 
-def histogram(samples: xcd.Samples) -> NDArray[np.float64]:
-    return np.array([np.isclose(samples["spatial_variance"], value).mean() for value in GRADES.values()])
+def histogram(squares: NDArray[np.int64]) -> NDArray[np.float64]:
+    """The share of each grade among Latin squares."""
+    side = squares.shape[1]
+    columns = np.argsort(squares, axis=2)
+    first, second = np.triu_indices(side, 1)
+    variances = abs(columns[:, :, first] - columns[:, :, second]).sum(axis=1).var(axis=1)
+    return np.bincount(np.digitize(variances, CUTS[side]), minlength=len(GRADES)) / len(squares)
 
 
-def latin_share(samples: xcd.Samples) -> float:
+def are_latin(squares: NDArray[np.int64]) -> NDArray[np.bool_]:
     """Checked here without xcd: each row and each column holds every crop."""
-    cells, crops = samples["cell"], np.arange(1, 6)
-    lines = np.concatenate([cells, cells.transpose(0, 2, 1)], axis=1)
-    return float((np.sort(lines, axis=2) == crops).all(axis=(1, 2)).mean())
+    lines = np.concatenate([squares, squares.transpose(0, 2, 1)], axis=1)
+    return (np.sort(lines, axis=2) == np.arange(1, squares.shape[1] + 1)).all(axis=(1, 2))
 
 
 def plot(histograms: dict[str, NDArray[np.float64]], path: Path) -> None:
@@ -34,7 +46,7 @@ def plot(histograms: dict[str, NDArray[np.float64]], path: Path) -> None:
     axes, width = figure.subplots(), 0.8 / len(histograms)
     for at, (name, shares) in enumerate(histograms.items()):
         axes.bar(np.arange(len(GRADES)) - 0.4 + (at + 0.5) * width, shares, width, label=name)
-    axes.set_xticks(range(len(GRADES)), [f"{value:g} ({grade})" for grade, value in GRADES.items()])
+    axes.set_xticks(range(len(GRADES)), GRADES)
     axes.set(xlabel="spatial variance", ylabel="share of squares")
     figure.legend(loc="outside right upper")
     figure.savefig(path, dpi=100)
@@ -42,35 +54,48 @@ def plot(histograms: dict[str, NDArray[np.float64]], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shares", type=float, nargs=3, default=[0.6, 0.3, 0.1], help="of variance 0, 1.6 and 4")
+    parser.add_argument("--shares", type=float, nargs=3, default=[0.6, 0.3, 0.1], help="of the three grades")
+    parser.add_argument("--side", type=int, choices=CUTS, default=5)
     parser.add_argument("--examples", type=int, default=5000)
     parser.add_argument("--samples", type=int, default=20_000)
     parser.add_argument("--baselines", nargs="*", choices=BASELINES, help="also fit these; with no name, all of them")
     parser.add_argument("--steps", type=int, default=100, help="of each baseline")
     parser.add_argument("--plot", type=Path, default=Path("field_trials.png"))
+    fitting.add_flags(parser)
+    gan.add_flags(parser)
     flags = parser.parse_args()
     warnings.simplefilter("ignore", xcd.XcdWarning)
 
-    classes, neighbours = xcd.load(HERE / "classes.xcd"), xcd.load(HERE / "neighbours.xcd")
-    teacher = classes.learn(targets={"grade": dict(zip(GRADES, flags.shares, strict=True))})
-    examples = teacher.model.sample(flags.examples, seed=1)
-    squares = [{"cell": cell} for cell in examples["cell"]]
-    fits = [("a weight for each class", classes, None), ("the paper's features", neighbours, None)]
+    n, (low, high) = flags.side, CUTS[flags.side]
+    classes = xcd.load(HERE / "classes.xcd", {"n": n, "low": low, "high": high})
+    neighbours = xcd.load(HERE / "neighbours.xcd", {"n": n})
+    teacher = classes.learn(targets={"grade": dict(zip(GRADES, flags.shares, strict=True))}, seed=1)
+    examples = teacher.model.sample(flags.examples, seed=1)["cell"]
+    squares = [{"cell": cell} for cell in examples]
+    fits: list[tuple[str, xcd.Model, dict[str, Any]]] = []
+    for features, model in ("a weight for each class", classes), ("the paper's features", neighbours):
+        for engine in ["auto", "xor"] if flags.xor else ["auto"]:
+            fits.append((f"{features}, {fitting.LEARNERS[engine]}", model, {"engine": engine}))
     for name in () if flags.baselines is None else flags.baselines or BASELINES:
-        fits.append((f"the same by {BASELINES[name]}", neighbours, name))
+        fits.append((f"the same by {BASELINES[name]}", neighbours, {"baseline": name, "steps": flags.steps}))
 
-    histograms = {"training set": histogram(examples)}
-    print(f"{'':34}{'0':>7}{'1.6':>7}{'4':>7}{'distance':>10}{'valid':>7}{'fit, s':>8}{'dropped':>9}")
-    print(f"{'training set':34}" + "".join(f"{share:7.3f}" for share in histograms["training set"]))
-    for title, model, baseline in fits:
-        started = time.perf_counter()
-        fit = model.learn(squares, l2=1e-4, seed=2, baseline=baseline, steps=flags.steps if baseline else None)
-        seconds = time.perf_counter() - started
-        samples = fit.model.sample(flags.samples, seed=3)
-        shares = histograms[title] = histogram(samples)
-        distance = abs(shares - histograms["training set"]).sum() / 2
-        figures = f"{distance:10.3f}{latin_share(samples):7.0%}{seconds:8.1f}{fit.report.get('dropped', 0):9,}"
-        print(f"{title:34}" + "".join(f"{share:7.3f}" for share in shares) + figures, flush=True)
+    histograms = {"training set": (wanted := histogram(examples))}
+
+    def show(title: str, drawn: NDArray[np.int64], seconds: float, note: str) -> None:
+        valid = are_latin(drawn)
+        shares = histograms[title] = histogram(drawn[valid]) if valid.any() else np.full(len(GRADES), np.nan)
+        figures = f"{abs(shares - wanted).sum() / 2:10.3f}{valid.mean():8.1%}{seconds:8.1f}  {note}"
+        print(f"{title:36}" + "".join(f"{share:9.3f}" for share in shares) + figures, flush=True)
+
+    print(f"{'':36}" + "".join(f"{grade:>9}" for grade in GRADES) + f"{'distance':>10}{'valid':>8}{'fit, s':>8}")
+    print(f"{'training set':36}" + "".join(f"{share:9.3f}" for share in wanted), flush=True)
+    for title, model, options in fits:
+        fitted, seconds, note = fitting.timed_fit(model, squares, seed=2, time_limit=flags.time_limit, **options)
+        show(title, fitted.sample(flags.samples, seed=3)["cell"], seconds, note)
+    if flags.gan:
+        started, widths = time.process_time(), ([2 * n, n**2, n**3 // 2, n**3], [n**3 // 2, n**2, n, 2])
+        drawn = gan.samples(examples, n, *widths, flags.samples, flags.epochs, seed=1)
+        show("GAN", drawn, time.process_time() - started, gan.distinct(drawn[are_latin(drawn)]))
     plot(histograms, flags.plot)
 
 

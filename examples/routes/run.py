@@ -1,7 +1,10 @@
 """Learn tours whose lengths follow a chosen histogram, with the paper's features and with a weight for each length."""
 
 import argparse
+import itertools
+import sys
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +13,10 @@ from matplotlib.figure import Figure
 import xcd
 
 HERE = Path(__file__).parent
+sys.path.append(str(HERE.parent))
+import fitting  # noqa: E402
+import gan  # noqa: E402
+
 MODELS = {"the paper's features": "route.xcd", "a weight for each length": "route_by_length.xcd"}
 
 
@@ -32,32 +39,56 @@ def histogram(tours):
     return np.bincount(lengths(tours), minlength=n * n // 2 + 1)[2 * n - 2 :: 2] / len(tours)
 
 
+def are_tours(drawn):
+    return (np.sort(drawn) == np.arange(1, drawn.shape[1] + 1)).all(axis=1)
+
+
+def distance(shares, wanted):
+    return np.abs(shares - wanted).sum() / 2
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stops", type=int, default=10)
     parser.add_argument("--examples", type=int, default=1000)
     parser.add_argument("--samples", type=int, default=20_000)
     parser.add_argument("--plot", type=Path, default=HERE / "lengths.png")
+    fitting.add_flags(parser)
+    gan.add_flags(parser)
     args = parser.parse_args()
+    warnings.simplefilter("ignore", xcd.XcdWarning)
 
-    tours = training_tours(args.stops, args.examples, np.random.default_rng(1))
-    shares = {"training set": histogram(tours)}
-    for title, file in MODELS.items():
-        start = time.perf_counter()
-        fit = xcd.load(HERE / file, data={"n": args.stops}).learn([{"stop": tour} for tour in tours], l2=1e-4, seed=1)
-        seconds = time.perf_counter() - start
-        drawn = fit.model.sample(args.samples, seed=2)["stop"]
+    n = args.stops
+    tours, others = (training_tours(n, args.examples, np.random.default_rng(seed)) for seed in (1, 2))
+    train, held_out = ([{"stop": tour} for tour in group] for group in (tours, others))
+    shares = {"training set": (wanted := histogram(tours))}
+    for (features, file), engine in itertools.product(MODELS.items(), ["auto", "xor"] if args.xor else ["auto"]):
+        title, model = f"{features}, {fitting.LEARNERS[engine]}", xcd.load(HERE / file, data={"n": n})
+        fitted, seconds, note = fitting.timed_fit(model, train, engine=engine, seed=1, time_limit=args.time_limit)
+        drawn = fitted.sample(args.samples, seed=2)["stop"]
         shares[title] = histogram(drawn)
-        valid = (np.sort(drawn) == np.arange(1, args.stops + 1)).all(axis=1).mean()
-        distance = np.abs(shares[title] - shares["training set"]).sum() / 2
-        print(f"{title}: fit in {seconds:.1f} s ({fit.guarantee}), {valid:.0%} valid, total variation {distance:.3f}")
+        print(
+            f"{title}: {seconds:.1f} s ({note}), {are_tours(drawn).mean():.0%} valid,"
+            f" total variation {distance(shares[title], wanted):.3f},"
+            f" held-out log-likelihood {fitted.score(held_out).mean_log_likelihood:.3f}",
+            flush=True,
+        )
+    if args.gan:
+        start = time.process_time()
+        drawn = gan.samples(tours, n, [2 * n, 5 * n, n * n], [5 * n, 2 * n, 2], args.samples, args.epochs, seed=1)
+        valid = are_tours(drawn)
+        print(f"GAN: {time.process_time() - start:.1f} s, {valid.mean():.1%} valid, {gan.distinct(drawn[valid])}")
+        if valid.any():
+            shares["GAN, valid samples"] = histogram(drawn[valid])
+            print(f"GAN: total variation of the valid ones {distance(shares['GAN, valid samples'], wanted):.3f}")
 
-    axes = Figure(figsize=(7, 3.5), layout="constrained").add_subplot(xlabel="tour length", ylabel="share")
+    axes = Figure(figsize=(9, 4), layout="constrained").add_subplot(xlabel="tour length", ylabel="share")
     places = 2 * args.stops - 2 + 2 * np.arange(len(shares["training set"]))
+    width = 1.7 / len(shares)
     for at, (title, share) in enumerate(shares.items()):
-        axes.bar(places + 0.55 * (at - 1), share, 0.55, label=title)
+        axes.bar(places - 0.85 + (at + 0.5) * width, share, width, label=title)
     axes.set_xticks(places)
-    axes.legend()
+    axes.legend(fontsize="small")
     axes.figure.savefig(args.plot, dpi=100)
 
 
