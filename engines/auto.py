@@ -197,12 +197,13 @@ class Auto(Engine):
     def _open(self, name: str) -> Engine:
         if name == "exact":
             return within(exact_attempt(self.task), self._goes_on)
+        # An engine that only estimates can spend far longer than it states on a model that has no solution.
+        self._checks.before(Cost(max(self.ranking.get(name, Cost(0.0)).seconds, _PATIENCE)))
+        task = self._started()
         if name == "buckets":
             budget = replace(self.settings.budget, work=self.buckets_patience)
-            return open_engine(name, replace(self.task, settings=replace(self.settings, budget=budget)))
-        # An engine that only estimates can spend far longer than it states on a model that has no solution.
-        self._checks.before(Cost(max(self.ranking[name].seconds, _PATIENCE)))
-        return open_engine(name, self._started())
+            task = replace(task, settings=replace(task.settings, budget=budget))
+        return open_engine(name, task)
 
     def _goes_on(self, cost: Cost) -> bool:
         if worth := self.is_worth(cost):

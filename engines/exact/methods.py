@@ -63,7 +63,13 @@ def solve_whole(task: Task, names: Collection[str]) -> Attempt[Engine]:
     if len(suited) > 1:
         suited = [name for name in suited if widest >= METHODS[name].width]
         suited = [name for name in suited if METHODS[name].projects or not task.model.projected]
-    return race({name: _entrant(name, task, names) for name in suited}, task.settings.budget)
+    entrants = {name: _entrant(name, task, names) for name in suited}
+    try:
+        return (yield from race(entrants, task.settings.budget))
+    finally:
+        # One may have a process at work, which must not last for as long as somebody keeps a traceback.
+        for entrant in entrants.values():
+            entrant.close()
 
 
 def _entrant(name: str, task: Task, names: Collection[str]) -> Attempt[Engine]:

@@ -133,4 +133,5 @@ def within(attempt: Attempt[Result], affordable: Callable[[Cost], bool]) -> Resu
             result: Result = finished.value
             return result
         if not affordable(cost):
+            attempt.close()
             raise TooMuchWork(str(cost))

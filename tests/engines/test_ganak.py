@@ -11,6 +11,7 @@ from numpy.random import SeedSequence
 from xcd.compiler.budget import Budget
 from xcd.dsl.errors import OutOfBudget, Source, Unsupported
 from xcd.engines.base import Settings, Task
+from xcd.engines.exact import methods
 from xcd.engines.exact.ganak import attempt as ganak
 from xcd.engines.shared.race import TooMuchWork, within
 from xcd.formats.dimacs import parse_dimacs
@@ -55,11 +56,15 @@ def test_the_process_ends_with_the_time_limit():
 
 
 def test_the_process_ends_when_it_leaves_the_race():
-    try:
-        within(ganak.attempt(hard()), lambda cost: not ganaks())
-    except TooMuchWork:
-        assert len(ganaks()) <= 1
-    assert not ganaks()
+    running = []
+
+    def affordable(cost):
+        running.extend(ganaks())
+        return not running
+
+    with pytest.raises(TooMuchWork) as kept:
+        within(methods.solve(hard(), ["Ganak"]), affordable)
+    assert running and not ganaks() and "Ganak" in str(kept.value)
 
 
 def test_without_the_extra_it_does_not_enter(monkeypatch):
