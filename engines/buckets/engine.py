@@ -28,6 +28,8 @@ _MARGINAL_SAMPLES = 4000
 # Ending light draws early adds noise, which is slight while about this many are kept.
 _FEWEST_KEPT = 256
 _SPARE = 1.2
+# The draws that would give this many samples give an interval some three nats wide.
+_LEAST_FOR_A_COUNT = 0.5
 
 
 class BucketsEngine(Engine):
@@ -53,7 +55,7 @@ class BucketsEngine(Engine):
         settings, epsilon = self.settings, min(self.settings.epsilon, 1.0)
         interval = _Interval(settings, rounding_error(self.model, theta))
         # The upper end lies above the mean by about the bound times this logarithm, over the number of draws.
-        work = self._work(math.log(4 * len(STAGES) / settings.delta) / max(epsilon, 1e-9))
+        work = self._work(math.log(4 * len(STAGES) / settings.delta) / max(epsilon, 1e-9), _LEAST_FOR_A_COUNT)
         try:
             for proposal in work.proposals(theta, np.random.default_rng(seed)):
                 if proposal.log_bound == -math.inf:
@@ -81,7 +83,7 @@ class BucketsEngine(Engine):
         if not self._tables.graph.feasible:
             raise NoSolution("no assignment satisfies the constraints")
         rounding_error(self.model, theta)
-        work = self._work(count)
+        work = self._work(count, count)
         proposal = deque(work.proposals(theta, np.random.default_rng(seed)), maxlen=1)[0]
         if proposal.log_bound == -math.inf:
             raise NoSolution("no assignment satisfies the constraints")
@@ -104,11 +106,11 @@ class BucketsEngine(Engine):
         shares = np.full(_MARGINAL_SAMPLES, 1 / _MARGINAL_SAMPLES)
         return from_draws(tally(nodes, draws.rows, shares), _MARGINAL_SAMPLES, report)
 
-    def _work(self, wanted: float) -> Refinement:
+    def _work(self, wanted: float, least: float) -> Refinement:
         budget = self.settings.budget
         if budget.work < math.inf:
-            return Refinement(self._tables, wanted, budget.work, True, budget)
-        return Refinement(self._tables, wanted, _PATIENCE if budget.deadline == math.inf else math.inf, False, budget)
+            return Refinement(self._tables, wanted, least, budget.work, budget)
+        return Refinement(self._tables, wanted, 0, _PATIENCE if budget.deadline == math.inf else math.inf, budget)
 
     def _nothing(self) -> Count:
         return Count(-math.inf, 0, None, Report(self.name, "exact", "proven to have no solution"))

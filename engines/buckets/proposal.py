@@ -98,12 +98,12 @@ class Tables:
 class Refinement:
     """The work on one question, which is worth as much as `wanted` samples by rejection, within `patience` seconds.
 
-    With `must_reach`, it ends as soon as no table that it can afford is likely to be tight enough.
+    It ends as soon as no table that it can afford is likely to give the `least` number that is of any use.
     """
 
-    def __init__(self, tables: Tables, wanted: float, patience: float, must_reach: bool, budget: Budget) -> None:
+    def __init__(self, tables: Tables, wanted: float, least: float, patience: float, budget: Budget) -> None:
         self._tables, self._wanted, self._patience, self._budget = tables, wanted, patience, budget
-        self._must_reach = must_reach
+        self._least = least
         self._spent, self._estimate = 0.0, -math.inf
         self.best: Proposal | None = None
 
@@ -141,7 +141,7 @@ class Refinement:
             del pool
         if not self.best:
             raise OutOfBudget("even the smallest mini-buckets would need more than the memory limit")
-        if self._must_reach and self.best.seconds_to_keep(self._wanted, self.log_z) > self.seconds_left:
+        if self._least and self.best.seconds_to_keep(self._least, self.log_z) > self.seconds_left:
             raise self.too_loose()
 
     def too_loose(self) -> TooMuchWork:
@@ -160,10 +160,10 @@ class Refinement:
             return False
         if best.seconds_to_keep(self._wanted, self.log_z) <= seconds:
             return False
-        if not self._must_reach:
+        if not self._least:
             return True
         if self.log_z == -math.inf:
             return self._spent + seconds <= _BLIND_SECONDS
         affordable = min(math.log(self.seconds_left / last_seconds, _GROWTH), stages_left)
         hoped_gap = (best.log_bound - self.log_z) * _GAP_LEFT**affordable
-        return best.seconds_to_keep(self._wanted, best.log_bound - hoped_gap) <= self.seconds_left
+        return best.seconds_to_keep(self._least, best.log_bound - hoped_gap) <= self.seconds_left
