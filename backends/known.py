@@ -47,7 +47,8 @@ class KnownSolutions:
             self._seen.update(places)
             self._rows = np.concatenate([self._rows, rows[new]])
             self._truths = np.concatenate([self._truths, truths[new]])
-            self._met_again *= not new
+            if new:
+                self._met_again = 0
         return _inside(rows, truths, parities)
 
     def guess(self, parities: Parities) -> Members:

@@ -84,6 +84,8 @@ class MilpOracle:
     ) -> bool:
         """Fills in a cell until it passes the limit, which None puts at the known members. True if it is complete."""
         found |= known.in_cell(parities)
+        # Cuts and heuristics are as idle on a long list of excluded points as on parities.
+        hashed = len(parities.odd) > 0 or limit is None
         limit = len(found) if limit is None else limit
         if known.whole or len(found) > limit:
             return known.whole
@@ -97,7 +99,7 @@ class MilpOracle:
             for bits in itertools.islice(found, excluded, None):
                 program.at_least(total(1 - b if on else b for b, on in zip(milp.bits, bits, strict=True)), 1)
             excluded = len(found)
-            outcome = self._call(MilpProblem(program, None, 0, limit + 1 - len(found), len(parities.odd) > 0), budget)
+            outcome = self._call(MilpProblem(program, None, 0, limit + 1 - len(found), hashed), budget)
             status, decoded = outcome.status, list(_decoded(milp, outcome))
             for point, row in decoded:
                 members = known.meet(row[None, :], parities)

@@ -16,6 +16,7 @@ from xcd.backends.registry import open_oracle, resolve
 from xcd.compiler.budget import Budget
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import Constraint, GroundModel, Theta
+from xcd.compiler.structure.recognise import structure_of
 from xcd.dsl.errors import OutOfBudget, Unsupported
 from xcd.engines.base import Settings
 from xcd.engines.xor.cells import Cells, Hasher, Listed, Request, Spent, gave_up
@@ -36,6 +37,8 @@ _MEAN_ACCEPTANCE = 0.7
 # What branch and bound may spend on each of its first questions before a solver takes over, in nominal seconds.
 # Each weight makes a solver's work harder.
 _TRIAL_SECONDS, _TRIAL_SECONDS_A_WEIGHT, _MOST_TRIAL_SECONDS = 0.3, 2e-3, 10.0
+# To lay out a larger model's tables would itself take seconds.
+_MOST_TRIAL_ENTRIES = 20_000
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,8 @@ class Spaces:
         self._first: Listed | None = None
         self._survey: tuple[Guess, Assignments] | None = None
         self._walker: Walker | None = None
-        if model.terms and settings.backend in ("auto", "bnb"):
+        on_trial = settings.backend == "auto" and structure_of(model).size + len(model.terms) <= _MOST_TRIAL_ENTRIES
+        if model.terms and (on_trial or settings.backend == "bnb"):
             self._walker = Walker(model, *ranked_bits(model))
         self._walks = False
 
