@@ -13,6 +13,7 @@ from properties.models import models
 from properties.shapes import Written, cliques, formulas
 
 from xcd.backends.bnb import BranchAndBound
+from xcd.compiler.budget import Budget
 from xcd.compiler.evaluate import evaluate
 from xcd.compiler.tables.buckets import MiniBuckets, assignment_order, rounding_error
 from xcd.compiler.tables.factors import FactorGraph
@@ -72,11 +73,12 @@ def test_a_weighted_cell_and_the_optimum_are_those_of_brute_force(way, case, pat
     truths = np.array(evaluate(bits, known.rows), dtype=np.int64).reshape(len(bits), len(known.rows))
     excused = (cell.odd == (cell.matrix @ truths).T % 2) | (known.scores[:, None] > ceilings)
     expected = multiset(known.rows[excused.all(axis=1)][:, known.shown])
+    # No deadline, since the first walk may have to be compiled.
     with walking(way):
         oracle = BranchAndBound(case.model, bits, ranks)
-        whole = oracle.list_weighted_cell(case.theta, cell, ceilings, len(expected), budget())
-        short = oracle.list_weighted_cell(case.theta, cell, ceilings, len(expected) // 2, budget())
-        best = oracle.optimise(case.theta, budget())
+        whole = oracle.list_weighted_cell(case.theta, cell, ceilings, len(expected), Budget())
+        short = oracle.list_weighted_cell(case.theta, cell, ceilings, len(expected) // 2, Budget())
+        best = oracle.optimise(case.theta, Budget())
     assert (whole.status, multiset(whole.rows[:, known.shown])) == ("complete", expected)
     if expected:
         assert (short.status, short.rows.tolist()) == ("overflow", whole.rows[: len(expected) // 2 + 1].tolist())
