@@ -1,4 +1,4 @@
-"""Learn field trials from examples with a chosen histogram of spatial variance, and compare the samples' own."""
+"""Learn 5x5 field trials from examples with a chosen histogram of spatial variance, and compare the samples' own."""
 
 from __future__ import annotations
 
@@ -21,24 +21,24 @@ import fitting  # noqa: E402
 import gan  # noqa: E402
 
 GRADES = ("balanced", "near", "uneven")
-# For each side, the variances at which the grade changes. 4 to 5% of all squares are balanced, and 14 to 18% near.
-CUTS = {5: (1, 2), 6: (3, 4.5)}
+SIDE = 5
+# The variance is 0, 1.6 or 4, and these lie between.
+CUTS = (1, 2)
 BASELINES = {"gibbs": "Gibbs-CD", "gibbs-valid": "Gibbs-CD, valid moves", "bp": "BP-CD", "bp-chain": "BPChain-CD"}
 
 
 def histogram(squares: NDArray[np.int64]) -> NDArray[np.float64]:
     """The share of each grade among Latin squares."""
-    side = squares.shape[1]
     columns = np.argsort(squares, axis=2)
-    first, second = np.triu_indices(side, 1)
+    first, second = np.triu_indices(SIDE, 1)
     variances = abs(columns[:, :, first] - columns[:, :, second]).sum(axis=1).var(axis=1)
-    return np.bincount(np.digitize(variances, CUTS[side]), minlength=len(GRADES)) / len(squares)
+    return np.bincount(np.digitize(variances, CUTS), minlength=len(GRADES)) / len(squares)
 
 
 def are_latin(squares: NDArray[np.int64]) -> NDArray[np.bool_]:
     """Checked here without xcd: each row and each column holds every crop."""
     lines = np.concatenate([squares, squares.transpose(0, 2, 1)], axis=1)
-    return (np.sort(lines, axis=2) == np.arange(1, squares.shape[1] + 1)).all(axis=(1, 2))
+    return (np.sort(lines, axis=2) == np.arange(1, SIDE + 1)).all(axis=(1, 2))
 
 
 def plot(histograms: dict[str, NDArray[np.float64]], path: Path) -> None:
@@ -55,7 +55,6 @@ def plot(histograms: dict[str, NDArray[np.float64]], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shares", type=float, nargs=3, default=[0.6, 0.3, 0.1], help="of the three grades")
-    parser.add_argument("--side", type=int, choices=CUTS, default=5)
     parser.add_argument("--examples", type=int, default=5000)
     parser.add_argument("--samples", type=int, default=20_000)
     parser.add_argument("--baselines", nargs="*", choices=BASELINES, help="also fit these; with no name, all of them")
@@ -66,9 +65,7 @@ def main() -> None:
     flags = parser.parse_args()
     warnings.simplefilter("ignore", xcd.XcdWarning)
 
-    n, (low, high) = flags.side, CUTS[flags.side]
-    classes = xcd.load(HERE / "classes.xcd", {"n": n, "low": low, "high": high})
-    neighbours = xcd.load(HERE / "neighbours.xcd", {"n": n})
+    classes, neighbours = xcd.load(HERE / "classes.xcd"), xcd.load(HERE / "neighbours.xcd")
     teacher = classes.learn(targets={"grade": dict(zip(GRADES, flags.shares, strict=True))}, seed=1)
     examples = teacher.model.sample(flags.examples, seed=1)["cell"]
     squares = [{"cell": cell} for cell in examples]
@@ -93,6 +90,7 @@ def main() -> None:
         fitted, seconds, note = fitting.timed_fit(model, squares, seed=2, time_limit=flags.time_limit, **options)
         show(title, fitted.sample(flags.samples, seed=3)["cell"], seconds, note)
     if flags.gan:
+        n = SIDE
         started, widths = time.process_time(), ([2 * n, n**2, n**3 // 2, n**3], [n**3 // 2, n**2, n, 2])
         drawn = gan.samples(examples, n, *widths, flags.samples, flags.epochs, seed=1)
         show("GAN", drawn, time.process_time() - started, gan.distinct(drawn[are_latin(drawn)]))
