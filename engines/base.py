@@ -10,7 +10,6 @@ import numpy as np
 from numpy.random import SeedSequence
 from numpy.typing import NDArray
 
-from xcd.backends.protocol import Backend
 from xcd.compiler.budget import Budget
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Theta
@@ -30,7 +29,8 @@ _SECONDS_TO_DRAW_A_VALUE = 2e-8
 class Settings:
     """`starts` are solutions that are known beforehand; an engine reads them by `known_solutions`."""
 
-    backend: str | Backend = "auto"
+    # A name, or a `Backend` itself.
+    backend: Any = "auto"
     reuse_cells: bool = False
     epsilon: float = 0.8
     delta: float = 0.05
