@@ -26,11 +26,11 @@ def format_suffix(path: PathLike) -> str:
     return name.with_suffix("").suffix if name.suffix in _UNPACKERS else name.suffix
 
 
-def read_text(path: PathLike, most: int = MOST_CHARACTERS) -> str:
-    """A UTF-8 file's text, unpacked, without a byte-order mark and with every line end as a line feed."""
+def read_text(path: PathLike, most: int = MOST_CHARACTERS, newline: str | None = None) -> str:
+    """A UTF-8 file's text, unpacked and without a byte-order mark. `newline` is as for `open`."""
     opener = _UNPACKERS.get(Path(path).suffix.lower(), open)
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as stream:
+        with opener(path, "rt", encoding="utf-8-sig", newline=newline) as stream:
             text: str = stream.read(most + 1)
     except UnicodeDecodeError:
         raise DataError(f"{path}: this is not UTF-8 text; save it as UTF-8 (in a spreadsheet: CSV UTF-8)") from None

@@ -15,12 +15,13 @@ import numpy as np
 from xcd.compiler.ground.data import Cells
 from xcd.compiler.shapes import Key, Kind, Shape
 from xcd.dsl.errors import DataError, UsageError
-from xcd.dsl.text import PathLike, read_text
+from xcd.dsl.text import PathLike, format_suffix, read_text
 from xcd.formats.json_text import parse_json
 from xcd.formats.layout import Layout, array_shape
 from xcd.formats.table_data import table_cells, table_members, table_tuples
-from xcd.formats.tables import Table, frame_table, has_own_index, is_frame, parse_table
+from xcd.formats.tables import Table, frame_table, has_own_index, is_frame, parse_table, read_table_text
 from xcd.formats.values import Misfit, Text, array_cells, as_cells, describe, find_key, is_integer_text, not_among
+from xcd.formats.workbooks import WORKBOOK_SUFFIXES
 
 _MOST_MEMBERS = 10_000_000
 
@@ -55,24 +56,23 @@ def from_values(values: Mapping[str, Any], place: str) -> DataSource:
 
 def from_json(path: PathLike) -> DataSource:
     """One JSON object, from names to values."""
-    text = read_text(path)
-    if Path(path).suffix.lower() in (".csv", ".tsv"):
+    if format_suffix(path) in (".csv", ".tsv", *WORKBOOK_SUFFIXES):
         raise DataError(f"{path}: a table holds one name's values; say which, as in `--data name={path}`")
-    document = parse_json(text, str(path))
+    document = parse_json(read_text(path), str(path))
     if not isinstance(document, dict):
         raise DataError(f"{path}: expected a JSON object from names to values, found {describe(document)}")
     return from_values(document, str(path))
 
 
 def from_table(name: str, path: PathLike) -> DataSource:
-    """One name's value, from a CSV, `.npy` or `.json` file."""
-    suffix = Path(path).suffix.lower()
-    if suffix == ".npy":
-        return {_name(name): Given(_read_npy(path), str(path))}
-    if suffix in (".xlsx", ".xls", ".ods"):
-        raise DataError(f"{path}: workbooks are not read; save the sheet as CSV UTF-8")
-    parse: Callable[[str, str], Any] = parse_json if suffix == ".json" else parse_table
-    return {_name(name): Given(parse(read_text(path), str(path)), str(path))}
+    """One name's value, from a CSV file, a workbook, or a `.npy` or `.json` file."""
+    if Path(path).suffix.lower() == ".npy":
+        value = _read_npy(path)
+    elif format_suffix(path) == ".json":
+        value = parse_json(read_text(path), str(path))
+    else:
+        value = parse_table(read_table_text(path, _name(name)), str(path))
+    return {_name(name): Given(value, str(path))}
 
 
 def from_definition(definition: str) -> DataSource:

@@ -7,7 +7,6 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -17,12 +16,12 @@ from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import Block, GroundModel
 from xcd.compiler.nodes import Var
 from xcd.dsl.errors import DataError, did_you_mean
-from xcd.dsl.text import read_text
+from xcd.dsl.text import format_suffix
 from xcd.formats.absence import settle_absence
 from xcd.formats.data import DataSource, from_values
 from xcd.formats.json_text import parse_json
 from xcd.formats.layout import LEFT_OFF, Columns, Layout
-from xcd.formats.tables import Table, is_frame, parse_table
+from xcd.formats.tables import Table, is_frame, parse_table, read_table_text
 from xcd.formats.values import Misfit, Text, as_cells, describe, is_blank, is_number_text, not_among
 
 
@@ -45,7 +44,7 @@ class Example:
 def read_examples(examples: Any) -> list[Example]:
     """From the path of a JSON Lines, JSON or CSV file, a data frame, or some dicts."""
     if isinstance(examples, str | PathLike):
-        found = examples_in(read_text(str(examples)), str(examples))
+        found = examples_in(read_table_text(str(examples)), str(examples))
     elif is_frame(examples):
         headings = _Headings([str(column) for column in examples.columns], "examples")
         lines = examples.astype(object).where(examples.notna(), None).to_numpy().tolist()
@@ -78,7 +77,7 @@ def observe(
 
 
 def examples_in(text: str, path: str) -> list[Example]:
-    if Path(path).suffix.lower() not in (".jsonl", ".ndjson", ".json") and not re.match(r"\s*(\Z|\{|\[\s*[{\]])", text):
+    if format_suffix(path) not in (".jsonl", ".ndjson", ".json") and not re.match(r"\s*(\Z|\{|\[\s*[{\]])", text):
         return _from_table(parse_table(text, path))
     if re.match(r"\s*\[\s*[{\]]", text):
         records = enumerate(parse_json(text, path), 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -29,6 +30,13 @@ def column_headed(header: Row | None, word: str) -> int | None:
     """The one column that has this heading."""
     found = [column for column, cell in enumerate(header.cells if header else ()) if same_word(cell, word)]
     return found[0] if len(found) == 1 else None
+
+
+def names_indices(headings: Sequence[str], titles: Sequence[str]) -> bool:
+    """Whether some heading is an index's set or name, as in `nurse`, `nurse_id` and `nurse 2`, or a usual word."""
+    words = [title + word for title in titles for word in ("", *MEMBER_HEADINGS, "a", "b", "1", "2")]
+    words += itertools.chain(*_PAIR_HEADINGS)
+    return any(same_word(heading, word) for heading in headings for word in words)
 
 
 def share_of_keys(body: Sequence[Row], column: int, places: Places) -> float:

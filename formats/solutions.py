@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel
 from xcd.dsl.errors import DataError
-from xcd.dsl.text import read_text
 from xcd.formats.examples import Example, examples_in, observe, read_examples, record_as_example
 from xcd.formats.json_text import parse_json
 from xcd.formats.solver_files import Point, is_solver_file, point_in
+from xcd.formats.tables import read_table_text
 
 
 class Assigned(NamedTuple):
@@ -27,7 +27,7 @@ def read_solutions(solutions: Any) -> list[Example] | Point:
     """From what `read_examples` takes, a file of one JSON object, what `map --json` wrote, or a solver's file."""
     if not isinstance(solutions, str | PathLike):
         examples = read_examples(solutions)
-    elif is_solver_file(text := read_text(solutions), str(solutions)):
+    elif is_solver_file(text := read_table_text(solutions), str(solutions)):
         return point_in(text, str(solutions))
     elif _is_one_object(text):
         examples = [record_as_example(parse_json(text, str(solutions)), str(solutions))]

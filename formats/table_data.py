@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from xcd.compiler.ground.data import Cells
 from xcd.compiler.shapes import Key, Kind, Shape, cell_name
-from xcd.dsl.errors import DataError, DataWarning, did_you_mean
-from xcd.formats.index_columns import MEMBER_HEADINGS, IndexColumns, Places, column_headed, share_of_keys
+from xcd.dsl.errors import DataError, DataWarning
+from xcd.formats.index_columns import MEMBER_HEADINGS, IndexColumns, Places, column_headed, names_indices, share_of_keys
 from xcd.formats.layout import Layout
 from xcd.formats.tables import Row, Table, same_word
 from xcd.formats.values import SemicolonText, Text, as_cells, describe, find_key, is_number_text, label_of, not_among
@@ -63,8 +63,8 @@ def table_tuples(table: Table, name: str, axes: Sequence[Places], titles: Sequen
         if row.line < body[0].line and any(find_key(cell, keys) is not None for cell in row.cells for keys in axes):
             raise DataError(f"{table.at(row)}: this could be a title or an unfinished row of `{name}`; add a header")
     columns = IndexColumns(table, header, body, axes, titles).find()
-    if header is not None and _looks_misspelt([header.cells[column] for column in columns], axes, titles):
-        taken = f"this row is taken for a header, though it looks like a misspelt member of `{name}`"
+    if header is not None and not names_indices([header.cells[column] for column in columns], titles):
+        taken = f"this row is taken for a header, though it could be a misspelt member of `{name}`"
         warnings.warn(f"{table.at(header)}: {taken}; head the columns with their sets", DataWarning, stacklevel=1)
     for column in set(range(len(table.rows[0].cells))) - set(columns):
         marks = {row.cells[column].strip().casefold() for row in body}
@@ -74,13 +74,6 @@ def table_tuples(table: Table, name: str, axes: Sequence[Places], titles: Sequen
                 f"relation is a member; remove the column and the false rows, or declare `{name}` as `data`"
             )
     return [_keys(table, row, columns, axes) for row in body]
-
-
-def _looks_misspelt(headings: Sequence[Text], axes: Sequence[Places], titles: Sequence[str]) -> bool:
-    if any(same_word(heading, title) for heading in headings for title in titles):
-        return False
-    labels = ([key for key in places if isinstance(key, str)] for places in axes)
-    return all(did_you_mean(heading.strip(), known) for heading, known in zip(headings, labels, strict=True))
 
 
 def table_cells(table: Table, name: str, shape: Shape, kind: Kind, titles: Sequence[str]) -> Cells:

@@ -11,7 +11,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from xcd.dsl.errors import DataError
+from xcd.dsl.text import PathLike, format_suffix, read_text
 from xcd.formats.values import SemicolonText, Text, describe, is_number_text
+from xcd.formats.workbooks import WORKBOOK_SUFFIXES, sheet_as_csv
 
 _BLANK = Text("")
 _MOST_CELLS = 200_000_000
@@ -51,6 +53,18 @@ class Table:
                     f"{self.at(row)}: {describe(extra)} stands beyond the last heading of line {header.line}; "
                     "head its column, put quotes around a value that holds the separator, or remove a title"
                 )
+
+
+def read_table_text(path: PathLike, name: str | None = None) -> str:
+    """The text of a file that may hold a table. Carriage returns end lines, unless all of them stand within quotes."""
+    if format_suffix(path) in WORKBOOK_SUFFIXES:
+        return sheet_as_csv(path, name)
+    if format_suffix(path) in (".xls", ".xlsb", ".ods", ".numbers"):
+        raise DataError(f"{path}: this kind of workbook is not read; save it as .xlsx or as CSV UTF-8")
+    text = read_text(path, newline="")
+    if "\r" in text and "\r" in re.sub(r'"[^"]*"', "", text):
+        return re.sub(r"\r\n?", "\n", text)
+    return text
 
 
 def parse_table(text: str, place: str) -> Table:

@@ -59,6 +59,14 @@ class _Words:
             raise self.error(f"{what} is {value:,}, but must be {f'{lo:,}' if lo == hi else f'in {lo:,}..{hi:,}'}")
         return value
 
+    def samples_in_lines(self) -> int:
+        """How many samples of evidence the file holds, if there are several and each starts a line; else 0."""
+        lengths = (len(line.split()) for line in self._source.text.splitlines())
+        starts, at, samples = set(itertools.accumulate(lengths)), 1, 0
+        while at < len(self._words) and at in starts and re.fullmatch("[0-9]{1,9}", self._words[at]):
+            at, samples = at + 1 + 2 * int(self._words[at]), samples + 1
+        return samples if at == len(self._words) and samples > 1 and self._words[0] == str(samples) else 0
+
     def log_weights(self, count: int, what: str) -> NDArray[np.float64]:
         if count > len(self):
             raise self.error(f"{what} needs {count:,} entries, but the file ends after {len(self):,}")
@@ -129,6 +137,8 @@ def _scope(words: _Words, at: int, variables: Sequence[Var]) -> list[Var]:
 def _observations(words: _Words, sizes: Sequence[int]) -> dict[int, int]:
     if not words:
         raise words.error("the file is empty; write 0 for no evidence")
+    if samples := words.samples_in_lines():
+        raise words.error(f"the file reads as {samples} samples of evidence; keep one, or write one sample on one line")
     # The older form starts with a number of samples, which makes its count of words even.
     older = len(words) % 2 == 0
     count = words.integer("the number of observed variables", 0, VARIABLES)

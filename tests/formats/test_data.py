@@ -144,7 +144,7 @@ def test_a_relation_neither_loses_nor_gains_a_row(read, content, message):
 
 def test_a_misspelt_first_row_is_not_dropped_in_silence(read):
     relation = SETS + "set d: (Nurse, Shift) output o = [n for (n, _) in d]"
-    with pytest.warns(DataWarning, match="looks like a misspelt member"):
+    with pytest.warns(DataWarning, match="could be a misspelt member"):
         assert read(relation, "Anna,days\nZoë,day\n") == ["Zoë"]
     with warnings.catch_warnings(action="error"):
         assert read(relation, "who,when\nZoë,day\n") == ["Zoë"]
