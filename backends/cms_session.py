@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import math
 import os
 import tempfile
@@ -31,6 +32,9 @@ _OPTIONS = {
     "rephase": "0",
     "branchstr": "vsids",
 }
+
+# A search swaps the SIGINT handler, and after two have overlapped, Ctrl-C would crash the process.
+_solving = threading.Lock()
 
 # Whether there is a model (None if unknown), and its truths by variable number.
 SatResult = tuple[bool | None, Any]
@@ -68,14 +72,21 @@ class Session:
             limits: dict[str, float] = {} if conflicts is None else {"confl_limit": conflicts}
             if left < math.inf:
                 limits["time_limit"] = min(left, _SLICE_SECONDS)
-            start = time.monotonic()
-            found, truths = self.solver.solve(assumptions, **limits)
+            if not _solving.acquire(timeout=min(left, _SLICE_SECONDS)):
+                continue
+            try:
+                start = time.monotonic()
+                found, truths = self.solver.solve(assumptions, **limits)
+            finally:
+                _solving.release()
             if self._printed is not None and os.lseek(self._printed, 0, os.SEEK_CUR):
                 self._raise_if_marked(self._printed)
             if found is not None or conflicts is not None:
                 return found, truths
             # It stopped with no limit in reach, which is all that a thread other than the main one sees of Ctrl-C.
             if left == math.inf or (left > _SLICE_SECONDS and time.monotonic() - start < _SLICE_SECONDS / 2):
+                if threading.current_thread() is not threading.main_thread():
+                    _thread.interrupt_main()
                 raise KeyboardInterrupt
         return None, None
 

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from xcd.dsl.errors import OutOfBudget
 
+# A container sees its own group's limit here, under version 2 or 1 of cgroups.
+_CONTAINER_LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
+
+@functools.cache
 def _half_of_memory() -> int:
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for file in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # There is no such file, or it says "max".
+            limits.append(int(file.read_text()))
+    return min(limits) // 2
 
 
 @dataclass(frozen=True)

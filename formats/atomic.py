@@ -6,6 +6,7 @@ import errno
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,12 +46,16 @@ def _replacing(target: Path) -> Iterator[TextIO]:
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
     draft = target.with_name(f".xcd-{secrets.token_hex(6)}.tmp")
     try:
-        with open(draft, "x", encoding="utf-8", newline="") as stream:
-            if target.exists():
-                shutil.copymode(target, draft)
+        # A file with no name leaves nothing behind if a long run is killed.
+        with tempfile.TemporaryFile("w+", encoding="utf-8", newline="", dir=target.parent) as stream:
             yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
+            stream.seek(0)
+            with open(draft, "xb") as copy:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                shutil.copyfileobj(stream.buffer, copy)
+                copy.flush()
+                os.fsync(copy.fileno())
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)

@@ -3,30 +3,68 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TextIO
 
 from numpy.typing import NDArray
 
+from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import Block
 from xcd.compiler.shapes import Key, cell_name
 from xcd.dsl.errors import printable
 
 _WIDTH = 120
+_ROWS_A_PAGE, _CELLS_A_PAGE = 1000, 1 << 15
 
 
-def write_grids(stream: TextIO, blocks: Sequence[Block], texts: Sequence[NDArray[Any]], count: int) -> None:
-    """`texts` hold, for each block, a row of its cells' texts for each sample."""
-    if all(len(block.shape.axes) < 2 for block in blocks) and sum(block.shape.size for block in blocks) <= _WIDTH:
-        header = ["", *(name for block in blocks for name in block.cell_names())]
-        lines = _aligned([header, *([str(at + 1), *(c for cells in texts for c in cells[at])] for at in range(count))])
-        if max(map(len, lines)) <= _WIDTH or not any(block.shape.axes for block in blocks):
-            stream.writelines(f"{line}\n" for line in lines)
-            return
-    for at in range(count):
-        stream.write(f"{'' if at == 0 else chr(10)}sample {at + 1}\n")
-        for block, cells in zip(blocks, texts, strict=True):
-            stream.writelines(f"  {line}\n" for line in _block_lines(block, cells[at].tolist()))
+class GridWriter:
+    """Each of the `spellers` gives the texts of one block's cells. Rows wait until a page is full, to be aligned."""
+
+    def __init__(
+        self, stream: TextIO, blocks: Sequence[Block], spellers: Sequence[Callable[[Assignments], NDArray[Any]]]
+    ) -> None:
+        self._stream, self._blocks, self._spellers = stream, blocks, spellers
+        cells = sum(block.shape.size for block in blocks)
+        self._in_lines = all(len(block.shape.axes) < 2 for block in blocks) and cells <= _WIDTH
+        self._page_size = max(1, min(_ROWS_A_PAGE, _CELLS_A_PAGE // (cells + 1)))
+        self._page: list[list[list[str]]] = []
+        self._widths: list[int] = []
+        self._written = 0
+
+    def write(self, rows: Assignments) -> None:
+        for start in range(0, len(rows), self._page_size):
+            part = rows[start : start + self._page_size]
+            texts = [speller(part).tolist() for speller in self._spellers]
+            self._page += ([cells[at] for cells in texts] for at in range(len(part)))
+            if len(self._page) >= self._page_size or not self._in_lines:
+                self.flush()
+
+    def flush(self) -> None:
+        page, self._page, first = self._page, [], self._written + 1
+        lines = self._as_lines(page, first) if self._in_lines else []
+        if first == 1 and any(block.shape.axes for block in self._blocks) and max(map(len, lines), default=0) > _WIDTH:
+            self._in_lines = False
+        if not self._in_lines:
+            lines = list(self._as_grids(page, first))
+        self._written += len(page)
+        self._stream.write("".join(f"{line}\n" for line in lines))
+
+    def _as_lines(self, page: Sequence[Sequence[Sequence[str]]], first: int) -> list[str]:
+        lines = [[str(number), *itertools.chain(*sample)] for number, sample in enumerate(page, first)]
+        if first == 1:
+            lines.insert(0, ["", *(name for block in self._blocks for name in block.cell_names())])
+        needed = map(_widest, zip(*lines, strict=True))
+        self._widths = [max(pair) for pair in itertools.zip_longest(self._widths, needed, fillvalue=0)]
+        return _aligned(lines, self._widths)
+
+    def _as_grids(self, page: Sequence[Sequence[Sequence[str]]], first: int) -> Iterator[str]:
+        for number, sample in enumerate(page, first):
+            if number > 1:
+                yield ""
+            yield f"sample {number}"
+            for block, cells in zip(self._blocks, sample, strict=True):
+                yield from (f"  {line}" for line in _block_lines(block, cells))
 
 
 def _block_lines(block: Block, cells: Sequence[str]) -> Iterator[str]:
@@ -47,7 +85,7 @@ def _block_lines(block: Block, cells: Sequence[str]) -> Iterator[str]:
         columns = [[str(key), *(row.get(key, "") for row in grid.values())] for key in keys]
         side = [corner, *map(str, grid)]
         for band in _bands(columns, _WIDTH - 2 - _widest(side)):
-            yield from _aligned(list(zip(side, *band, strict=True)))
+            yield from _aligned(list(zip(side, *band, strict=True)), [*map(_widest, [side, *band])])
 
 
 def _bands(columns: Sequence[Sequence[str]], room: int) -> Iterator[list[Sequence[str]]]:
@@ -68,9 +106,8 @@ def _widest(column: Sequence[str]) -> int:
     return max(_printable(text)[1] for text in column)
 
 
-def _aligned(lines: Sequence[Sequence[str]]) -> list[str]:
+def _aligned(lines: Sequence[Sequence[str]], widths: Sequence[int]) -> list[str]:
     """The first column to the left, and the others to the right."""
-    widths = [_widest(column) for column in zip(*lines, strict=True)]
     aligned = []
     for line in lines:
         (first, length), *rest = map(_printable, line)

@@ -17,29 +17,43 @@ from xcd.compiler.model import Block, GroundModel
 from xcd.compiler.nodes import Var
 from xcd.dsl.errors import Unsupported, UsageError
 from xcd.formats.absence import absent_cells, cut_to_length
-from xcd.formats.grids import write_grids
+from xcd.formats.grids import GridWriter
 from xcd.formats.json_text import as_json
 from xcd.formats.layout import Layout, array_shape
 from xcd.formats.values import guarded
 
 FORMATS = ("table", "jsonl", "csv")
 
-_CELLS_AT_ONCE = 1 << 20
+_CELLS_AT_ONCE = 1 << 17
+
+
+class SampleWriter:
+    """Writes each row's variables and then its outputs, batch by batch. It must be told to `finish`."""
+
+    def __init__(self, stream: TextIO, model: GroundModel, format: str) -> None:
+        blocks, self._grids = model.blocks, None
+        if format == "jsonl":
+            self.write = _line_writer(stream, model, _json_frame(blocks), _json_value)
+        elif format == "csv":
+            names = _column_names(blocks)
+            stream.write(",".join(map(_csv_text, names)) + "\n")
+            frame = ["", *[","] * (len(names) - 1), "\n"] if names else ["\n"]
+            self.write = _line_writer(stream, model, frame, _csv_value)
+        elif format == "table":
+            self._grids = GridWriter(stream, blocks, [_speller(model, block, _shown_value) for block in blocks])
+            self.write = self._grids.write
+        else:
+            raise UsageError(f"there is no format `{format}`; the formats are {', '.join(FORMATS)}")
+
+    def finish(self) -> None:
+        if self._grids:
+            self._grids.flush()
 
 
 def write_samples(stream: TextIO, model: GroundModel, rows: Assignments, format: str) -> None:
-    """Each row's variables, then its outputs."""
-    blocks = model.blocks
-    if format == "jsonl":
-        _write_lines(stream, model, rows, _json_frame(blocks), _json_value)
-    elif format == "csv":
-        names = _column_names(blocks)
-        stream.write(",".join(map(_csv_text, names)) + "\n")
-        _write_lines(stream, model, rows, ["", *[","] * (len(names) - 1), "\n"] if names else ["\n"], _csv_value)
-    elif format == "table":
-        write_grids(stream, blocks, [_speller(model, block, _shown_value)(rows) for block in blocks], len(rows))
-    else:
-        raise UsageError(f"there is no format `{format}`; the formats are {', '.join(FORMATS)}")
+    writer = SampleWriter(stream, model, format)
+    writer.write(rows)
+    writer.finish()
 
 
 def write_numbered_samples(stream: TextIO, parts: Sequence[tuple[GroundModel, Assignments]], format: str) -> None:
@@ -55,10 +69,10 @@ def write_numbered_samples(stream: TextIO, parts: Sequence[tuple[GroundModel, As
     for number, (model, rows) in enumerate(parts, 1):
         if format == "jsonl":
             first, *rest = _json_frame(model.blocks)
-            _write_lines(stream, model, rows, [f'{{"{mark}":{number},{first[1:]}', *rest], _json_value)
+            _line_writer(stream, model, [f'{{"{mark}":{number},{first[1:]}', *rest], _json_value)(rows)
         elif format == "csv":
             commas = [","] * (sum(block.shape.size for block in model.blocks) - 1)
-            _write_lines(stream, model, rows, [f"{number},", *commas, "\n"], _csv_value)
+            _line_writer(stream, model, [f"{number},", *commas, "\n"], _csv_value)(rows)
         else:
             stream.write(f"{mark} {number}\n")
             write_samples(stream, model, rows, format)
@@ -160,21 +174,25 @@ def _spelled(model: GroundModel, block: Block, values: NDArray[Any], spell: Call
     return np.asarray(texts.take(which).reshape(values.shape))
 
 
-def _write_lines(
-    stream: TextIO, model: GroundModel, rows: Assignments, frame: Sequence[str], spell: Callable[[Any], str]
-) -> None:
+def _line_writer(
+    stream: TextIO, model: GroundModel, frame: Sequence[str], spell: Callable[[Any], str]
+) -> Callable[[Assignments], None]:
     """`frame` is the text of a line before, between and after its values."""
     spellers = [_speller(model, block, spell) for block in model.blocks]
     step = max(1, _CELLS_AT_ONCE // (1 + sum(block.shape.size for block in model.blocks)))
-    pieces = np.empty((min(step, len(rows)), 2 * len(frame) - 1), dtype=object)
-    pieces[:, ::2] = np.array(frame, dtype=object)
-    for start in range(0, len(rows), step):
-        part, at = rows[start : start + step], 1
-        for speller in spellers:
-            texts = speller(part)
-            pieces[: len(part), at : at + 2 * texts.shape[1] : 2] = texts
-            at += 2 * texts.shape[1]
-        stream.write("".join(pieces[: len(part)].ravel().tolist()))
+
+    def write(rows: Assignments) -> None:
+        pieces = np.empty((min(step, len(rows)), 2 * len(frame) - 1), dtype=object)
+        pieces[:, ::2] = np.array(frame, dtype=object)
+        for start in range(0, len(rows), step):
+            part, at = rows[start : start + step], 1
+            for speller in spellers:
+                texts = speller(part)
+                pieces[: len(part), at : at + 2 * texts.shape[1] : 2] = texts
+                at += 2 * texts.shape[1]
+            stream.write("".join(pieces[: len(part)].ravel().tolist()))
+
+    return write
 
 
 def _json_frame(blocks: Sequence[Block]) -> list[str]:

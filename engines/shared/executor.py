@@ -81,9 +81,14 @@ def open_executor(jobs: int, scheduler: str | None) -> Iterator[Executor]:
 def _processes(jobs: int) -> Iterator[Executor]:
     import loky
 
-    # Ctrl-C is the parent's to handle: it ends the workers and their solvers.
     pool = loky.ProcessPoolExecutor(
-        jobs, timeout=_IDLE_SECONDS, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
+        jobs,
+        timeout=_IDLE_SECONDS,
+        # Ctrl-C is the parent's to handle: it ends the workers and their solvers.
+        initializer=signal.signal,
+        initargs=(signal.SIGINT, signal.SIG_IGN),
+        # Loky would take a worker's tables for a leak, and restart it.
+        env={"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"},
     )
     try:
         yield _Remote(pool.submit, jobs)

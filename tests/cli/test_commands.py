@@ -93,7 +93,7 @@ def test_each_keeps_the_answers_before_an_impossible_example(cli):
         (("compile", BUDGET, "-o", "m.txt"), 2, ".lp, .mps, .cnf or .uai"),
         (("sample", CONFLICT), 3, "`narrow`"),
         (("map", CONFLICT), 3, "`spread`"),
-        (("sample", BUDGET, "-n", 10**9, "--memory-limit", "1GB"), 4, "memory limit"),
+        (("sample", BUDGET, "-n", 10**9, "--plot", "p.png", "--memory-limit", "1GB"), 4, "memory limit"),
     ],
 )
 def test_a_failure_has_its_status_and_cause(cli, words, status, message):
@@ -155,6 +155,6 @@ def test_a_failure_of_the_system_is_a_message(cli, monkeypatch):
     def full(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("xcd.formats.samples.write_samples", full)
+    monkeypatch.setattr("xcd.formats.samples.SampleWriter", full)
     done = cli("sample", BUDGET)
     assert (done.status, done.err) == (1, "error: cannot go on: No space left on device\n")

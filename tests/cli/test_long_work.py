@@ -38,16 +38,53 @@ def drain(screen):
     return shown.decode(errors="replace")
 
 
-@pytest.mark.parametrize("flags", [("--backend", "cms"), ("--backend", "cbc", "--jobs", "2")])
-def test_ctrl_c_keeps_finished_samples_and_leaves_no_process(tmp_path, flags):
+@pytest.mark.parametrize(
+    ("flags", "send", "sent"),
+    [
+        (("--backend", "cms"), os.killpg, signal.SIGINT),
+        (("--backend", "cbc", "--jobs", "2"), os.killpg, signal.SIGINT),
+        (("--backend", "cms", "--jobs", "2"), os.kill, signal.SIGTERM),
+    ],
+)
+def test_a_signal_keeps_finished_samples_and_leaves_no_process(tmp_path, flags, send, sent):
     process, screen = start_on_a_terminal(*flags, "-o", tmp_path / "kept.jsonl")
     children = psutil.Process(process.pid).children(recursive=True)
-    os.killpg(process.pid, signal.SIGINT)
+    send(process.pid, sent)
     assert "Traceback" not in drain(screen)
-    assert process.wait() == 130
+    assert process.wait() == 128 + sent
     assert len(json.loads((tmp_path / "kept.jsonl").read_text().splitlines()[-1])["cell"]) == 4
     _, alive = psutil.wait_procs(children, timeout=5)
     assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_sigterm_reaches_a_solver_that_never_returns_to_python():
+    code = """
+import itertools, os, signal, threading
+from pycryptosat import Solver
+from xcd.cli.termination import stop_on_sigterm
+stop_on_sigterm()
+solver = Solver()
+solver.add_clauses([[20 * pigeon + hole for hole in range(1, 21)] for pigeon in range(21)])
+for a, b in itertools.combinations(range(21), 2):
+    solver.add_clauses([[-20 * a - hole, -20 * b - hole] for hole in range(1, 21)])
+threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGTERM)).start()
+try:
+    print(solver.solve())
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
+    assert done.stdout.splitlines()[-1] in ("(None, None)", "interrupted")
+
+
+@pytest.mark.parametrize("format", ["jsonl", "csv", "table"])
+def test_samples_come_before_the_last_is_drawn(format):
+    words = ["sample", MODELS / "budget.xcd", "-n", 10**12, "--format", format, "--memory-limit", "300MB"]
+    command = [sys.executable, "-m", "xcd", *map(str, words)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline().strip()
+        process.stdout.close()
+        assert (process.wait(), process.stderr.read()) == (0, b"")
 
 
 def test_a_killed_run_leaves_the_old_output(tmp_path):

@@ -14,8 +14,8 @@ from types import FrameType
 from xcd.dsl.errors import OutOfBudget
 
 _GRACE_SECONDS = 1.2
-# The system's timer takes no more.
-_LONGEST_SECONDS = 1e8
+# The system's timers take little more, so a longer limit counts as none.
+LONGEST_SECONDS = 2e6
 _held = ContextVar("held", default=False)
 
 
@@ -25,7 +25,7 @@ def hard_limit(seconds: float | None) -> Iterator[None]:
 
     Only the main thread gets signals, and an alarm that is in use is left to its owner; then this does nothing.
     """
-    if seconds is None or seconds >= _LONGEST_SECONDS or not _alarm_is_free():
+    if seconds is None or seconds >= LONGEST_SECONDS or not _alarm_is_free():
         yield
         return
     imports_at_start = _imports_under_way(sys._getframe())

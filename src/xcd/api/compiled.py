@@ -15,7 +15,8 @@ from xcd.api.options import Options
 from xcd.api.program import Program
 from xcd.api.results import Solution
 from xcd.api.run import open_run
-from xcd.dsl.errors import DataError, UsageError, XcdWarning
+from xcd.compiler.budget import Budget
+from xcd.dsl.errors import DataError, OutOfBudget, UsageError, XcdWarning
 from xcd.dsl.text import PathLike, read_text
 from xcd.engines.base import Report
 
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from xcd.formats.solver_files import Point
 
 MILP_SUFFIXES = (".lp", ".mps")
+# A row holds half of the bits, and has a name and a column of its own.
+_BYTES_AN_ENTRY, _ENTRIES_A_ROW = 50, 20
 _OTHER_MILP = "it solves the MILP of another model, or of other data, params or evidence"
 
 
@@ -42,6 +45,11 @@ class Compiled:
     def __post_init__(self) -> None:
         whole_number("the number of parity rows", self._xors, 0)
         whole_number("the seed", 0 if self._seed is None else self._seed, 0)
+        bits = sum((old.domain.size - 1).bit_length() for old in self._instance.ground.variables) if self._xors else 0
+        if self._xors * (bits + _ENTRIES_A_ROW) * _BYTES_AN_ENTRY > (memory := Budget().memory):
+            raise OutOfBudget(
+                f"{self._xors:,} parity rows on {bits:,} bits do not fit in the memory limit of {memory >> 20:,} MB"
+            )
 
     def to_pulp(self) -> Any:
         return self._handed_over().to_pulp()

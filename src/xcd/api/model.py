@@ -115,9 +115,21 @@ class Model:
         `distinct` is as for `sampler`. `progress` is called with the number drawn so far. `start`, here and in the
         other questions, is one or more solutions that are known already, in any form that `explain` takes.
         """
+        expect("progress", progress, Callable | None, "a function")  # type: ignore[arg-type]
+        return self._sample(None, n, within, distinct, progress, start, options)
+
+    def _sample(
+        self,
+        sink: questions.Sink | None,
+        n: int,
+        within: float | None,
+        distinct: bool | str | Sequence[str],
+        progress: Callable[[int], None] | None,
+        start: Any,
+        options: QuestionKeywords,
+    ) -> Samples:
         with self._asked(options, start) as (instance, run):
-            expect("progress", progress, Callable | None, "a function")  # type: ignore[arg-type]
-            return questions.sample(instance, run, n, within, progress, distinct)
+            return questions.sample(instance, run, n, within, progress, distinct, sink)
 
     def sampler(self, *, distinct: bool | str | Sequence[str] = False, **options: Unpack[QuestionKeywords]) -> Sampler:
         """An endless source of samples, which compiles once and takes evidence call by call.

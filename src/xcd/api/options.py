@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # It is shared out among parts and rounds, and each share must still be a double.
 _LEAST_DELTA = 1e-200
+_MOST_BYTES = 1 << 60
 
 
 @dataclass(frozen=True)
@@ -72,4 +73,4 @@ def in_bytes(size: int | str) -> int:
     parts = re.fullmatch(r"(\d+\.?\d*)\s*(?:([KMGT])I?)?B?", str(size).strip().upper())
     if not parts or not float(parts[1]):
         raise UsageError(f"the memory limit must be a size such as 500MB or 2G, not {size!r}")
-    return int(float(parts[1]) * 1024 ** " KMGT".index(parts[2] or " "))
+    return int(min(float(parts[1]) * 1024 ** " KMGT".index(parts[2] or " "), _MOST_BYTES))

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from xcd.formats.solutions import Assigned
 
 Piece = TypeVar("Piece")
+Sink = Callable[[GroundModel, Assignments], None]
 
 # An explanation is a courtesy, so it may not hold back the verdict for long.
 _CONFLICT_SECONDS = 20
@@ -49,12 +50,14 @@ def sample(
     within: float | None,
     progress: Callable[[int], None] | None,
     distinct: bool | str | Sequence[str],
+    sink: Sink | None = None,
 ) -> Samples:
+    """A `sink` takes each batch as it comes, and the result then holds only the last."""
     n = whole_number("the number of samples", n, 1)
     widest = max((max(-variable.lo, variable.hi) for variable in instance.ground.variables), default=0)
     narrow = np.min_scalar_type(-widest - 1) if instance.ground.dtype is not object else np.dtype(object)
     # The batches and the array that joins them are held at once.
-    if 2 * n * len(instance.ground.variables) * narrow.itemsize > run.settings.budget.memory:
+    if not sink and 2 * n * len(instance.ground.variables) * narrow.itemsize > run.settings.budget.memory:
         raise OutOfBudget(f"{n:,} samples do not fit in the memory limit; draw them in parts, with different seeds")
     batches: list[base.Draws] = []
 
@@ -72,6 +75,9 @@ def sample(
         for batch in stream:
             _recheck(ground, batch.rows, batch.report)
             batches.append(replace(batch, rows=batch.rows.astype(narrow, copy=False)))
+            if sink:
+                del batches[:-1]
+                sink(instance.ground, batch.rows)
             done += len(batch.rows)
             if progress:
                 progress(done)

@@ -13,7 +13,7 @@ from typing import Any
 
 from numpy.random import SeedSequence
 
-from xcd.api.alarm import hard_limit
+from xcd.api.alarm import LONGEST_SECONDS, hard_limit
 from xcd.api.instance import Instance
 from xcd.api.options import Options, in_bytes
 from xcd.api.results import Result, Stop, stopped_by
@@ -96,8 +96,9 @@ def open_run(options: Options) -> Iterator[Run]:
     """Starts the clock, and holds the workers for as long as the block lasts."""
     seed = secrets.randbits(48) if options.seed is None else int(options.seed)
     started = time.time()
-    deadline = math.inf if options.time_limit is None else started + float(options.time_limit)
-    memory = Budget().memory if options.memory_limit is None else in_bytes(options.memory_limit)
+    is_endless = options.time_limit is None or options.time_limit >= LONGEST_SECONDS
+    deadline = math.inf if is_endless else started + float(options.time_limit or 0)
+    memory = Budget().memory // int(options.jobs) if options.memory_limit is None else in_bytes(options.memory_limit)
     budget = Budget(deadline, max(memory - _PYTHON_BYTES, memory // 2))
     with open_executor(int(options.jobs), options.scheduler) as executor:
         epsilon, delta = float(options.epsilon), float(options.delta)

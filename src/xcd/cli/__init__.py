@@ -14,5 +14,7 @@ def main() -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     from xcd.cli.app import app
+    from xcd.cli.termination import stop_on_sigterm
 
+    stop_on_sigterm()
     app(prog_name="xcd")

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import click
 
+from xcd.cli import termination
 from xcd.dsl.errors import DataWarning, NoSolution, OutOfBudget, UsageError, XcdError, XcdWarning
 
 _STATUS = {UsageError: 2, NoSolution: 3, OutOfBudget: 4}
@@ -38,7 +39,7 @@ def _status(work: Callable[[], None]) -> int:
         return _STATUS.get(type(error), 1)
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
-        return 130
+        return 143 if termination.received.is_set() else 130
     except OSError as error:
         # A broken pipe is no fault: the reader, such as `head`, has what it wanted.
         failed = not isinstance(error, BrokenPipeError)

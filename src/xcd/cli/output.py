@@ -7,7 +7,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -16,6 +16,8 @@ from xcd.formats.json_text import as_json
 
 if TYPE_CHECKING:
     from xcd.api.results import Result
+
+_on_screen = ExitStack()
 
 
 def check_writable(*paths: str | None, inputs: Iterable[str | None] = ()) -> None:
@@ -106,4 +108,11 @@ def progress(task: str, counted: bool = False) -> Iterator[Callable[[int, int], 
     columns = [bars.SpinnerColumn(), bars.TextColumn(task), bars.TimeElapsedColumn(), *measures]
     with bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as shown:
         bar = shown.add_task(task, total=None)
-        yield lambda done, total: shown.update(bar, completed=done, total=total)
+        _on_screen.callback(shown.stop)
+        with _on_screen:
+            yield lambda done, total: shown.update(bar, completed=done, total=total)
+
+
+def end_progress() -> None:
+    """Makes way for results on the same terminal."""
+    _on_screen.close()

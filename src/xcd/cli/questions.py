@@ -7,7 +7,7 @@ import itertools
 import re
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from click import Context, command, option
 
@@ -15,7 +15,11 @@ from xcd.cli.asking import AnswerFlags, answer_flags, answers
 from xcd.cli.command import Command
 from xcd.cli.options import Callback, ModelFlags, TimedOptions, json_flag, model_flags, plot_flag, run_flags
 from xcd.cli.output import destination, known_format, text_format, to_json
+from xcd.cli.streaming import SampleOutput
 from xcd.dsl.errors import OutOfBudget, UsageError
+
+if TYPE_CHECKING:
+    from xcd.api.keywords import QuestionKeywords
 
 
 def _format_flag(choices: str) -> Callable[[Callback], Callback]:
@@ -67,7 +71,19 @@ def sample(
     format = known_format(format, FORMATS)
     _check_plot(plot, flags)
     names = re.findall(r"[^,\s]+", distinct or "")
-    question = functools.partial(Model.sample, n=n, within=within, distinct=names or distinct is not None)
+    apart = names or distinct is not None
+    if flags.each is None and not plot:
+        with SampleOutput(flags.output, format) as output:
+
+            def streamed(
+                model: Model, progress: Callable[[int], None], start: str | None, **keywords: Unpack[QuestionKeywords]
+            ) -> Any:
+                return model._sample(output.write, n, within, apart, progress, start, keywords)
+
+            with answers("sampling", streamed, source, options, flags, total=n or 1):
+                output.finish()
+        return
+    question = functools.partial(Model.sample, n=n, within=within, distinct=apart)
     with answers("sampling", question, source, options, flags, total=n, plot=plot) as found:
         with destination(flags.output) as stream:
             write_rows(stream, found, format, numbered=flags.each is not None)
