@@ -10,6 +10,7 @@ import numpy as np
 from numpy.random import SeedSequence
 from numpy.typing import NDArray
 
+from xcd.backends.protocol import Backend
 from xcd.compiler.budget import Budget
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Theta
@@ -29,8 +30,7 @@ _SECONDS_TO_DRAW_A_VALUE = 2e-8
 class Settings:
     """`starts` are solutions that are known beforehand; an engine reads them by `known_solutions`."""
 
-    # A name, or a `Backend` itself.
-    backend: Any = "auto"
+    backend: str | Backend = "auto"
     reuse_cells: bool = False
     epsilon: float = 0.8
     delta: float = 0.05

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import SeedSequence
 
+from xcd.backends.protocol import Backend
 from xcd.compiler.build import Builder
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Term, Theta
@@ -119,7 +120,7 @@ class _Search:
             return self._optimiser(question, settings.backend).best(theta, settings), False
         return choose(self.engine, _with_distance(question), settings, "map", theta).best(theta, question.seed), False
 
-    def _optimiser(self, question: _Question, backend: str) -> Optimiser:
+    def _optimiser(self, question: _Question, backend: str | Backend) -> Optimiser:
         optimiser = self.optimisers.get(question.case) or Optimiser(_with_distance(question), backend)
         size = len(question.model.variables) + len(question.model.constraints) + len(question.model.terms)
         if len(self.optimisers) * size * _BYTES_A_PART < self.settings.budget.memory:
