@@ -24,6 +24,13 @@ settings.register_profile("seeded", settings.get_profile("explore"), max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def without_ganak(request, monkeypatch):
+    """It races by the clock, so with it the winner of a count would depend on the machine's load."""
+    if "ganak" not in request.node.nodeid:
+        monkeypatch.setattr("xcd.engines.exact.ganak.attempt.find_spec", lambda name: None)
+
+
 @dataclass
 class Outcome:
     status: int

@@ -174,7 +174,7 @@ def test_large_numbers_do_not_hide_small_ones_in_the_score(solver, text, best):
     model = ground(text)
     answer = open_oracle(solver, model, purpose="optimise").optimise(model.start, Budget())
     # Rows of 55 bits are beyond the proofs of a solver in floating point.
-    if backend in ("cms", "cpsat") or "%" not in text:
+    if solver in ("cms", "cpsat") or "%" not in text:
         assert (answer.verdict, answer.row.tolist()) == ("yes", best)
     else:
         assert answer.verdict == "unknown"

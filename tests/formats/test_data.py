@@ -147,7 +147,7 @@ def test_a_misspelt_first_row_is_not_dropped_in_silence(read):
     with pytest.warns(DataWarning, match="could be a misspelt member"):
         assert read(relation, "Anna,days\nZoë,day\n") == ["Zoë"]
     with warnings.catch_warnings(action="error"):
-        assert read(relation, "who,when\nZoë,day\n") == ["Zoë"]
+        assert read(relation, "nurse,when\nZoë,day\n") == ["Zoë"]
 
 
 def test_one_index_arrays(read):

@@ -108,7 +108,7 @@ def test_a_pass_keeps_each_solution_and_its_weight(name):
             assert_same_model(case, presolved)
         return presolved.model is not model and len(case.solutions) > 1
 
-    hold_of_some(st.tuples(st.booleans().flatmap(lambda free: ANY if free else suited), THRESHOLDS), check, 24)
+    hold_of_some(st.tuples(st.booleans().flatmap(lambda free: ANY if free else suited), THRESHOLDS), check, 36)
 
 
 @examples(40)
