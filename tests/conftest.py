@@ -27,7 +27,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def without_ganak(request, monkeypatch):
     """It races by the clock, so with it the winner of a count would depend on the machine's load."""
-    if "ganak" not in request.node.nodeid:
+    if "ganak" not in request.node.nodeid.lower():
         monkeypatch.setattr("xcd.engines.exact.ganak.attempt.find_spec", lambda name: None)
 
 

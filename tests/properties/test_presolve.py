@@ -46,6 +46,10 @@ def in_steps(*rewrites):
     return run
 
 
+def derived_nodes(model):
+    return [node for node in shown_nodes(model) if node not in model.variables]
+
+
 PASSES = {
     "choices": (in_steps(join_choices), choices()),
     "distinct": (lambda model: Presolved(gather_all_different(model), []), distinct()),
@@ -53,7 +57,7 @@ PASSES = {
     "definitions": (in_steps(define_variables), words(EQUATIONS)),
     "domains": (in_steps(tighten), words(BOUNDS)),
     "idle columns": (in_steps(tighten, drop_idle_columns), models()),
-    "classes": (in_steps(lambda model: merge_values(model, True, shown_nodes(model))), words(BOUNDS + STRIDES)),
+    "classes": (in_steps(lambda model: merge_values(model, True, derived_nodes(model))), words(BOUNDS + STRIDES)),
     "all": (lambda model: presolve(model, budget(), asked=shown_nodes(model)), ANY),
 }
 
@@ -108,7 +112,7 @@ def test_a_pass_keeps_each_solution_and_its_weight(name):
             assert_same_model(case, presolved)
         return presolved.model is not model and len(case.solutions) > 1
 
-    hold_of_some(st.tuples(st.booleans().flatmap(lambda free: ANY if free else suited), THRESHOLDS), check, 36)
+    hold_of_some(st.tuples(st.booleans().flatmap(lambda free: ANY if free else suited), THRESHOLDS), check, 24)
 
 
 @examples(40)

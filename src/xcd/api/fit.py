@@ -131,7 +131,7 @@ class LearnedParams(Result):
             ]
             gaps = np.array([abs(wanted - got) for _, wanted, got in rows])
         elif (found := self._learned.features) is not None:
-            header = ["feature", "weight", "data", "model", "std. error"]
+            header = ["feature", "weight", "data", "model", "data's std. error"]
             rows = list(
                 zip(found.names, self._learned.theta, found.data, found.model, found.standard_error, strict=True)
             )
