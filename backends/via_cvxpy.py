@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from typing import Any
 
 import cvxpy
@@ -12,17 +13,22 @@ from cvxpy.reductions.solvers.defines import INSTALLED_MI_SOLVERS
 from xcd.backends.solver import MilpProblem, Outcome
 from xcd.compiler.milp.libraries import cvxpy_problem
 
-# CVXPY has no common option for the gap, and most solvers call a point optimal while some gap is left.
-_NO_GAP: dict[str, dict[str, Any]] = {
-    "CPLEX": {"cplex_params": {"mip.tolerances.mipgap": 0.0}},
-    "GLPK_MI": {},
-    "GUROBI": {"MIPGap": 0.0},
-    "HIGHS": {"mip_rel_gap": 0.0},
-    "MOSEK": {"mosek_params": {"MSK_DPAR_MIO_TOL_REL_GAP": 0.0}},
-    "SCIP": {},
-    "SCIPY": {"scipy_options": {"mip_rel_gap": 0.0}},
-}
-_TIME_LIMIT = {"GUROBI": "TimeLimit", "HIGHS": "time_limit"}
+# GLPK counts milliseconds in 32 bits.
+_LONGEST_SECONDS = 2e6
+
+
+def _options(solver: str, seconds: float) -> dict[str, Any] | None:
+    """For a search that leaves no gap and ends in time. CVXPY has no common name for either."""
+    options: dict[str, dict[str, Any]] = {
+        "CPLEX": {"cplex_params": {"mip.tolerances.mipgap": 0.0, "timelimit": seconds}},
+        "GLPK_MI": {"tm_lim": math.ceil(1000 * seconds)},
+        "GUROBI": {"MIPGap": 0.0, "TimeLimit": seconds},
+        "HIGHS": {"mip_rel_gap": 0.0, "time_limit": seconds},
+        "MOSEK": {"mosek_params": {"MSK_DPAR_MIO_TOL_REL_GAP": 0.0, "MSK_DPAR_OPTIMIZER_MAX_TIME": seconds}},
+        "SCIP": {"scip_params": {"limits/time": seconds}},
+        "SCIPY": {"scipy_options": {"mip_rel_gap": 0.0, "time_limit": seconds}},
+    }
+    return options.get(solver)
 
 
 def solvers() -> list[str]:
@@ -30,11 +36,20 @@ def solvers() -> list[str]:
 
 
 def solve(problem: MilpProblem, solver: str) -> Outcome:
+    deadline = time.monotonic() + problem.seconds
     objective = np.zeros(len(problem.program.columns)) if problem.objective is None else problem.objective
     posed, columns = cvxpy_problem(problem.program, objective)
-    limit = {_TIME_LIMIT[solver]: problem.seconds} if solver in _TIME_LIMIT and math.isfinite(problem.seconds) else {}
-    posed.solve(solver=solver, **_NO_GAP.get(solver, {}), **limit)
+    # Compiling is kept for `solve`, and comes off the solver's time.
+    posed.get_problem_data(solver)
+    options = _options(solver, min(max(deadline - time.monotonic(), 1e-3), _LONGEST_SECONDS))
+    try:
+        posed.solve(solver=solver, **options or {})
+    except cvxpy.SolverError:
+        # Some call it an error to have found nothing in time.
+        if time.monotonic() < deadline:
+            raise
+        return Outcome("stopped")
     if posed.status in (cvxpy.INFEASIBLE, cvxpy.settings.INFEASIBLE_OR_UNBOUNDED):
         return Outcome("exhausted")
-    proven = posed.status == cvxpy.OPTIMAL and (problem.objective is None or solver in _NO_GAP)
+    proven = posed.status == cvxpy.OPTIMAL and (problem.objective is None or options is not None)
     return Outcome("solved" if proven else "stopped", [] if columns.value is None else [columns.value])

@@ -7,6 +7,7 @@ import re
 import sys
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -39,9 +40,21 @@ def _compile(function: Function, **options: Any) -> Function:
     # The loops allocate nothing, and counting references to their arrays would cost more than a step does.
     options |= {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # No folder is writable.
         return cast(Function, numba.njit(**options)(function))
+    if numba.extending.is_jitted(compiled):
+        _remove_empty_files(compiled.stats.cache_path)
+    return cast(Function, compiled)
+
+
+@functools.cache
+def _remove_empty_files(folder: str) -> None:
+    """A crash or a full disk leaves these in the cache, and Numba fails on them in every later run."""
+    for file in Path(folder).glob("*.nb[ic]"):
+        with suppress(OSError):
+            if not file.stat().st_size:
+                file.unlink()
 
 
 def kernel(function: Function) -> Function:

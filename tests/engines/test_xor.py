@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -245,6 +246,16 @@ def test_a_logdet_is_refused():
     model = ground("data L[i in 1..8, j in 1..8]: real = 2 * (i == j) var p[1..8]: bool factor logdet(L, p)")
     with pytest.raises(Unsupported, match="logdet"):
         draw(model, 1)
+
+
+def test_ctrl_c_still_works_after_two_threads_have_searched_at_once():
+    model = ground("var x[1..400]: bool constraint x[i] or x[i + 1] for i in 1..399")
+    none = random_parities(np.random.default_rng(0), 0, 400)
+    with ThreadPoolExecutor(2) as pool:
+        cells = pool.map(lambda _: CmsOracle(model, model.variables).list_cell(none, 500, Budget()), range(4))
+        assert [cell.status for cell in cells] == ["overflow"] * 4
+    with pytest.raises(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
 
 
 def test_ctrl_c_is_never_lost_among_short_solves_and_leaves_standard_output_clean(capfd):
