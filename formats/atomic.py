@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import io
 import os
 import secrets
 import shutil
@@ -47,13 +48,13 @@ def _replacing(target: Path) -> Iterator[TextIO]:
     draft = target.with_name(f".xcd-{secrets.token_hex(6)}.tmp")
     try:
         # A file with no name leaves nothing behind if a long run is killed.
-        with tempfile.TemporaryFile("w+", encoding="utf-8", newline="", dir=target.parent) as stream:
+        with tempfile.TemporaryFile(dir=target.parent) as spool, io.TextIOWrapper(spool, "utf-8", newline="") as stream:
             yield stream
             stream.seek(0)
             with open(draft, "xb") as copy:
                 if target.exists():
                     shutil.copymode(target, draft)
-                shutil.copyfileobj(stream.buffer, copy)
+                shutil.copyfileobj(spool, copy)
                 copy.flush()
                 os.fsync(copy.fileno())
         os.replace(draft, target)
