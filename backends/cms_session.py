@@ -75,7 +75,7 @@ class Session:
             if not _solving.acquire(timeout=min(left, _SLICE_SECONDS)):
                 continue
             try:
-                start = time.monotonic()
+                start = time.process_time()
                 found, truths = self.solver.solve(assumptions, **limits)
             finally:
                 _solving.release()
@@ -84,7 +84,7 @@ class Session:
             if found is not None or conflicts is not None:
                 return found, truths
             # It stopped with no limit in reach, which is all that a thread other than the main one sees of Ctrl-C.
-            if left == math.inf or (left > _SLICE_SECONDS and time.monotonic() - start < _SLICE_SECONDS / 2):
+            if left == math.inf or (left > _SLICE_SECONDS and time.process_time() - start < _SLICE_SECONDS / 2):
                 if threading.current_thread() is not threading.main_thread():
                     _thread.interrupt_main()
                 raise KeyboardInterrupt
