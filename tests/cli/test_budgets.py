@@ -3,6 +3,7 @@
 import pytest
 from support import MODELS
 
+import xcd
 from xcd.api.options import Options
 from xcd.api.run import open_run
 from xcd.compiler import budget
@@ -32,6 +33,12 @@ def test_the_default_memory_is_half_of_a_containers_limit(tmp_path, monkeypatch)
 def test_jobs_share_the_default_memory():
     with open_run(Options(jobs=4)) as run:
         assert budget.Budget().memory // 8 <= run.settings.budget.memory <= budget.Budget().memory // 4
+
+
+def test_examples_get_a_jobs_share_of_the_default_memory_and_not_a_share_of_that():
+    (limit,) = xcd.parse("var on: bool").ask_each(lambda _, memory_limit, **__: memory_limit, [{"on": True}], jobs=2)
+    with open_run(Options(jobs=2)) as run:
+        assert limit == run.settings.budget.memory
 
 
 def test_a_long_table_has_one_header_and_numbers_every_sample(cli, tmp_path):

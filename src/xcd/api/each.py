@@ -52,7 +52,9 @@ def ask_each(
         with hard_limit(budget.seconds_left):
             waiting = deque(cases)
         total = len(waiting)
-        alone = replace(options, jobs=1, scheduler=None, memory_limit=budget.memory // options.jobs)
+        # The default limit is one job's share already.
+        memory = budget.memory if options.memory_limit is None else budget.memory // options.jobs
+        alone = replace(options, jobs=1, scheduler=None, memory_limit=memory)
         seeds = run.randomness().generate_state(total, "uint64").tolist()
         # Popping lets each example's ground model go once it is answered.
         tasks = ((waiting.popleft(), seed) for seed in seeds)
