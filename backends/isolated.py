@@ -19,12 +19,11 @@ from multiprocessing.connection import Connection, Pipe
 from typing import NamedTuple
 
 from xcd.backends.solver import MilpProblem, Outcome
+from xcd.compiler.budget import LONGEST_SECONDS
 from xcd.dsl.errors import Unsupported
 
 # How long after its own time limit a solver is killed.
 _GRACE_SECONDS = 0.7
-# The system cannot time a longer wait, in seconds.
-_LONGEST_WAIT = 2e6
 
 
 class _Request(NamedTuple):
@@ -57,7 +56,7 @@ class _Worker:
         try:
             self._connection.send(request)
             seconds = max(request.deadline - time.time(), 0) + _GRACE_SECONDS
-            if not self._connection.poll(seconds if seconds < _LONGEST_WAIT else None):
+            if not self._connection.poll(seconds if seconds < LONGEST_SECONDS else None):
                 return None
             reply: Outcome | str = self._connection.recv()
         except (EOFError, OSError):

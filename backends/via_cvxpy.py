@@ -11,10 +11,8 @@ import numpy as np
 from cvxpy.reductions.solvers.defines import INSTALLED_MI_SOLVERS
 
 from xcd.backends.solver import MilpProblem, Outcome
+from xcd.compiler.budget import LONGEST_SECONDS
 from xcd.compiler.milp.libraries import cvxpy_problem
-
-# GLPK counts milliseconds in 32 bits.
-_LONGEST_SECONDS = 2e6
 
 
 def _options(solver: str, seconds: float) -> dict[str, Any] | None:
@@ -41,7 +39,7 @@ def solve(problem: MilpProblem, solver: str) -> Outcome:
     posed, columns = cvxpy_problem(problem.program, objective)
     # Compiling is kept for `solve`, and comes off the solver's time.
     posed.get_problem_data(solver)
-    options = _options(solver, min(max(deadline - time.monotonic(), 1e-3), _LONGEST_SECONDS))
+    options = _options(solver, min(max(deadline - time.monotonic(), 1e-3), LONGEST_SECONDS))
     try:
         posed.solve(solver=solver, **options or {})
     except cvxpy.SolverError:

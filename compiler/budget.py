@@ -12,6 +12,8 @@ from pathlib import Path
 
 from xcd.dsl.errors import OutOfBudget
 
+# Timers that count milliseconds in 32 bits take little more, so a longer limit counts as none.
+LONGEST_SECONDS = 2e6
 # A container sees its own group's limit here, under version 2 or 1 of cgroups.
 _CONTAINER_LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -61,3 +61,8 @@ class Shape:
 def cell_name(name: str, cell: Sequence[Key]) -> str:
     """`duty[Ana,1]`, as CSV headers and marginals spell it."""
     return f"{name}[{','.join(map(str, cell))}]" if cell else name
+
+
+def respelt_cell(written: str, known: Container[str]) -> str:
+    """A cell's name as `cell_name` spells it, if it was typed as in a model: `duty["Ana", 1]`."""
+    return written if written in known else written.replace(", ", ",").replace('"', "")

@@ -61,7 +61,7 @@ def _rows(sheet: Any) -> list[list[Any]]:
         if (cells := cells + len(row) + 1) > _MOST_CELLS:
             raise ValueError(f"a sheet has more than the limit of {_MOST_CELLS:,} cells")
         rows.append(list(row))
-        while rows[-1] and rows[-1][-1].value is None and rows[-1][-1].data_type == "n":
+        while rows[-1] and _is_unset(rows[-1], -1):
             rows[-1].pop()
     return rows
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xcd.compiler.model import GroundModel, Theta
-from xcd.compiler.shapes import cell_name
+from xcd.compiler.shapes import cell_name, respelt_cell
 from xcd.dsl.errors import UsageError, did_you_mean
 from xcd.learning.options import FitOptions
 from xcd.learning.segments import Floats
@@ -72,7 +72,7 @@ def _side(model: GroundModel, role: str, given: Mapping[str, float] | None, defa
             by_cell[name] = bound
     cells = {name: at for at, name in enumerate(cell_names(model))} if by_cell else {}
     for written, bound in by_cell.items():
-        name = written if written in cells else written.replace(", ", ",").replace('"', "")
+        name = respelt_cell(written, cells)
         if name not in cells:
             hint = did_you_mean(name, cells if "[" in name else model.params)
             hint = hint or f"its params are {', '.join(model.params) or 'none'}"

@@ -98,10 +98,9 @@ class Rules:
     def _reluctance(self, node: Node) -> tuple[int, int]:
         """How much it would cost to give a condition a helper. Its other readers would share that."""
         if isinstance(node, n.Within):
-            subject, allowed = node.args[0], node.allowed
-            is_bound = len(allowed.intervals) == 1 and (allowed.lo == subject.lo or allowed.hi == subject.hi)
+            subject = node.args[0]
             is_same = is_equation_of_two(node) and self._survey.one_hot.issuperset(subject.args)
-            if is_bound or is_same:
+            if _is_bound(subject, node.allowed) or is_same:
                 return -self._survey.uses[node], int(is_same) + len(subject.args)
         return -self._survey.uses[node], 1 << 30
 
@@ -158,7 +157,7 @@ class Rules:
     def _compare(self, node: n.Within, holds: bool, unless: Escapes, depth: int) -> None:
         subject = node.args[0]
         allowed = node.allowed if holds else domain_of(subject) - node.allowed
-        is_bound = len(allowed.intervals) == 1 and (allowed.lo == subject.lo or allowed.hi == subject.hi)
+        is_bound = _is_bound(subject, allowed)
         addends = subject.args if isinstance(subject, n.Sum) else (subject,)
         unknown = [addend for addend in addends if self._is_open(addend)]
         if (len(allowed.intervals) > 1 or allowed.size == 1) and self._by_values(node, holds, unless):
@@ -201,6 +200,10 @@ class Rules:
         sums = [builder.linear([(1, subject), (-scale, maxima[0]), (scale, arg)]) for arg in maxima[0].args]
         parts = [self._opened(one, maxima[1:], is_ceiling, allowed) for one in sums]
         return builder.conjunction(parts) if (scale > 0) == is_ceiling else builder.disjunction(parts)
+
+
+def _is_bound(subject: Node, allowed: Domain) -> bool:
+    return len(allowed.intervals) == 1 and (allowed.lo == subject.lo or allowed.hi == subject.hi)
 
 
 def _key_to_split(addends: Sequence[Node], unknown: Sequence[Node], is_bound: bool) -> Node | None:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from numpy.random import Generator, SeedSequence
+from numpy.random import Generator
 
 from xcd.compiler.build import Builder
 from xcd.compiler.domain import Domain
@@ -28,6 +28,7 @@ from xcd.engines.draws.tree import given, is_wide
 from xcd.engines.exact.engine import attempt as exact_attempt
 from xcd.engines.shared.decoded import Decoded, inner_task
 from xcd.engines.shared.race import within
+from xcd.engines.shared.seeds import seed_from
 
 _SECONDS_TO_COMPILE, _SECONDS_AN_ENTRY = 0.01, 1e-4
 # One engine is tried for several paths unless they are rarer than this among all that it may draw.
@@ -76,7 +77,7 @@ class Completer:
         if engine is None:
             engine = choose(self._name, given(self._model, path), self._settings, "sample", self._theta, count)
             self._keep(path, engine)
-        batches = list(engine.sample(self._theta, count, _seed(random)))
+        batches = list(engine.sample(self._theta, count, seed_from(random)))
         self._note(batches[-1].report)
         return [batch.rows for batch in batches]
 
@@ -125,7 +126,7 @@ class Completer:
         while left:
             size = min(size, max(_FEWEST_ROWS, _MOST_CELLS // (len(self._model.variables) + 1)))
             progress = 0.0
-            for batch in engine.sample(self._theta, size, _seed(random)):
+            for batch in engine.sample(self._theta, size, seed_from(random)):
                 if batch.report.guarantee != "exact":
                     return found
                 for path, places in self._by_path(batch.rows).items():
@@ -155,7 +156,3 @@ class Completer:
 
     def _note(self, report: Report) -> None:
         self.reports.setdefault((report.engine, report.guarantee, report.warnings), report)
-
-
-def _seed(random: Generator) -> SeedSequence:
-    return SeedSequence(int(random.integers(2**63)))

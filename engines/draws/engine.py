@@ -31,6 +31,7 @@ from xcd.engines.exact.common import NO_SOLUTION, tally_parts
 from xcd.engines.shared.parts import Part, components, parts_of
 from xcd.engines.shared.race import within
 from xcd.engines.shared.reports import merged
+from xcd.engines.shared.seeds import seed_from
 from xcd.engines.shared.tally import from_draws
 
 _CELLS_A_BATCH, _FEWEST_A_BATCH = 1 << 22, 256
@@ -103,7 +104,7 @@ class DrawnEngine(Engine):
         rows: Assignments = np.empty((count, len(self.model.variables)), dtype=self.model.dtype)
         reports = []
         for part, engine in self._parts:
-            batches = list(engine.sample(self._theta, count, SeedSequence(int(random.integers(2**63)))))
+            batches = list(engine.sample(self._theta, count, seed_from(random)))
             rows[:, part.columns] = np.concatenate([batch.rows for batch in batches])
             reports.append(batches[-1].report)
         return Draws(rows, replace(merged(reports), method=f"{len(reports):,} independent parts: {reports[0].method}"))

@@ -22,6 +22,7 @@ from xcd.dsl.errors import OutOfBudget, Unsupported
 from xcd.engines.base import Engine, Question, Report, Settings
 from xcd.engines.choose import choose
 from xcd.engines.queries.possible import Prover
+from xcd.engines.shared.seeds import seed_from
 from xcd.engines.shared.tally import log_total, normalised
 
 # A draw with more keys than this is wide: they are never listed.
@@ -183,7 +184,7 @@ class BinTree:
                 misses += 1
         if left := count - picked.total():
             engine, column = self._engine_on_values(path, "sample", left)
-            for batch in engine.sample(self._theta, left, SeedSequence(int(random.integers(2**63)))):
+            for batch in engine.sample(self._theta, left, seed_from(random)):
                 picked.update(batch.rows[:, column].tolist())
                 self._note(batch.report)
         return picked

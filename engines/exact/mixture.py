@@ -18,6 +18,7 @@ from xcd.compiler.nodes import Node
 from xcd.dsl.errors import NoSolution, Unsupported
 from xcd.engines.base import Best, Count, Distribution, Draws, Engine, Marginals, Moments, Report, Settings
 from xcd.engines.exact.common import NO_SOLUTION, batch_sizes
+from xcd.engines.shared.seeds import seed_from
 from xcd.engines.shared.tally import normalised, rebinned
 
 Answer = TypeVar("Answer")
@@ -53,7 +54,7 @@ class Mixture(Engine):
                 batch.rows.astype(self.model.dtype, copy=False)
                 for case, drawn in zip(cases, random.multinomial(size, shares).tolist(), strict=True)
                 if drawn
-                for batch in case.sample(theta, drawn, SeedSequence(int(random.integers(2**63))))
+                for batch in case.sample(theta, drawn, seed_from(random))
             ]
             yield Draws(np.concatenate(parts)[random.permutation(size)], self.report)
 

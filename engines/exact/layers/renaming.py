@@ -19,6 +19,7 @@ from xcd.engines.diagram.build import build
 from xcd.engines.diagram.prepared import PreparedModel
 from xcd.engines.exact.layers.engine import DiagramEngine
 from xcd.engines.shared.race import Attempt, Cost, race
+from xcd.engines.shared.seeds import seed_from
 
 _HANDICAP = 3
 
@@ -69,7 +70,7 @@ class Renamed(Engine):
     def sample(self, theta: Theta, count: int, seed: SeedSequence) -> Iterator[Draws]:
         random, values = np.random.default_rng(seed), self._names.values
         columns = [variable.index for variable in self._names.variables]
-        for batch in self._inner.sample(theta, count, SeedSequence(int(random.integers(2**63)))):
+        for batch in self._inner.sample(theta, count, seed_from(random)):
             rows, renamings = batch.rows.copy(), random.permuted(np.tile(values, (len(batch.rows), 1)), axis=1)
             rows[:, columns] = np.take_along_axis(renamings, rows[:, columns].astype(np.intp) - values.start, axis=1)
             yield Draws(rows, _told(batch.report))

@@ -11,11 +11,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
 
+from xcd.compiler.budget import LONGEST_SECONDS
 from xcd.dsl.errors import OutOfBudget
 
 _GRACE_SECONDS = 1.2
-# The system's timers take little more, so a longer limit counts as none.
-LONGEST_SECONDS = 2e6
 _held = ContextVar("held", default=False)
 
 

@@ -20,6 +20,7 @@ from xcd.compiler.build import TRUE
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import Cell, GroundModel, Origin, Theta
 from xcd.compiler.nodes import LogDet, filler_of
+from xcd.compiler.shapes import respelt_cell
 from xcd.dsl.errors import DataError, Interrupted, NoSolution, OutOfBudget, Unsupported, UsageError, did_you_mean
 from xcd.engines import base
 
@@ -249,7 +250,7 @@ def _cells(ground: GroundModel, only: Sequence[str]) -> dict[str, Cell]:
             raise UsageError(f"the model has no variable or output `{wanted}`; {hint}")
         found = block.cells()
         if wanted != block.name:
-            name = wanted if wanted in found else wanted.replace(", ", ",").replace('"', "")
+            name = respelt_cell(wanted, found)
             if name not in found:
                 raise UsageError(f"there is no cell `{wanted}`; {did_you_mean(name, found) or 'it is out of range'}")
             found = {name: found[name]}

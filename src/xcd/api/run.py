@@ -13,11 +13,11 @@ from typing import Any
 
 from numpy.random import SeedSequence
 
-from xcd.api.alarm import LONGEST_SECONDS, hard_limit
+from xcd.api.alarm import hard_limit
 from xcd.api.instance import Instance
 from xcd.api.options import Options, in_bytes
 from xcd.api.results import Result, Stop, stopped_by
-from xcd.compiler.budget import Budget
+from xcd.compiler.budget import LONGEST_SECONDS, Budget
 from xcd.compiler.model import GroundModel, Theta
 from xcd.dsl.errors import Interrupted, OutOfBudget, XcdWarning
 from xcd.engines.base import Engine, Question, Report, Settings
