@@ -53,16 +53,23 @@ class Circuit(NamedTuple):
     weights: NDArray[np.float64]
 
 
+class Minors(NamedTuple):
+    """For each `logdet`: the change under way, the picked items, and their factor."""
+
+    slots: NDArray[Any]
+    members: NDArray[np.int64]
+    factors: NDArray[np.float64]
+
+
 class State(NamedTuple):
-    """Each gate's value, the queue of gates to revisit by level, the undo log, and each `logdet`'s factor."""
+    """Each gate's value, the queue of gates to revisit by level, and the undo log."""
 
     cells: NDArray[Any]
     totals: NDArray[Any]
     queue: NDArray[np.int64]
     marks: NDArray[np.int64]
-    minors: NDArray[Any]
-    members: NDArray[np.int64]
-    factors: NDArray[np.float64]
+    # None where there is no `logdet`. Numba then leaves out their code, which takes a third of the time to compile.
+    minors: Minors | None
 
 
 class Wiring:
@@ -105,20 +112,22 @@ class Wiring:
         return Circuit(self.gates, self.wires, self._numbers, weights)
 
     def state(self) -> State:
-        totals, minors = np.zeros(1, _TOTALS), np.zeros(len(self._minors), _MINOR)
-        minors["gate"] = self._minors
-        # The last factor is scratch. After the items' rows, each has three of padding and four that hold vectors.
-        # A row spans an odd number of cache lines, so that rows do not evict each other.
-        shape = len(minors) + 1, self._items + 7, (self._items + 7) // 8 * 8 | 8
         return State(
             np.zeros(len(self.gates), _CELL),
-            totals,
+            np.zeros(1, _TOTALS),
             np.full(self._levels, -1),
             np.zeros(self._marks, dtype=np.int64),
-            minors,
-            np.zeros(shape[::2], dtype=np.int64),
-            _aligned_zeros(shape),
+            _empty_minors(self._minors, self._items) if self._minors else None,
         )
+
+
+def _empty_minors(gates: Sequence[int], items: int) -> Minors:
+    slots = np.zeros(len(gates), _MINOR)
+    slots["gate"] = gates
+    # The last factor is scratch. After the items' rows, each has three of padding and four that hold vectors.
+    # A row spans an odd number of cache lines, so that rows do not evict each other.
+    shape = len(gates) + 1, items + 7, (items + 7) // 8 * 8 | 8
+    return Minors(slots, np.zeros(shape[::2], dtype=np.int64), _aligned_zeros(shape))
 
 
 def _aligned_zeros(shape: tuple[int, ...]) -> NDArray[np.float64]:

@@ -2,7 +2,7 @@
 
 A minor M is held as any square W with W' M W = I, a row for each member. Its error grows with the root of M's condition
 number, where that of an inverse grows with the number itself. All around W is zero, so loops may run on to a multiple
-of four.
+of four. Numba drops a branch on `minors is None` before it compiles, but only where `minors` is an argument.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from xcd.compiler.determinants import SINGULAR_PIVOT
-from xcd.engines.mcmc.circuit import Circuit, State
+from xcd.engines.mcmc.circuit import Circuit, Minors, State
 from xcd.engines.shared.jit import helper, inlined, vectorised
 
 # A ratio of determinants this small is worked out afresh, so that "singular" means what it does to the evaluator.
@@ -77,9 +77,9 @@ def _shear(root: Any, direction: Any, scale: float, width: int) -> None:
 
 
 @helper
-def _cholesky(circuit: Circuit, state: State, gate: Any) -> tuple[float, int]:
+def _cholesky(circuit: Circuit, state: State, minors: Minors, gate: Any) -> tuple[float, int]:
     """The log determinant and size of the picked minor; its items and lower factor are left in the scratch slot."""
-    items, lower, members = gate.last - gate.first, state.factors[-1], state.members[-1]
+    items, lower, members = gate.last - gate.first, minors.factors[-1], minors.members[-1]
     size, total = 0, 0.0
     state.totals[0].work += items // 8
     for item in range(items):
@@ -100,16 +100,18 @@ def _cholesky(circuit: Circuit, state: State, gate: Any) -> tuple[float, int]:
 
 
 @helper
-def refactor(circuit: Circuit, state: State, gate: Any) -> float:
+def refactor(circuit: Circuit, state: State, minors: Minors | None, gate: Any) -> float:
     """Rebuild W from the picks, and return the log determinant."""
-    total, size = _cholesky(circuit, state, gate)
-    minor, lower, root = state.minors[gate.size], state.factors[-1], state.factors[gate.size]
+    if minors is None:
+        return 0.0
+    total, size = _cholesky(circuit, state, minors, gate)
+    minor, lower, root = minors.slots[gate.size], minors.factors[-1], minors.factors[gate.size]
     for row in range(minor.size):
         for at in range(minor.size):
             root[row, at] = 0.0
     minor.size, minor.updates, minor.added, minor.removed = size, 0, 0, 0
     for row in range(size):
-        state.members[gate.size, row] = state.members[-1, row]
+        minors.members[gate.size, row] = minors.members[-1, row]
         root[row, row] = 1 / lower[row, row]
         for at in range(row + 1, size):
             root[row, at] = -_dot(root[row, row:], lower[at, row:], at - row) / lower[at, at]
@@ -125,9 +127,9 @@ def _place(members: Any, item: int) -> int:
 
 
 @inlined
-def _project(circuit: Circuit, state: State, gate: Any) -> float:
+def _project(circuit: Circuit, state: State, minors: Minors, gate: Any) -> float:
     """Leave W' b as the image, b being the entering item's column, and return what is left of its norm."""
-    minor, root, members = state.minors[gate.size], state.factors[gate.size], state.members[gate.size]
+    minor, root, members = minors.slots[gate.size], minors.factors[gate.size], minors.members[gate.size]
     column, image, width = root[_COLUMN], root[_IMAGE], _padded(minor.size)
     entries = circuit.numbers[gate.table + minor.entering * (gate.last - gate.first) :]
     for at in range(minor.size):
@@ -138,17 +140,19 @@ def _project(circuit: Circuit, state: State, gate: Any) -> float:
 
 
 @inlined
-def proposed(circuit: Circuit, state: State, gate: Any, current: float) -> float:
+def proposed(circuit: Circuit, state: State, minors: Minors | None, gate: Any, current: float) -> float:
     """The log determinant after the changes that `minor.added` and `minor.removed` count. W stays as it is."""
-    minor, root, items = state.minors[gate.size], state.factors[gate.size], gate.last - gate.first
+    if minors is None:
+        return current
+    minor, root, items = minors.slots[gate.size], minors.factors[gate.size], gate.last - gate.first
     minor.stale = 1
     if minor.added <= 1 and minor.removed <= 1 and current > -math.inf:
         ratio, inverse, logs = 1.0, 1.0, gate.table + items * items
         if minor.added:
-            ratio = minor.residual = _project(circuit, state, gate)
+            ratio = minor.residual = _project(circuit, state, minors, gate)
             current += circuit.numbers[logs + minor.entering]
         if minor.removed:
-            minor.place, width = _place(state.members[gate.size], minor.leaving), _padded(minor.size)
+            minor.place, width = _place(minors.members[gate.size], minor.leaving), _padded(minor.size)
             inverse = _dot(root[minor.place], root[minor.place], width)
             cross = _dot(root[minor.place], root[_IMAGE], width) if minor.added else 0.0
             ratio = ratio * inverse + cross * cross
@@ -156,7 +160,7 @@ def proposed(circuit: Circuit, state: State, gate: Any, current: float) -> float
         if ratio > _DOUBTFUL * inverse and inverse * _DOUBTFUL < 1:
             minor.stale = 0
             return current + math.log(ratio)
-    return _cholesky(circuit, state, gate)[0]
+    return _cholesky(circuit, state, minors, gate)[0]
 
 
 @helper
@@ -200,18 +204,44 @@ def _append(minor: Any, root: Any, members: Any) -> None:
 
 
 @inlined
-def update(circuit: Circuit, state: State, which: int) -> None:
+def _update(circuit: Circuit, state: State, minors: Minors, which: int) -> None:
     """Bring W up to the change that was last proposed."""
-    minor = state.minors[which]
+    minor = minors.slots[which]
     minor.updates += 1
     if minor.stale or minor.updates > _UPDATES_BEFORE_REFACTORING:
-        state.cells[minor.gate].value = refactor(circuit, state, circuit.gates[minor.gate])
+        state.cells[minor.gate].value = refactor(circuit, state, minors, circuit.gates[minor.gate])
         return
     state.totals[0].work += 2 * minor.size + minor.size**2 // 32
     if minor.removed and minor.added:
-        _exchange(minor, state.factors[which], state.members[which])
+        _exchange(minor, minors.factors[which], minors.members[which])
     elif minor.removed:
-        _remove(minor, state.factors[which], state.members[which])
+        _remove(minor, minors.factors[which], minors.members[which])
     else:
-        _append(minor, state.factors[which], state.members[which])
+        _append(minor, minors.factors[which], minors.members[which])
     minor.added = minor.removed = 0
+
+
+@helper
+def keep(circuit: Circuit, state: State, minors: Minors | None) -> None:
+    if minors is not None:
+        for which in range(len(minors.slots)):
+            if minors.slots[which].added or minors.slots[which].removed:
+                _update(circuit, state, minors, which)
+
+
+@inlined
+def undo(minors: Minors | None) -> None:
+    if minors is not None:
+        for which in range(len(minors.slots)):
+            minors.slots[which].added = minors.slots[which].removed = 0
+
+
+@inlined
+def note(minors: Minors | None, which: int, item: int, picked: float) -> None:
+    """Count an item that has come or gone."""
+    if minors is not None:
+        minor = minors.slots[which]
+        if picked:
+            minor.added, minor.entering = minor.added + 1, item
+        else:
+            minor.removed, minor.leaving = minor.removed + 1, item

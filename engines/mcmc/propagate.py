@@ -153,11 +153,7 @@ def assign(circuit: Circuit, state: State, index: int, value: float) -> None:
         if reader.kind == c.COUNT:
             cell.pending += wire.scale * (value - old)
         elif reader.kind == c.LOGDET:
-            minor = state.minors[reader.size]
-            if value:
-                minor.added, minor.entering = minor.added + 1, int(wire.scale)
-            else:
-                minor.removed, minor.leaving = minor.removed + 1, int(wire.scale)
+            minors.note(state.minors, reader.size, int(wire.scale), value)
         if not cell.queued:
             cell.queued, cell.next = 1, state.queue[reader.level]
             state.queue[reader.level] = wire.gate
@@ -180,7 +176,7 @@ def settle(circuit: Circuit, state: State) -> None:
         if gate.kind == c.COUNT:
             value, cell.pending = cell.value + cell.pending, 0.0
         elif gate.kind == c.LOGDET:
-            value = minors.proposed(circuit, state, gate, cell.value)
+            value = minors.proposed(circuit, state, state.minors, gate, cell.value)
         else:
             value = _compute(circuit, state, gate)
             _tally(totals, gate.kind, cell.value, -1.0)
@@ -200,19 +196,11 @@ def _count_faults(circuit: Circuit, state: State) -> None:
     state.totals[0].faults += soaring == state.totals[0].soft
 
 
-@helper
-def _update_minors(circuit: Circuit, state: State) -> None:
-    for which in range(len(state.minors)):
-        if state.minors[which].added or state.minors[which].removed:
-            minors.update(circuit, state, which)
-
-
 @inlined
 def keep(circuit: Circuit, state: State) -> None:
     totals = state.totals[0]
     totals.logged, totals.score, totals.kept_soft = 0, 0.0, totals.soft
-    if len(state.minors):
-        _update_minors(circuit, state)
+    minors.keep(circuit, state, state.minors)
 
 
 @inlined
@@ -221,8 +209,7 @@ def undo(state: State) -> None:
     for at in range(totals.logged):
         cells[cells[at].logged_gate].value = cells[at].logged_value
     totals.logged, totals.score, totals.soft, totals.hard = 0, 0.0, totals.kept_soft, 0.0
-    for which in range(len(state.minors)):
-        state.minors[which].added = state.minors[which].removed = 0
+    minors.undo(state.minors)
 
 
 @inlined
@@ -255,7 +242,7 @@ def load(circuit: Circuit, state: State, row: Any) -> float:
         if gate.kind == c.LEAF:
             value = row[index] if index < len(row) else gate.constant
         elif gate.kind == c.LOGDET:
-            value = minors.refactor(circuit, state, gate)
+            value = minors.refactor(circuit, state, state.minors, gate)
         else:
             value = _compute(circuit, state, gate)
             _tally(totals, gate.kind, value, 1.0)

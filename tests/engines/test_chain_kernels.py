@@ -138,7 +138,7 @@ def test_the_updated_determinant_stays_that_of_the_picks(rule, smallest):
     for _ in range(300):
         move.walk(circuit, state, move.own(weights), 1.0, np.inf, 40, rows)
         picks = np.flatnonzero(rows[0])
-        tracked = state.cells["value"][state.minors["gate"][0]]
+        tracked = state.cells["value"][state.minors.slots["gate"][0]]
         assert tracked == pytest.approx(np.linalg.slogdet(kernel[np.ix_(picks, picks)])[1], abs=1e-5)
 
 
