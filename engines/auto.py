@@ -24,7 +24,7 @@ from xcd.engines.shared.feasibility import FeasibilityChecks
 from xcd.engines.shared.race import USUAL_RISK, Cost, TooMuchWork, within
 from xcd.engines.turns import Turns
 
-# An exact answer is worth this many seconds, or three times the next engine's cost, up to the second number.
+# An exact answer is worth this many seconds, or a few times the next engine's cost, up to the second number.
 _PATIENCE, _MOST_PATIENCE = 15.0, 40.0
 _SECONDS_AN_ENTRY = 1e-4
 # Beside an engine that seldom fails, work that may come to nothing is worth only that engine's cost, or this much.

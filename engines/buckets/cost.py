@@ -15,6 +15,7 @@ from xcd.engines.shared.race import Cost
 
 PROMISE = "a proven interval on Z and exact samples, if the bound from small tables is tight"
 
+# `auto` gives mini-buckets a turn only if every rule and factor fits a table of so many cells.
 _SMALL_TABLE = 4096
 _START_SECONDS, _SECONDS_AN_ENTRY = 0.5, 2e-4
 

@@ -19,6 +19,7 @@ from xcd.engines.mcmc.propagate import load
 from xcd.engines.mcmc.relaxed import Own, Relaxed
 from xcd.engines.mcmc.walker import new_seed
 
+# Penalties aim at this share of valid steps, with each side of each row passed about equally often.
 _VALID_SHARE = 0.15
 _ROUNDS = 24
 _LEAST_STEPS, _STEPS_A_RULE, _MOST_WORK = 2000, 100, 700_000
