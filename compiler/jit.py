@@ -12,8 +12,29 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
+
+from xcd.compiler.first_run import announce_compiling
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Numba sends these events only for what is not in its cache. A loop's helpers compile while it does."""
+
+    def __init__(self) -> None:
+        self._depth = 0
+
+    def on_start(self, _: object) -> None:
+        self._depth += 1
+        announce_compiling(True)
+
+    def on_end(self, _: object) -> None:
+        self._depth -= 1
+        announce_compiling(self._depth > 0)
+
+
+event.register("numba:compile", _Announcer())
 
 
 @functools.cache

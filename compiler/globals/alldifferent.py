@@ -47,7 +47,8 @@ class AllDifferent(Global):
 
     def decomposed(self, builder: Builder) -> Node:
         if math.comb(len(self.args), 2) > _MOST_PAIRS:
-            raise Unsupported(f"an `alldifferent` of {len(self.args):,} values is too long to be written as pairs")
+            what = f"an `alldifferent` of {len(self.args):,} values"
+            raise Unsupported(f"{what} is too long to be written as pairs; the limit is {_MOST_PAIRS:,} pairs")
         pairs = itertools.combinations(self.args, 2)
         return builder.conjunction(builder.negation(builder.equals(builder.difference(a, b), 0)) for a, b in pairs)
 
@@ -69,6 +70,8 @@ class AllDifferent(Global):
 def all_different(builder: Builder, args: Sequence[Node]) -> Node:
     fixed = [arg.lo for arg in args if arg.lo == arg.hi]
     if len(set(args)) < len(args) or len(set(fixed)) < len(fixed):
+        return FALSE
+    if args and max(arg.hi for arg in args) - min(arg.lo for arg in args) + 1 < len(args):
         return FALSE
     least = min((arg.lo for arg in args if arg.lo < arg.hi), default=math.inf)
     args = [arg for arg in args if arg.hi >= least]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import signal
 import sys
 import threading
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -24,14 +23,14 @@ def hard_limit(seconds: float | None) -> Iterator[None]:
 
     Only the main thread gets signals, and an alarm that is in use is left to its owner; then this does nothing.
     """
-    if seconds is None or seconds >= LONGEST_SECONDS or not _alarm_is_free():
+    if seconds is None or seconds >= LONGEST_SECONDS or not is_free(signal.SIGALRM, signal.ITIMER_REAL):
         yield
         return
-    imports_at_start = _imports_under_way(sys._getframe())
+    imports_at_start = imports_under_way(sys._getframe())
 
     def ring(_: int, frame: FrameType | None) -> None:
-        # A library that is half imported would stay broken, so that waits for a later ring.
-        if _imports_under_way(frame) <= imports_at_start and not _held.get() and not _is_in_llvm(frame):
+        # A library that is half imported would stay broken, and LLVM swallows an error in a call back into Python.
+        if imports_under_way(frame) <= imports_at_start and can_ring() and not runs_within(frame, "llvmlite.binding"):
             # What was finished has to be decoded before the next ring.
             signal.setitimer(signal.ITIMER_REAL, _GRACE_SECONDS, _GRACE_SECONDS / 4)
             raise OutOfBudget("the time limit was reached")
@@ -55,19 +54,26 @@ def held_back() -> Iterator[None]:
         _held.reset(before)
 
 
-def _alarm_is_free() -> bool:
+def can_ring() -> bool:
+    return not _held.get()
+
+
+def is_free(number: signal.Signals, timer: int) -> bool:
+    """Whether this thread can use a timer and its signal."""
     if threading.current_thread() is not threading.main_thread():
         return False
-    unhandled = signal.getsignal(signal.SIGALRM) in (signal.SIG_DFL, signal.SIG_IGN)
-    return unhandled and signal.getitimer(signal.ITIMER_REAL)[0] == 0
+    return signal.getsignal(number) in (signal.SIG_DFL, signal.SIG_IGN) and signal.getitimer(timer)[0] == 0
 
 
-def _is_in_llvm(frame: FrameType | None) -> bool:
-    """LLVM calls back into Python as Numba compiles. An error raised there is swallowed, and breaks the compilation."""
-    return any(
-        caller.f_globals.get("__name__", "").startswith("llvmlite.binding") for caller, _ in traceback.walk_stack(frame)
-    )
+def runs_within(frame: FrameType | None, package: str) -> bool:
+    return any(caller.f_globals.get("__name__", "").startswith(package) for caller in _callers(frame))
 
 
-def _imports_under_way(frame: FrameType | None) -> int:
-    return sum(caller.f_code.co_filename.startswith("<frozen importlib") for caller, _ in traceback.walk_stack(frame))
+def imports_under_way(frame: FrameType | None) -> int:
+    return sum(caller.f_code.co_filename.startswith("<frozen importlib") for caller in _callers(frame))
+
+
+def _callers(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back

@@ -15,9 +15,11 @@ from numpy.random import SeedSequence
 
 from xcd.api.alarm import hard_limit
 from xcd.api.instance import Instance
+from xcd.api.memory_watch import memory_watched
 from xcd.api.options import Options, in_bytes
 from xcd.api.results import Result, Stop, stopped_by
 from xcd.compiler.budget import LONGEST_SECONDS, Budget
+from xcd.compiler.first_run import COMPILING, on_compiling
 from xcd.compiler.model import GroundModel, Theta
 from xcd.dsl.errors import Interrupted, OutOfBudget, XcdWarning
 from xcd.engines.base import Engine, Question, Report, Settings
@@ -79,12 +81,16 @@ class Run:
 
 @contextmanager
 def running(options: Options) -> Iterator[Run]:
-    """A run under the hard time limit. If it is cut short, the result that goes with the error says why."""
+    """A run under the hard limits. If it is cut short, the result that goes with the error says why."""
+    compilations: list[bool] = []
     with hard_limit(options.time_limit), open_run(options) as run:
         try:
-            yield run
+            with memory_watched(options.memory_limit), on_compiling(compilations.append):
+                yield run
         except OutOfBudget as stop:
             stop.partial = _marked(stop.partial, "time_limit" if run.out_of_time else "budget")
+            if compilations and run.out_of_time:
+                stop.args = (f"{stop}; some of the time went on {COMPILING}",)
             raise
         except Interrupted as stop:
             stop.partial = _marked(stop.partial, "interrupt")

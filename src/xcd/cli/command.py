@@ -36,7 +36,7 @@ def _status(work: Callable[[], None]) -> int:
         sys.stdout.flush()
     except XcdError as error:
         print(f"error: {error}", file=sys.stderr)
-        return _STATUS.get(type(error), 1)
+        return next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 1)
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return 143 if termination.received.is_set() else 130

@@ -8,7 +8,7 @@ from click import command, option
 
 from xcd.api.options import Options
 from xcd.cli.command import Command
-from xcd.cli.options import ModelFlags, TimedOptions, model_flags, run_flags, seed_flag
+from xcd.cli.options import ModelFlags, TimedOptions, limit_flags, model_flags, run_flags, seed_flag
 from xcd.cli.output import check_writable, warn
 from xcd.dsl.errors import Unsupported
 
@@ -32,6 +32,7 @@ def check(source: ModelFlags, options: TimedOptions) -> None:
 @option("-o", "--output", required=True, metavar="F", help="An .lp, .mps, .cnf or .uai file.")
 @option("--xors", default=0, metavar="K", help="Add K random parity rows.")
 @seed_flag
+@limit_flags
 def export(source: ModelFlags, output: str, xors: int, seed: int | None) -> None:
     """Write the model as a MILP, in DIMACS or in UAI. Of a MILP, print its size and the rules that cost most."""
     from xcd.api.compiled import MILP_SUFFIXES, milp_outline

@@ -24,6 +24,8 @@ plot_flag = option("--plot", metavar="F.png", help="Also draw the result.")
 output_flag = option("-o", "--output", metavar="F", help="Write to this file.")
 report_flag = option("--report", metavar="F.json", help="Save how the answer was reached.")
 seed_flag = option("--seed", type=int, metavar="S", help="The same seed gives the same bytes.")
+_time_flag = option("--time-limit", type=float, metavar="SECONDS", help="Stop, and keep what is finished.")
+_memory_flag = option("--memory-limit", metavar="SIZE", help="Such as 2GB; default half the machine's.")
 
 
 @dataclass(frozen=True)
@@ -96,17 +98,37 @@ def run_flags(command: Callback) -> Callback:
     @option("--epsilon", default=Options.epsilon, metavar="E", help="A bounded count is within a factor of 1 + E.")
     @option("--delta", default=Options.delta, metavar="D", help="The chance that it is not.")
     @seed_flag
-    @option("--time-limit", type=float, metavar="SECONDS", help="Stop, and keep what is finished.")
-    @option("--memory-limit", metavar="SIZE", help="Such as 2GB; default half the machine's.")
+    @_time_flag
+    @_memory_flag
     @option("--jobs", default=Options.jobs, metavar="N", help="Local processes.")
     @option("--scheduler", metavar="ADDRESS", help="A Dask cluster's scheduler.")
     @functools.wraps(command)
     def gathered(**flags: Any) -> None:
+        from xcd.api.memory_watch import memory_watched
+
         started = time.time()
         given = Options(**{name: flags.pop(name) for name in OPTION_NAMES})
-        command(options=TimedOptions(given, started), **flags)
+        with memory_watched(given.memory_limit):
+            command(options=TimedOptions(given, started), **flags)
 
     return gathered
+
+
+def limit_flags(command: Callback) -> Callback:
+    """Runs a command that asks no engine under the hard limits."""
+
+    @_time_flag
+    @_memory_flag
+    @functools.wraps(command)
+    def limited(time_limit: float | None, memory_limit: str | None, **flags: Any) -> None:
+        from xcd.api.alarm import hard_limit
+        from xcd.api.memory_watch import memory_watched
+
+        options = Options(time_limit=time_limit, memory_limit=memory_limit)
+        with hard_limit(options.time_limit), memory_watched(options.memory_limit):
+            command(**flags)
+
+    return limited
 
 
 def _data_file(text: str) -> DataSource:

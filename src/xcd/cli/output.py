@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
+from xcd.compiler.first_run import COMPILING, on_compiling
 from xcd.dsl.errors import DataError, UsageError
 from xcd.formats.json_text import as_json
 
@@ -105,11 +106,14 @@ def progress(task: str, counted: bool = False) -> Iterator[Callable[[int, int], 
     from rich.console import Console
 
     measures = [bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn()] if counted else []
-    columns = [bars.SpinnerColumn(), bars.TextColumn(task), bars.TimeElapsedColumn(), *measures]
+    columns = [bars.SpinnerColumn(), bars.TextColumn("{task.description}"), bars.TimeElapsedColumn(), *measures]
     with bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as shown:
         bar = shown.add_task(task, total=None)
         _on_screen.callback(shown.stop)
-        with _on_screen:
+        with (
+            _on_screen,
+            on_compiling(lambda is_under_way: shown.update(bar, description=COMPILING if is_under_way else task)),
+        ):
             yield lambda done, total: shown.update(bar, completed=done, total=total)
 
 

@@ -6,7 +6,7 @@ from click import argument, command
 
 from xcd.api.options import Options
 from xcd.cli.command import Command
-from xcd.cli.options import ModelFlags, json_flag, model_flags, output_flag
+from xcd.cli.options import ModelFlags, json_flag, limit_flags, model_flags, output_flag
 from xcd.cli.output import announce, check_writable, destination, text_format, to_json
 
 
@@ -15,6 +15,7 @@ from xcd.cli.output import announce, check_writable, destination, text_format, t
 @argument("solutions")
 @json_flag
 @output_flag
+@limit_flags
 def explain(source: ModelFlags, solutions: str, as_json: bool, output: str | None) -> None:
     """The rules that each assignment breaks, and each factor's share of its score.
 
@@ -35,6 +36,7 @@ def explain(source: ModelFlags, solutions: str, as_json: bool, output: str | Non
 @argument("solution")
 @json_flag
 @output_flag
+@limit_flags
 def decode(source: ModelFlags, solution: str, as_json: bool, output: str | None) -> None:
     """Read a solver's solution of the MILP that `compile` wrote, and answer as `map` does.
 
