@@ -111,7 +111,7 @@ class Cases:
 
     def gradient(self, theta: Theta, means: Floats, weights: Floats) -> Floats:
         """Of the weighted log-likelihood, given each part's expected features."""
-        listed = (weights[self.owner] * self._posterior(theta)) @ self.features
+        listed = (weights[self.owner] * self.posterior(theta)) @ self.features
         return np.asarray(listed - self.part_shares(weights) @ means)
 
     def observed(self, theta: Theta, means: Floats) -> Any:
@@ -121,7 +121,7 @@ class Cases:
         if self.complete:
             return self.features
         open_ = np.flatnonzero(self.clamped >= 0)
-        listed = sum_rows(self.features, self._posterior(theta), self.owner, len(self.context))
+        listed = sum_rows(self.features, self.posterior(theta), self.owner, len(self.context))
         return listed + sum_rows(csr_array(means[self.clamped[open_]]), np.ones(len(open_)), open_, len(self.context))
 
     def scatter(self, theta: Theta, means: Floats, weights: Floats) -> Floats:
@@ -132,7 +132,8 @@ class Cases:
         squares = weights @ observed.power(2) - 2 * totals.multiply(means).sum(axis=0) + mass @ means**2
         return np.asarray(np.maximum(squares, 0.0))
 
-    def _posterior(self, theta: Theta) -> Floats:
+    def posterior(self, theta: Theta) -> Floats:
+        """Each listed row's share of its case."""
         if self.complete:
             return np.ones(len(self.owner))
         return shares_within(self.fixed + self.features @ theta, self.owner, len(self.context))[0]

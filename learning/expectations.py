@@ -73,7 +73,7 @@ class Expectations:
     ) -> None:
         self.parts, self.settings, self.baseline = parts, settings, baseline
         self.engines: list[Engine] = []
-        self.drawn = self.dropped = self.oracle_calls = 0
+        self.drawn = self.dropped = self.oracle_calls = self.evaluations = 0
         self.asked = False
         self._latest: tuple[Theta, Floats, Floats] | None = None
         if _COPIES_OF_MEANS * len(parts) * parts[0].model.start.nbytes > settings.budget.memory:
@@ -149,6 +149,7 @@ class Expectations:
 
     def _keep(self, theta: Theta, found: Sequence[Moments]) -> None:
         self.report, self.asked = merged([moments.report for moments in found]), True
+        self.evaluations += 1
         self._latest = theta.copy(), np.array([m.log_z for m in found]), np.array([m.features for m in found])
 
     @cached_property

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
+
+import numpy as np
 
 from xcd.compiler.model import Theta
 from xcd.dsl.errors import DataError, Interrupted, OutOfBudget, Unsupported
@@ -19,6 +21,7 @@ from xcd.learning.newton import NEWTON
 from xcd.learning.objective import Objective
 from xcd.learning.paper import PAPER
 from xcd.learning.rule import Ending, Method, Rule
+from xcd.learning.standard_errors import WeightErrors, moved_by_penalty, weight_errors
 from xcd.learning.summary import Features, compare_features, undetermined
 from xcd.learning.tracker import Step, Tracker
 
@@ -34,13 +37,14 @@ _OPEN_BINS = (
 
 @dataclass(frozen=True)
 class Learned:
-    """`features` is None if the run was cut short. `stopped` says why the rule ended before it converged."""
+    """`features` and `errors` are None if the run was cut short. `stopped` says why it ended before it converged."""
 
     theta: Theta
     history: Sequence[Step]
     features: Features | None
     report: Report
     stopped: Literal["steps", "validation", "precision"] | None = None
+    errors: WeightErrors | None = None
 
 
 def learn(
@@ -63,7 +67,7 @@ def learn(
         tracker.resume()
         source.drawn = tracker.history[-1].samples
     try:
-        ending = rule.fit(objective, source, tracker)
+        return _finished(rule, source, tracker, rule.fit(objective, source, tracker))
     except (OutOfBudget, KeyboardInterrupt) as stop:
         tracker.save()
         partial = None
@@ -73,7 +77,6 @@ def learn(
         if isinstance(stop, OutOfBudget):
             raise OutOfBudget(str(stop), partial) from None
         raise Interrupted(partial) from None
-    return _finished(rule, source, tracker, ending)
 
 
 def _source(objective: Objective, engine: str, settings: Settings) -> Expectations:
@@ -114,11 +117,40 @@ def _finished(rule: Rule, source: Expectations, tracker: Tracker, ending: Ending
     else:
         stopped = "steps"
         warnings.append(f"the fit had not converged after {tracker.history[-1].step} steps; allow more steps")
+    # The report comes first, since it describes the engines' latest answer and the errors ask them again.
+    report, errors = _report(rule, source, tracker, ending, warnings), None
+    if features is not None and ending.means is not None:
+        if reason := _why_no_errors(rule, source, tracker, ending):
+            errors = WeightErrors.none(len(theta), reason)
+        else:
+            errors = weight_errors(objective, source, theta, ending.means, ending.pool)
+        if objective.default_l2:
+            moved = moved_by_penalty(errors, features.names, objective.options.l2)
+            report = replace(report, warnings=(*report.warnings, *moved))
     if stopped == "steps":
         tracker.save()
     else:
         tracker.discard()
-    return Learned(theta, tracker.history, features, _report(rule, source, tracker, ending, warnings), stopped)
+    return Learned(theta, tracker.history, features, report, stopped, errors)
+
+
+def _why_no_errors(rule: Rule, source: Expectations, tracker: Tracker, ending: Ending) -> str | None:
+    """The Fisher information gives the errors of weights that maximise the likelihood of examples, and of no others."""
+    if tracker.objective.size == math.inf:
+        return "targets are not a sample"
+    if rule.by_decisions:
+        return "the margin rule has no likelihood"
+    if rule.fixed_steps:
+        return "the paper's rule and the baselines are not known to reach the maximum"
+    if tracker.objective.options.l1:
+        return "the L1 penalty chose which weights to keep"
+    if tracker.out_of_patience or not np.array_equal(tracker.answer, tracker.theta):
+        return "validation kept a step short of the maximum"
+    if not ending.converged:
+        return "the fit has not converged"
+    if ending.pool is not None and source.report.warnings:
+        return "the sampler has doubts about its samples"
+    return None
 
 
 def _report(rule: Rule, source: Expectations, tracker: Tracker, ending: Ending, warnings: Sequence[str]) -> Report:

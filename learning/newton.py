@@ -13,7 +13,7 @@ from xcd.compiler.model import Theta
 from xcd.learning.expectations import Expectations, substream
 from xcd.learning.minibatch import Batch, minibatches, whole
 from xcd.learning.objective import Objective
-from xcd.learning.pool import BLOCKS, PooledSamples
+from xcd.learning.pool import PooledSamples
 from xcd.learning.rule import Ending, Rule
 from xcd.learning.segments import Floats
 from xcd.learning.tracker import Tracker
@@ -95,7 +95,7 @@ class _Newton:
                 here = self._draw(here.theta) if leap is None else self._leap(here, leap)
             self._record(here)
         details = {"effective_samples": round(here.size), "sampling_loss": noise}
-        return Ending(converged, self._best_means, details)
+        return Ending(converged, self._best_means, details, pool=self._pool)
 
     def _begin(self) -> _Estimate:
         here = self._draw(self._tracker.theta)
@@ -216,12 +216,9 @@ class _Newton:
 
     def _noise(self, here: _Estimate, metric: Floats) -> float:
         """The nats that sampling noise costs, judged by how the gradients of halves of the pool differ."""
-        pool, costs, held = self._pool, [], self._objective.limits.blocks(here.theta, here.slope)
-        for pattern in range(1, BLOCKS):
-            sides = np.where(pool.block < BLOCKS, 1.0 - 2 * (np.bitwise_count(pool.block & pattern) % 2), 0.0)
-            error = (self._shares[pool.part] * here.weights * pool.centred(sides, here.weights)) @ pool.features
-            costs.append(error @ self._solve(here, metric / 1000, error, held) / 2)
-        return float(np.mean(costs))
+        held = self._objective.limits.blocks(here.theta, here.slope)
+        errors = self._pool.gradient_errors(self._shares, here.weights)
+        return float(np.mean([error @ self._solve(here, metric / 1000, error, held) / 2 for error in errors]))
 
     def _likelihoods(self, here: _Estimate) -> Floats:
         """Of the training and the held-out examples, up to constants."""

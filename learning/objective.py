@@ -19,7 +19,8 @@ from xcd.learning.segments import Floats
 class Objective:
     """`train` and `held_out` weigh the cases, and each sums to 1. `size` is the effective number of examples.
 
-    Wanted marginals stand for infinitely many.
+    Wanted marginals stand for infinitely many. `repeats` is the sum of the examples' weights, if those are counts.
+    `default_l2` says that the user did not choose the L2 penalty.
     """
 
     cases: Cases
@@ -30,6 +31,13 @@ class Objective:
     options: FitOptions
     seed: SeedSequence
     limits: Limits
+    repeats: float | None = None
+    default_l2: bool = False
+
+    @property
+    def count(self) -> float:
+        """The number of examples that standard errors rest on."""
+        return self.size if self.repeats is None else self.repeats
 
     def under(self, theta: Theta, log_z: Floats) -> Objective:
         """The same objective, with the weights that give its gradient there if some examples are mixtures."""

@@ -96,6 +96,14 @@ class PooledSamples:
         """A value for each sample, less its part's mean."""
         return np.asarray(values - np.bincount(self.part, weights * values, len(self._parts))[self.part])
 
+    def gradient_errors(self, shares: Floats, weights: Floats) -> Floats:
+        """Rows like the noise in the gradient: how halves of the pool differ. `shares` weigh the parts."""
+        errors = []
+        for pattern in range(1, BLOCKS):
+            sides = np.where(self.block < BLOCKS, 1.0 - 2 * (np.bitwise_count(self.block & pattern) % 2), 0.0)
+            errors.append((shares[self.part] * weights * self.centred(sides, weights)) @ self.features)
+        return np.array(errors)
+
     def _mean_score(self, drawn: _Round, direction: Theta) -> Floats:
         shares = shares_within(drawn.log_mass, drawn.part, len(self._parts))[0]
         return np.asarray(np.bincount(drawn.part, shares * (drawn.features @ direction), len(self._parts)))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from xcd.dsl.errors import Unsupported, UsageError
 from xcd.learning.expectations import Expectations
 from xcd.learning.objective import Objective
+from xcd.learning.pool import PooledSamples
 from xcd.learning.segments import Floats
 from xcd.learning.tracker import Tracker
 
@@ -17,13 +18,14 @@ from xcd.learning.tracker import Tracker
 class Ending:
     """How a rule ended. `means` are the parts' expected features at the tracker's answer.
 
-    `stalled` says that it has not converged, and that more steps would not help.
+    `stalled` says that it has not converged, and that more steps would not help. `pool` has its latest samples.
     """
 
     converged: bool
     means: Floats | None
     details: dict[str, Any] = field(default_factory=dict)
     stalled: bool = False
+    pool: PooledSamples | None = None
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ def compare_features(objective: Objective, theta: Theta, means: Floats) -> Featu
     model = np.bincount(cases.context, weights, len(cases.parts)) @ means
     variance = cases.scatter(theta, means, weights) - (data - model) ** 2
     variance[variance <= 1e-12 * np.maximum(data**2, model**2)] = 0
-    return Features(cell_names(cases.model), data, model, np.sqrt(variance / max(objective.size - 1, 1)))
+    return Features(cell_names(cases.model), data, model, np.sqrt(variance / max(objective.count - 1, 1)))
 
 
 def undetermined(objective: Objective, theta: Theta, means: Floats, features: Features) -> Iterator[str]:

@@ -16,10 +16,10 @@ from xcd.learning.segments import Floats
 ExampleWeights = str | Sequence[float] | Floats | None
 
 
-def example_weights(examples: Sequence[Example], weight: ExampleWeights) -> Floats:
-    """A weight for each example, the largest being 1."""
+def example_weights(examples: Sequence[Example], weight: ExampleWeights) -> tuple[Floats, float | None]:
+    """A weight for each example, the largest being 1; and how many repeats that is, if all were whole numbers."""
     if weight is None:
-        return np.ones(len(examples))
+        return np.ones(len(examples)), 1.0
     given = [example.values.get(weight) for example in examples] if isinstance(weight, str) else list(weight)
     if len(given) != len(examples):
         raise UsageError(f"there are {len(given):,} weights for {len(examples):,} examples")
@@ -33,7 +33,8 @@ def example_weights(examples: Sequence[Example], weight: ExampleWeights) -> Floa
         raise DataError(f"{examples[at].place}: {title} {fault}")
     if not values.any():
         raise DataError(f"{examples[0].place}: this example has weight 0, and so has every other")
-    return np.asarray(values / values.max())
+    are_counts = values.max() <= 2**53 and (values == values.round()).all()
+    return np.asarray(values / values.max()), float(values.max()) if are_counts else None
 
 
 def hold_out(weights: Floats, share: float) -> tuple[Floats, Floats]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from string import ascii_lowercase
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from xcd.formats.weights import weights_by_name, write_weights
 
 if TYPE_CHECKING:
     from xcd.learning.learner import Learned
+    from xcd.learning.standard_errors import WeightErrors
     from xcd.learning.tracker import Step
 
 _SHOWN_FEATURES = 12
@@ -43,13 +46,24 @@ class LearnedParams(Result):
 
     @property
     def features(self) -> list[dict[str, Any]]:
-        """For each param's cell: its weight, its feature's mean in the data and the model, and the standard error."""
-        found = self._learned.features
-        if found is None:
+        """For each param's cell: its weight, and its feature's mean in the data and the model.
+
+        `weight_error` is the weight's standard error or None, and `weight_error_note` says why, or how to read it.
+        `standard_error` is that of the mean in the data.
+        """
+        found, errors = self._learned.features, self._learned.errors
+        if found is None or errors is None:
             return []
-        keys = "name", "weight", "data", "model", "standard_error"
-        columns = (column.tolist() for column in (self._learned.theta, found.data, found.model, found.standard_error))
-        return [dict(zip(keys, row, strict=True)) for row in zip(found.names, *columns, strict=True)]
+        columns = {
+            "name": found.names,
+            "weight": self._learned.theta.tolist(),
+            "data": found.data.tolist(),
+            "model": found.model.tolist(),
+            "standard_error": found.standard_error.tolist(),
+            "weight_error": [None if math.isnan(error) else error for error in errors.values.tolist()],
+            "weight_error_note": errors.notes,
+        }
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def to_pandas(self) -> Any:
         """The table of `features`."""
@@ -69,19 +83,20 @@ class LearnedParams(Result):
         return plots.draw([*known, self._gradient_panel], path)
 
     def __str__(self) -> str:
-        rows = self._table()
+        rows, notes = self._table()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
         total = len(self._record.get("targets") or self._learned.theta)
         if rows and total > _SHOWN_FEATURES:
             lines.append(f"(the {_SHOWN_FEATURES} that differ most, of {total:,})")
-        return "\n".join([self._verdict, *lines])
+        return "\n".join([self._verdict, *lines, *notes])
 
     def __repr__(self) -> str:
         return f"<xcd.Fit: {self._verdict}; {self.summary}>"
 
     def _repr_html_(self) -> str:
-        return display.table(repr(self), self._table())
+        rows, notes = self._table()
+        return display.table(repr(self), rows) + "".join(display.preformatted("", note) for note in notes)
 
     @property
     def _verdict(self) -> str:
@@ -123,25 +138,47 @@ class LearnedParams(Result):
         axes.yaxis.set_minor_formatter("{x:g}" if 0 < max(norms) < 10 * min(norms) else "")
         axes.xaxis.get_major_locator().set_params(integer=True)
 
-    def _table(self) -> list[list[str]]:
+    def _table(self) -> tuple[list[list[str]], list[str]]:
+        """The rows, of which the first is the header, and the notes that go below."""
         if "targets" in self._record:
-            header = ["target", "wanted", "model"]
-            rows: list[tuple[Any, ...]] = [
-                (name, pair["wanted"], pair["model"]) for name, pair in self._record["targets"].items()
-            ]
-            gaps = np.array([abs(wanted - got) for _, wanted, got in rows])
-        elif (found := self._learned.features) is not None:
-            header = ["feature", "weight", "data", "model", "data's std. error"]
-            rows = list(
-                zip(found.names, self._learned.theta, found.data, found.model, found.standard_error, strict=True)
-            )
-            # A feature that never varies in the data has no error of its own to be measured in.
-            errors = found.standard_error
-            gaps = abs(found.data - found.model) / np.where(errors > 0, errors, errors[errors > 0].min(initial=1))
-        else:
-            return []
-        shown = np.sort(np.argsort(-gaps, kind="stable")[:_SHOWN_FEATURES])
-        return [header, *([rows[at][0], *(f"{value:.4g}" for value in rows[at][1:])] for at in shown)]
+            pairs = [(name, pair["wanted"], pair["model"]) for name, pair in self._record["targets"].items()]
+            shown = _largest(np.array([abs(wanted - got) for _, wanted, got in pairs]))
+            return [["target", "wanted", "model"], *([pairs[at][0], *_figures(pairs[at][1:])] for at in shown)], []
+        found, errors = self._learned.features, self._learned.errors
+        if found is None or errors is None:
+            return [], []
+        # A feature that never varies in the data has no error of its own to be measured in.
+        units = found.standard_error
+        shown = _largest(abs(found.data - found.model) / np.where(units > 0, units, units[units > 0].min(initial=1)))
+        columns = self._learned.theta, found.data, found.model, found.standard_error
+        rows = [["feature", "weight", "data", "model", "data's std. error"]]
+        rows += [[found.names[at], *_figures(column[at] for column in columns)] for at in shown]
+        if np.isnan(errors.values).all() and len(set(errors.notes)) == 1:
+            return rows, [f"no weight has a standard error: {errors.notes[0]}"]
+        cells, notes = _error_column(errors, shown)
+        if errors.count != self._record["examples"] and not math.isnan(errors.count):
+            notes.append(f"the errors take the weighted examples as {errors.count:,.0f} independent ones")
+        return [[*row[:2], cell, *row[2:]] for row, cell in zip(rows, cells, strict=True)], notes
+
+
+def _largest(gaps: NDArray[np.float64]) -> list[int]:
+    return sorted(np.argsort(-gaps, kind="stable")[:_SHOWN_FEATURES].tolist())
+
+
+def _figures(values: Iterable[float]) -> list[str]:
+    return [f"{value:.4g}" for value in values]
+
+
+def _error_column(errors: WeightErrors, shown: Sequence[int]) -> tuple[list[str], list[str]]:
+    """The column's cells under its header, and the footnotes that they point to."""
+    cells, marks = ["weight's std. error"], dict[str, str]()
+    for at in shown:
+        value, note = errors.values[at], errors.notes[at]
+        cell = "none" if math.isnan(value) else f"{value:.3g}"
+        if note is not None:
+            cell += " " + marks.setdefault(note, f"({ascii_lowercase[len(marks)]})")
+        cells.append(cell)
+    return cells, [f"{mark} {note}" for note, mark in marks.items()]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

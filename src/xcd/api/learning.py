@@ -80,6 +80,7 @@ def learn(
         facts, method = {}, None
         if request.targets is None:
             instance, objective, facts["examples"] = _from_examples(family, request, fit_options, run)
+            objective = replace(objective, default_l2=keywords.get("l2") is None)
         else:
             instance = family.instance(None, run.settings.budget)
             wanted = _read_targets(request.targets, instance, run)
@@ -106,7 +107,7 @@ def learn(
 def score(family: Family, examples: Any, weight: ExampleWeights, options: Options) -> Score:
     with running(options) as run:
         found = read_examples(examples)
-        weights = _weights(found, weight)
+        weights = _weights(found, weight)[0]
         cases, instance = _cases(family, found, weight, run.settings.budget)
         scores = score_examples(cases, weights, instance.theta, run.engine, run.settings, run.randomness())
         return Score(run.record(scores.report, instance), scores.mean, len(found), scores.interval, scores.each)
@@ -131,15 +132,17 @@ def _options(keywords: Mapping[str, Any], for_targets: bool) -> tuple[FitOptions
 def _from_examples(family: Family, request: Request, options: FitOptions, run: Run) -> tuple[Instance, Objective, int]:
     """The first example's instance, the objective, and how many examples it is trained on."""
     examples, weight = read_examples(request.examples), request.weight
-    weights, held_out = _weights(examples, weight), None
+    (weights, most_repeats), held_out = _weights(examples, weight), None
     if isinstance(request.validation, numbers.Real):
         weights, held_out = hold_out(weights, float(request.validation))
     elif request.validation is not None:
         more = read_examples(request.validation)
-        held_out = np.concatenate([0 * weights, _weights(more, weight if isinstance(weight, str) else None)])
+        held_out = np.concatenate([0 * weights, _weights(more, weight if isinstance(weight, str) else None)[0]])
         examples, weights = [*examples, *more], np.concatenate([weights, np.zeros(len(more))])
     cases, instance = _cases(family, examples, weight, run.settings.budget)
     objective = weigh(cases, weights, held_out, instance.theta, options, run.randomness())
+    if most_repeats is not None:
+        objective = replace(objective, repeats=float(np.round(most_repeats * weights.sum())))
     return instance, objective, int(np.count_nonzero(weights))
 
 
@@ -165,6 +168,6 @@ def _cases(
     return gather(examples, ground, family.data_names, extras, budget), first[0]
 
 
-def _weights(examples: Sequence[Example], weight: ExampleWeights) -> Floats:
+def _weights(examples: Sequence[Example], weight: ExampleWeights) -> tuple[Floats, float | None]:
     expect("the weight", weight, Iterable | None, "a field's name, or a number for each example")
     return example_weights(examples, weight)
