@@ -30,7 +30,7 @@ _FEW_PARAMS = 16
 _FEW_ASSIGNMENTS, _ASSIGNMENTS_A_CALL = 3e7, 1e4
 # Where differences cost too much, an exact engine draws samples.
 _SAMPLES_A_PARAM, _LEAST_SAMPLES, _MOST_SAMPLES, _LEAST_A_PART = 100, 4000, 20_000, 8
-_MOST_SAMPLED_CELLS, _BYTES_A_CELL = 2e7, 48
+_MOST_SAMPLED_CELLS, _BYTES_A_CELL = 8e6, 48
 # A feature's variance is known once so many samples, in effect, contribute to it.
 _LEAST_SUPPORT = 20
 

@@ -102,8 +102,11 @@ def _errors(
     shifts = (flat**2).sum(axis=1) > rounding / 100 * ((whitening * scale[:, None]) ** 2).sum(axis=1)
     flat = flat * shifts[:, None]
     lost = _wholly_flat(objective.cases.model, flat, live)
+    is_sampled, rare = information.samples < math.inf, information.rare
+    if is_sampled and _examples_vary(objective, theta, means, flat / scale[:, None]):
+        rare = rare | shifts
     # A shift is pinned by the weights that are well determined, so that the others' errors do not leak into theirs.
-    sound = live & ~(lost | uniform | information.rare)
+    sound = live & ~(lost | uniform | rare)
     whitening = _pinned(whitening, flat, scale, live)
     spread = _pinned(whitening, flat, scale, sound)
     lost |= sound & (np.linalg.norm(spread, axis=1) * scale < 1e-4)
@@ -129,13 +132,12 @@ def _errors(
         halves = pool.gradient_errors(objective.cases.part_shares(objective.train), pool.reweigh(theta)[0])
         variance += np.maximum(if_independent, ((response @ halves.T) ** 2).mean(axis=1))
 
-    is_sampled = information.samples < math.inf
     reasons = [
         (held, _BOUND),
         (~varies & ~uniform & is_sampled, _FEW_SAMPLES),
         (~varies, _UNDETERMINED),
         (uniform, _UNIFORM),
-        (information.rare, _FEW_SAMPLES),
+        (rare, _FEW_SAMPLES),
         (lost & is_sampled & (scores is not None), f"{_UNDETERMINED}, or {_FEW_SAMPLES}"),
         (lost, _UNDETERMINED),
         (shifts, _RELATIVE),
@@ -150,6 +152,13 @@ def _uniform(objective: Objective, theta: Theta, means: Floats) -> Mask:
     observed = objective.cases.observed(theta, means)[np.flatnonzero(objective.train)]
     highest, lowest = (extreme(axis=0).toarray().ravel() for extreme in (observed.max, observed.min))
     return np.asarray((highest - lowest <= 1e-12 * abs(highest)) & ((objective.count > 1) | (highest == 0)))
+
+
+def _examples_vary(objective: Objective, theta: Theta, means: Floats, flat: Floats) -> bool:
+    """Whether some example differs from the samples along directions in which those are flat, so that they lack some."""
+    cases, direction = objective.cases, flat @ np.random.default_rng(0).normal(size=flat.shape[1])
+    apart = cases.observed(theta, means) @ direction - (means @ direction)[cases.context]
+    return bool(abs(apart[objective.train > 0]).max() > 0.05)
 
 
 def _directions(information: Information, scale: Floats, live: Mask) -> tuple[Floats, Floats, float]:
