@@ -155,7 +155,7 @@ def _uniform(objective: Objective, theta: Theta, means: Floats) -> Mask:
 
 
 def _examples_vary(objective: Objective, theta: Theta, means: Floats, flat: Floats) -> bool:
-    """Whether some example differs from the samples along directions in which those are flat, so that they lack some."""
+    """Whether the samples lack something: an example differs from them along a direction in which they are flat."""
     cases, direction = objective.cases, flat @ np.random.default_rng(0).normal(size=flat.shape[1])
     apart = cases.observed(theta, means) @ direction - (means @ direction)[cases.context]
     return bool(abs(apart[objective.train > 0]).max() > 0.05)
