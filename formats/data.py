@@ -19,7 +19,7 @@ from xcd.dsl.text import PathLike, format_suffix, read_text
 from xcd.formats.json_text import parse_json
 from xcd.formats.layout import Layout, array_shape
 from xcd.formats.table_data import table_cells, table_members, table_tuples
-from xcd.formats.tables import Table, frame_table, has_own_index, is_frame, parse_table, read_table_text
+from xcd.formats.tables import Table, frame_table, has_own_index, is_frame, read_table
 from xcd.formats.values import Misfit, Text, array_cells, as_cells, describe, find_key, is_integer_text, not_among
 from xcd.formats.workbooks import WORKBOOK_SUFFIXES
 
@@ -71,7 +71,7 @@ def from_table(name: str, path: PathLike) -> DataSource:
     elif format_suffix(path) == ".json":
         value = parse_json(read_text(path), str(path))
     else:
-        value = parse_table(read_table_text(path, _name(name)), str(path))
+        value = read_table(path, _name(name))
     return {_name(name): Given(value, str(path))}
 
 

@@ -21,8 +21,8 @@ from xcd.formats.absence import settle_absence
 from xcd.formats.data import DataSource, from_values
 from xcd.formats.json_text import parse_json
 from xcd.formats.layout import LEFT_OFF, Columns, Layout
-from xcd.formats.tables import Table, is_frame, parse_table, read_table_text
-from xcd.formats.values import Misfit, Text, as_cells, describe, is_blank, is_number_text, not_among
+from xcd.formats.tables import Table, is_frame, is_workbook, parse_table, read_table, read_table_text
+from xcd.formats.values import Misfit, Text, as_cells, describe, is_blank, is_number_text, not_among, with_decimal_mark
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +42,10 @@ class Example:
 
 
 def read_examples(examples: Any) -> list[Example]:
-    """From the path of a JSON Lines, JSON or CSV file, a data frame, or some dicts."""
-    if isinstance(examples, str | PathLike):
+    """From the path of a JSON Lines, JSON or CSV file or a workbook, a data frame, or some dicts."""
+    if isinstance(examples, str | PathLike) and is_workbook(examples):
+        found = _from_table(read_table(examples))
+    elif isinstance(examples, str | PathLike):
         found = examples_in(read_table_text(str(examples)), str(examples))
     elif is_frame(examples):
         headings = _Headings([str(column) for column in examples.columns], "examples")
@@ -58,6 +60,36 @@ def read_examples(examples: Any) -> list[Example]:
     return found
 
 
+def with_fields(examples: Sequence[Example], fields: Collection[str], shown: Collection[str]) -> list[Example]:
+    """The examples, ready to give these data or weights one by one. `shown` are the variables' and outputs' names."""
+    found = list(_recased(examples, fields, shown))
+    for name in fields:
+        _settle_decimal_mark(found, name)
+    return found
+
+
+def _settle_decimal_mark(examples: list[Example], name: str) -> None:
+    """A name's numbers have one decimal mark in all of the examples."""
+    cells: list[Any] = []
+    owners: list[Example] = []
+    for example in examples:
+        value = example.values.get(name)
+        own = value.values if isinstance(value, Columns) else [value]
+        cells += own
+        owners += [example] * len(own)
+    settled = with_decimal_mark(cells, lambda at: f"{owners[at].place}: `{name}`")
+    if settled is cells:
+        return
+    rest = iter(settled)
+    for at, example in enumerate(examples):
+        value = example.values.get(name)
+        value = (
+            Columns(value.headings, [next(rest) for _ in value.values]) if isinstance(value, Columns) else next(rest)
+        )
+        if name in example.names:
+            examples[at] = Example(example.place, {**example.values, name: value})
+
+
 def observe(
     examples: Sequence[Example], model: GroundModel, ignore: Collection[str] = ()
 ) -> tuple[Assignments, NDArray[np.bool_]]:
@@ -65,7 +97,7 @@ def observe(
 
     A cell that is known to be absent counts as observed.
     """
-    examples = _recased(examples, model, ignore)
+    examples = _recased(examples, model.declared, [*model.outputs, *ignore])
     for example in {tuple(example.names): example for example in reversed(examples)}.values():
         _check_names(example, model, ignore)
     rows: Assignments = np.empty((len(examples), len(model.variables)), dtype=model.dtype)
@@ -96,6 +128,9 @@ def record_as_example(record: Any, place: str) -> Example:
 
 def _from_table(table: Table) -> list[Example]:
     header, *body = table.rows
+    if _is_laid_out_for_reading(table):
+        cause = "this is laid out for reading, as `--format table` does, and cannot be read back"
+        raise DataError(f"{table.at(header)}: {cause}; write CSV or JSON Lines")
     while len(header.cells) == 1 and body and not header.cells[0].strip().partition("[")[0].isidentifier():
         if is_number_text(header.cells[0]):
             break
@@ -110,6 +145,16 @@ def _from_table(table: Table) -> list[Example]:
         if row.written < width:
             raise DataError(f"{table.at(row)}: this row has {row.written} cells, and the header has {width}")
     return [Example(table.at(row), headings.group(row.cells)) for row in body]
+
+
+def _is_laid_out_for_reading(table: Table) -> bool:
+    """Whether the first sample is a numbered line of cells that spaces set apart, or grids under a heading."""
+    first, *rest = (",".join(row.cells) for row in table.rows[:2])
+    if not rest or table.separator != ",":
+        return False
+    if first.rstrip(",") == "sample 1":
+        return "  " in rest[0].strip()
+    return re.fullmatch(r"1  +\S[^,]*,*", rest[0]) is not None and table.rows[1].written == 1 and "  " in first.strip()
 
 
 def _rejoined(cells: Sequence[Text]) -> list[Text]:
@@ -144,14 +189,14 @@ class _Headings:
         }
 
 
-def _recased(examples: Sequence[Example], model: GroundModel, ignore: Collection[str]) -> Sequence[Example]:
-    """The examples with `Duty` as `duty`, where that can mean nothing else."""
-    names = {*model.declared, *model.outputs, *ignore}
+def _recased(examples: Sequence[Example], wanted: Collection[str], others: Collection[str]) -> Sequence[Example]:
+    """The examples with `Duty` as the wanted `duty`, where that can mean nothing else."""
+    names = {*wanted, *others}
     written = {name for example in examples for name in example.names}
     renamed: dict[str, str] = {}
     for stranger in written - names:
         alike = [name for name in names | written if name.casefold() == stranger.casefold() and name != stranger]
-        if len(alike) == 1 and alike[0] in model.declared and alike[0] not in written:
+        if len(alike) == 1 and alike[0] in wanted and alike[0] not in written:
             renamed[stranger] = alike[0]
     if not renamed:
         return examples
@@ -166,7 +211,8 @@ def _check_names(example: Example, model: GroundModel, ignore: Collection[str]) 
             continue
         hint = did_you_mean(name[:100], absent)
         if hint or any(other in model.declared for other in absent):
-            hint = hint or f"its variables are {', '.join(f'`{variable}`' for variable in model.declared)}"
+            lacking = ", ".join(f"`{other}`" for other in absent if other in model.declared)
+            hint = hint or f"it could stand for a variable that is left out ({lacking}); rename it, or remove it"
             raise DataError(f"{example.place}: the model has nothing called {describe(Text(name))}; {hint}")
 
 

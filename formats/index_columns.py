@@ -33,10 +33,12 @@ def column_headed(header: Row | None, word: str) -> int | None:
 
 
 def names_indices(headings: Sequence[str], titles: Sequence[str]) -> bool:
-    """Whether some heading is an index's set or name, as in `nurse`, `nurse_id` and `nurse 2`, or a usual word."""
-    words = [title + word for title in titles for word in ("", *MEMBER_HEADINGS, "a", "b", "1", "2")]
-    words += itertools.chain(*_PAIR_HEADINGS)
-    return any(same_word(heading, word) for heading in headings for word in words)
+    """Whether a heading is an index's set or name (`nurse`, `nurse_id`), or all are usual (`from`, `nurse 2`)."""
+    named = [title + word for title in titles for word in ("", *MEMBER_HEADINGS)]
+    if any(same_word(heading, word) for heading in headings for word in named):
+        return True
+    usual = [*(title + ending for title in titles for ending in "ab12"), *itertools.chain(*_PAIR_HEADINGS)]
+    return all(any(same_word(heading, word) for word in usual) for heading in headings)
 
 
 def share_of_keys(body: Sequence[Row], column: int, places: Places) -> float:

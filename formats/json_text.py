@@ -16,6 +16,7 @@ _HINTS = (
     (r",\s*[\]}]", "JSON allows no comma after the last item"),
     (r"['\u2018\u201c]", 'JSON takes straight double quotes: "text"'),
     (r"//|/\*|#", "JSON has no comments"),
+    (r"```", "remove the code fence"),
     (r"True|False|None|TRUE|FALSE", "JSON spells them true, false and null"),
 )
 

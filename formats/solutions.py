@@ -13,7 +13,7 @@ from xcd.dsl.errors import DataError
 from xcd.formats.examples import Example, examples_in, observe, read_examples, record_as_example
 from xcd.formats.json_text import parse_json
 from xcd.formats.solver_files import Point, is_solver_file, point_in
-from xcd.formats.tables import read_table_text
+from xcd.formats.tables import is_workbook, read_table_text
 
 
 class Assigned(NamedTuple):
@@ -25,7 +25,7 @@ class Assigned(NamedTuple):
 
 def read_solutions(solutions: Any) -> list[Example] | Point:
     """From what `read_examples` takes, a file of one JSON object, what `map --json` wrote, or a solver's file."""
-    if not isinstance(solutions, str | PathLike):
+    if not isinstance(solutions, str | PathLike) or is_workbook(solutions):
         examples = read_examples(solutions)
     elif is_solver_file(text := read_table_text(solutions), str(solutions)):
         return point_in(text, str(solutions))

@@ -14,7 +14,7 @@ from xcd.dsl.errors import DataError
 from xcd.dsl.text import format_suffix
 from xcd.formats.values import Text, describe
 
-_CBC_VERDICT = re.compile(r"(.+) - objective value\s+\S+")
+_CBC_VERDICT = re.compile(r"(.+)\s-\sobjective\svalue\s+\S+")
 _HIGHS_HEADINGS = ("Model status", "Columns")
 # SCIP's two headings, and that of MIPLIB's files.
 _HEADING = re.compile(r"solution status:|objective value:|=obj=", re.IGNORECASE)

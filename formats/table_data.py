@@ -63,9 +63,8 @@ def table_tuples(table: Table, name: str, axes: Sequence[Places], titles: Sequen
         if row.line < body[0].line and any(find_key(cell, keys) is not None for cell in row.cells for keys in axes):
             raise DataError(f"{table.at(row)}: this could be a title or an unfinished row of `{name}`; add a header")
     columns = IndexColumns(table, header, body, axes, titles).find()
-    if header is not None and not names_indices([header.cells[column] for column in columns], titles):
-        taken = f"this row is taken for a header, though it could be a misspelt member of `{name}`"
-        warnings.warn(f"{table.at(header)}: {taken}; head the columns with their sets", DataWarning, stacklevel=1)
+    if header is not None:
+        _doubt_header(table, header, columns, titles, f"a misspelt member of `{name}`")
     for column in set(range(len(table.rows[0].cells))) - set(columns):
         marks = {row.cells[column].strip().casefold() for row in body}
         if marks <= _TICKS | _CROSSES | {""} and (marks & _CROSSES or ("" in marks and marks & _TICKS)):
@@ -86,6 +85,8 @@ def table_cells(table: Table, name: str, shape: Shape, kind: Kind, titles: Seque
         entries: list[Entry] | None = [(next(cells), rows[at // width], value) for at, value in enumerate(flat)]
     else:
         entries = _positional(table, name, shape, kind)
+    if entries is None:
+        entries = _beside_notes(table, name, shape, titles) if len(shape.axes) == 1 else None
     if entries is None:
         entries = _labelled_matrix(table, shape, titles) if len(shape.axes) == 2 else None
     if entries is None:
@@ -117,6 +118,28 @@ def _positional(table: Table, name: str, shape: Shape, kind: Kind) -> list[Entry
         if None not in keys and (len(rows) == 1 or width != 2 or find_key(rows[1].cells[0], shape.places[0]) is None):
             return [((key,), rows[-1], v) for key, v in zip(keys, rows[-1].cells, strict=True) if key is not None]
     return None
+
+
+def _beside_notes(table: Table, name: str, shape: Shape, titles: Sequence[str]) -> list[Entry] | None:
+    """A headed column of values in the order of their set, among columns that cannot be meant as the keys."""
+    header, *body = table.rows
+    value = _value_column(header, name)
+    if value is None or len(body) != shape.size:
+        return None
+    for column, heading in enumerate(header.cells):
+        if column != value:
+            all_differ = len({row.cells[column].strip() for row in body}) == len(body)
+            if all_differ or names_indices([heading], titles) or share_of_keys(body, column, shape.places[0]):
+                return None
+    table.check_under(header, body)
+    taken = f"no column holds the keys of `{name}`, so its values are taken in the order of its set"
+    warnings.warn(f"{table.at(header)}: {taken}; add such a column to be sure", DataWarning, stacklevel=1)
+    return [(cell, row, row.cells[value]) for cell, row in zip(shape.cells(), body, strict=True)]
+
+
+def _value_column(header: Row | None, name: str) -> int | None:
+    column = column_headed(header, name)
+    return column_headed(header, "value") if column is None else column
 
 
 def _bare_matrix(table: Table, shape: Shape, kind: Kind) -> Sequence[Row] | None:
@@ -177,6 +200,8 @@ def _labelled_matrix(table: Table, shape: Shape, titles: Sequence[str]) -> list[
     header, *body = table.rows
     across = [_heading_keys(header.cells, places) for places in shape.places]
     hits = [len(keys) - keys.count(None) for keys in across]
+    if not body and min(hits) == 0 and max(hits) == len(header.cells) - 1 > 1:
+        raise DataError(f"{table.at(header)}: there are no rows under this header")
     if max(hits) == 0 or not body:
         return None
     flipped = len(titles) == 2 and same_word(header.cells[0], titles[1]) and not same_word(header.cells[0], titles[0])
@@ -220,12 +245,13 @@ def _long(table: Table, name: str, shape: Shape, kind: Kind, titles: Sequence[st
     header, body = _split(table, axes, kind)
     if width <= len(axes) or (header is None and (width > len(axes) + 1 or table.rows[0].line > table.grid[0].line)):
         matrix = f", or a matrix of {shape.lengths[0]} by {shape.lengths[1]}" if len(axes) == 2 else ""
+        spaced = width == 1 and " " in table.rows[-1].cells[0].strip()
+        mend = "; set the columns apart with commas or tabs, not spaces" if spaced else ""
         raise DataError(
             f"{table.at(table.rows[0])}: `{name}` needs a header, a column for each of its {len(axes)} indices "
-            f"and one for the value{matrix}; this table has {len(table.rows)} rows of {width}"
+            f"and one for the value{matrix}; this table has {len(table.rows)} rows of {width}{mend}"
         )
-    value = column_headed(header, name)
-    value = column_headed(header, "value") if value is None else value
+    value = _value_column(header, name)
     columns = IndexColumns(table, header, body, axes, titles, value, needs_value_column=value is None).find()
     if value is None:
         rest = [column for column in range(width) if column not in columns]
@@ -233,7 +259,22 @@ def _long(table: Table, name: str, shape: Shape, kind: Kind, titles: Sequence[st
         if len(rest) > 1 and (len(fitting) != 1 or any(_has_numbers(body, c) for c in rest if c not in fitting)):
             raise DataError(f"{table.at(table.rows[0])}: cannot tell which column holds the values; head it `{name}`")
         value = (fitting or rest)[0]
+        if header is not None and _could_be_value(header.cells[value], [row.cells[value] for row in body], kind):
+            _doubt_header(table, header, columns, titles, f"a misspelt cell of `{name}`")
     return [(_keys(table, row, columns, axes), row, row.cells[value]) for row in body]
+
+
+def _could_be_value(heading: Text, below: Sequence[Text], kind: Kind) -> bool:
+    if kind == "label":
+        return label_of(heading) in map(label_of, below)
+    return bool(heading.strip()) and _fit([heading], kind)
+
+
+def _doubt_header(table: Table, header: Row, columns: Sequence[int], titles: Sequence[str], instead: str) -> None:
+    """Warns that the first row is passed over, unless it names the indices."""
+    if not names_indices([header.cells[column] for column in columns], titles):
+        taken = f"this row is taken for a header, though it could be {instead}"
+        warnings.warn(f"{table.at(header)}: {taken}; head the columns with their sets", DataWarning, stacklevel=1)
 
 
 def _has_numbers(body: Sequence[Row], column: int) -> bool:
@@ -259,6 +300,9 @@ def _keys(table: Table, row: Row, columns: Sequence[int], axes: Sequence[Places]
         key = find_key(row.cells[column], places)
         if key is None:
             cause = not_among(row.cells[column], places) if row.cells[column].strip() else "an index is blank"
+            is_second = row in table.rows[1:2] and not any(map(is_number_text, row.cells))
+            if is_second and all(find_key(row.cells[at], known) is None for at in columns for known in axes):
+                cause += "; if this is a row of units or more headings, make the header one row"
             raise DataError(f"{table.at(row)}: {cause}")
         keys.append(key)
     return tuple(keys)

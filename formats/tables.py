@@ -1,4 +1,4 @@
-"""CSV as people save it, and data frames, as rows of untyped cells."""
+"""CSV as people save it, workbooks and data frames, as rows of untyped cells."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from typing import Any
 
 from xcd.dsl.errors import DataError
 from xcd.dsl.text import PathLike, format_suffix, read_text
-from xcd.formats.values import SemicolonText, Text, describe, is_number_text
-from xcd.formats.workbooks import WORKBOOK_SUFFIXES, sheet_as_csv
+from xcd.formats.values import AnyLocaleText, Numeral, SemicolonText, Text, describe, is_number_text
+from xcd.formats.workbooks import WORKBOOK_SUFFIXES, read_sheet
 
 _BLANK = Text("")
 _MOST_CELLS = 200_000_000
@@ -51,14 +51,25 @@ class Table:
             if extra := next((cell for cell in row.cells[width:] if cell.strip()), None):
                 raise DataError(
                     f"{self.at(row)}: {describe(extra)} stands beyond the last heading of line {header.line}; "
-                    "head its column, put quotes around a value that holds the separator, or remove a title"
+                    "head its column, put quotes around a value that holds the separator, or remove a title or a "
+                    "first row of headings"
                 )
 
 
-def read_table_text(path: PathLike, name: str | None = None) -> str:
+def read_table(path: PathLike, name: str | None = None) -> Table:
+    """From a CSV file, or from a workbook, where `name` may choose the sheet."""
+    if is_workbook(path):
+        rows = enumerate(read_sheet(path, name), 1)
+        return _tidied(str(path), [Row(line, cells, len(cells)) for line, cells in rows if cells])
+    return parse_table(read_table_text(path), str(path))
+
+
+def is_workbook(path: PathLike) -> bool:
+    return format_suffix(path) in WORKBOOK_SUFFIXES
+
+
+def read_table_text(path: PathLike) -> str:
     """The text of a file that may hold a table. Carriage returns end lines, unless all of them stand within quotes."""
-    if format_suffix(path) in WORKBOOK_SUFFIXES:
-        return sheet_as_csv(path, name)
     if format_suffix(path) in (".xls", ".xlsb", ".ods", ".numbers"):
         raise DataError(f"{path}: this kind of workbook is not read; save it as .xlsx or as CSV UTF-8")
     text = read_text(path, newline="")
@@ -68,11 +79,13 @@ def read_table_text(path: PathLike, name: str | None = None) -> str:
 
 
 def parse_table(text: str, place: str) -> Table:
+    if text.startswith("```") and text.rstrip().endswith("```"):
+        raise DataError(f"{place}:1: the table stands in a code fence; remove the two lines of ```")
     declared = re.match(r'"?sep=(.)"?\n', text)
     if declared:
         text = text[declared.end() - 1 :]
     separator = declared[1] if declared and declared[1] in ",;\t|" else _separator(text)
-    cell = SemicolonText if separator == ";" else Text
+    cell = SemicolonText if separator == ";" else Text if separator == "," and "," in text else AnyLocaleText
     # A strict reader notices a quote that is never closed, but would also refuse a space after a closing one.
     text = re.sub(rf'("[^"]*")(?: +(?=[{separator}\n]|\Z))?', r"\1", text) if '" ' in text else text
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
@@ -93,7 +106,8 @@ def frame_table(frame: Any, place: str) -> Table:
     if has_own_index(frame):
         frame = frame.rename_axis([name or "" for name in frame.index.names]).reset_index(allow_duplicates=True)
     lines = [list(frame.columns), *frame.astype(object).where(frame.notna(), "").to_numpy().tolist()]
-    return _tidied(place, [Row(at, [Text(cell) for cell in cells], len(cells)) for at, cells in enumerate(lines, 1)])
+    texts = ([Numeral(cell) if isinstance(cell, float) else Text(cell) for cell in cells] for cells in lines)
+    return _tidied(place, [Row(at, cells, len(cells)) for at, cells in enumerate(texts, 1)])
 
 
 def is_frame(value: Any) -> bool:

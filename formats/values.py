@@ -6,9 +6,10 @@ import math
 import numbers
 import re
 import unicodedata
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal, InvalidOperation
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from xcd.compiler.domain import integer_dtype
 from xcd.compiler.ground.data import Cells
 from xcd.compiler.shapes import Key, Kind
-from xcd.dsl.errors import DataError, did_you_mean, printable
+from xcd.dsl.errors import DataError, DataWarning, did_you_mean, printable
 
 _MOST_DIGITS = 1000
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True)
@@ -32,19 +33,42 @@ _WITH_MARK = {
 # What a spreadsheet would run as a formula, or a reader would trim away.
 _NEEDS_GUARD = re.compile(r"'*(?:[=+\-@\s].*)?|.*\s", re.DOTALL)
 _PLAIN_NUMBERS = re.compile(r"[0-9.eE+\- ]*")
+_THREE_DIGITS = re.compile(r"[.,][0-9]{3}(?![0-9])")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 
 
 class Text(str):
-    """Text that has no type until a declaration gives it one: a table's cell, or a bare `-D` value."""
+    """Text that has no type until a declaration gives it one: a table's cell, or a bare `-D` value.
+
+    `mark` is the decimal mark that its source is taken to use.
+    """
 
     __slots__ = ()
+    mark: ClassVar[str] = "."
 
 
 class SemicolonText(Text):
-    """A cell of a table with semicolons, where a point may well group thousands."""
+    """A cell of a table with semicolons, which spreadsheets write where the decimal mark is a comma."""
 
     __slots__ = ()
+    mark = ","
+
+
+class AnyLocaleText(Text):
+    """A cell of a table that is saved alike everywhere: with tabs, with bars, as one column or as a workbook."""
+
+    __slots__ = ()
+
+
+class Numeral(Text):
+    """A number whose `mark` is certain, such as one that a workbook or a data frame holds as a number."""
+
+    __slots__ = ()
+
+
+class _CommaNumeral(Numeral):
+    __slots__ = ()
+    mark = ","
 
 
 class Misfit(Exception):
@@ -118,23 +142,52 @@ def as_cells(values: Sequence[Any], kind: Kind, place: Callable[[int], str]) -> 
     quick = _as_cells_at_once(values, kind)
     if quick is not None:
         return quick
-    texts = {value: value for value in values if isinstance(value, Text)}
-    convert, mark = _CONVERTERS[kind], _decimal_mark(texts) if kind in ("int", "real") else None
-    known: dict[Text, Any] = {}
+    if kind in ("int", "real"):
+        values = with_decimal_mark(values, place)
+    convert = _CONVERTERS[kind]
+    known: dict[tuple[type, Text], Any] = {}
     converted: list[Any] = []
     try:
         for value in values:
             if isinstance(value, Text):
-                if value not in known:
-                    known[value] = None if is_blank(value) else convert(value, mark)
-                converted.append(known[value])
+                key = type(value), value
+                if key not in known:
+                    known[key] = None if is_blank(value) else convert(value)
+                converted.append(known[key])
             else:
-                converted.append(None if value is None else convert(value, mark))
+                converted.append(None if value is None else convert(value))
     except Misfit as error:
         raise DataError(f"{place(len(converted))}: {error}") from None
     filled = [_FILLERS[kind] if value is None else value for value in converted]
     dtype = integer_dtype(min(filled, default=0), max(filled, default=0)) if kind == "int" else _DTYPES[kind]
     return Cells(np.array(filled, dtype=dtype), np.array([value is not None for value in converted], dtype=bool))
+
+
+def with_decimal_mark(values: Sequence[Any], place: Callable[[int], str]) -> Sequence[Any]:
+    """One name's values, with a `Numeral` for each text like `1.200` that can be settled.
+
+    Only the mark of the source is ever used in silence. The other numbers may overrule it, with a warning.
+    """
+    texts = dict.fromkeys(value for value in values if isinstance(value, Text) and not isinstance(value, Numeral))
+    doubtful = [text for text in texts if _reads_two_ways(text)]
+    if not doubtful:
+        return values
+    shown = _marks_shown(texts)
+    if len(shown) == 1:
+        ((mark, witness),) = shown.items()
+        doubt = f"since {describe(witness)} has that decimal mark" if mark != doubtful[0].mark else None
+    elif not shown and doubtful[0].mark == "." and all("." in text for text in doubtful):
+        mark = "."
+        doubt = "though nothing shows the point to be decimal" if isinstance(doubtful[0], AnyLocaleText) else None
+    else:
+        return values
+    if doubt:
+        first = doubtful[0]
+        reading = f"{describe(first)} is read as {_readings(first)[mark]}, {doubt}; to be sure, {_one_way(first)}"
+        at = next(at for at, value in enumerate(values) if value is first)
+        warnings.warn(f"{place(at)}: {reading}", DataWarning, stacklevel=1)
+    settled = {text: Numeral(text) if mark == "." else _CommaNumeral(text) for text in doubtful}
+    return [settled.get(v, v) if isinstance(v, Text) and not isinstance(v, Numeral) else v for v in values]
 
 
 def array_cells(array: NDArray[Any], kind: Kind) -> Cells | None:
@@ -147,7 +200,9 @@ def array_cells(array: NDArray[Any], kind: Kind) -> Cells | None:
 
 def _as_cells_at_once(values: Sequence[Any], kind: Kind) -> Cells | None:
     types = set(map(type, values))
-    if kind == "real" and types == {Text} and _PLAIN_NUMBERS.fullmatch("".join(values)):
+    if kind == "real" and types <= {Text, Numeral, AnyLocaleText} and _PLAIN_NUMBERS.fullmatch("".join(values)):
+        if AnyLocaleText in types and _is_point_in_doubt(values):
+            return None
         try:
             values, types = list(map(float, values)), {float}
         except ValueError:
@@ -158,6 +213,12 @@ def _as_cells_at_once(values: Sequence[Any], kind: Kind) -> Cells | None:
         return None
     array: Any = np.array(values, dtype=_DTYPES[kind])
     return Cells(array, np.ones(len(array), dtype=bool)) if np.isfinite(array).all() else None
+
+
+def _is_point_in_doubt(texts: Sequence[Text]) -> bool:
+    """Whether some text may be like `1.200`, and none is like `0.5`."""
+    typed = [text for text in texts if type(text) is AnyLocaleText and "." in text]
+    return bool(typed) and all(map(_reads_two_ways, typed))
 
 
 def _readings(text: str) -> dict[str, str]:
@@ -174,32 +235,43 @@ def _readings(text: str) -> dict[str, str]:
     }
 
 
-def _decimal_mark(texts: Iterable[Text]) -> str | None:
-    """The decimal mark that some of the numbers prove and none contradicts; empty if they contradict each other."""
-    proven = {next(iter(found)) for found in map(_readings, texts) if len(found) == 1}
-    return "" if len(proven) > 1 else next(iter(proven), None)
+def _reads_two_ways(text: Text) -> bool:
+    return _THREE_DIGITS.search(text) is not None and len(set(_readings(text).values())) == 2
 
 
-def _number(value: Any, mark: str | None, wanted: str) -> Any:
+def _marks_shown(texts: Iterable[Text]) -> dict[str, Text]:
+    """Each decimal mark that some number cannot be read without, and the first such number."""
+    shown: dict[str, Text] = {}
+    for text in texts:
+        if len(marks := list(_readings(text))) == 1:
+            shown.setdefault(marks[0], text)
+    return shown
+
+
+def _one_way(text: Text) -> str:
+    """How to write a number like `1.200` so that it has one reading."""
+    thousands, decimals = re.sub(r"[.,]", "", text.strip()), _THREE_DIGITS.sub(r"\g<0>0", text.strip())
+    return f"write {thousands} for thousands, or {decimals} for decimals"
+
+
+def _number(value: Any, wanted: str) -> Any:
     if isinstance(value, Text):
         found = _readings(value)
         if len(set(found.values())) == 1:
             return Decimal(next(iter(found.values())))
-        if mark is None and "." in value and not isinstance(value, SemicolonText):
-            mark = "."
-        if found and mark:
-            return Decimal(found[mark])
+        if found and isinstance(value, Numeral):
+            return Decimal(found[value.mark])
         if found:
             small, large = sorted(found.values(), key=lambda reading: abs(float(reading)))
-            raise Misfit(f"{describe(value)} could be {small} or {large}; write {value.strip()}0 or {large}")
+            raise Misfit(f"{describe(value)} could be {small} or {large}; {_one_way(value)}")
     elif isinstance(value, numbers.Real | Decimal | np.bool_):
         return value.item() if isinstance(value, np.generic) else value
     quoted = isinstance(value, str) and is_number_text(value)
     raise Misfit(f"expected {wanted}, found {describe(value)}" + ("; remove the quotes" if quoted else ""))
 
 
-def _integer(value: Any, mark: str | None) -> int:
-    number = _number(value, mark, "an integer")
+def _integer(value: Any) -> int:
+    number = _number(value, "an integer")
     try:
         whole = int(number)
     except (ValueError, OverflowError, InvalidOperation):
@@ -213,9 +285,9 @@ def _integer(value: Any, mark: str | None) -> int:
     return whole
 
 
-def _real(value: Any, mark: str | None) -> float:
+def _real(value: Any) -> float:
     try:
-        number = float(_number(value, mark, "a number"))
+        number = float(_number(value, "a number"))
     except OverflowError:
         number = math.inf
     if not math.isfinite(number):
@@ -223,7 +295,7 @@ def _real(value: Any, mark: str | None) -> float:
     return number
 
 
-def _truth(value: Any, mark: str | None) -> bool:
+def _truth(value: Any) -> bool:
     if isinstance(value, Text) and value.strip().casefold() in _TRUTHS:
         return _TRUTHS[value.strip().casefold()]
     if isinstance(value, numbers.Real | np.bool_) and value in (0, 1):
@@ -231,7 +303,7 @@ def _truth(value: Any, mark: str | None) -> bool:
     raise Misfit(f"expected true or false, found {describe(value)}")
 
 
-def _label(value: Any, mark: str | None) -> str:
+def _label(value: Any) -> str:
     if not isinstance(value, str):
         raise Misfit(f"expected a label in quotes, found {describe(value)}")
     if re.search(r"[\0\ud800-\udfff]", value):
@@ -239,7 +311,7 @@ def _label(value: Any, mark: str | None) -> str:
     return label_of(value)
 
 
-_CONVERTERS: dict[Kind, Callable[[Any, str | None], Any]] = {
+_CONVERTERS: dict[Kind, Callable[[Any], Any]] = {
     "bool": _truth,
     "int": _integer,
     "real": _real,

@@ -76,7 +76,9 @@ def _of_cell(
         raise DataError(f"{place}: this is a real; give targets for an integer, a label or a truth value")
     wanted = as_cells(list(shares.values()), "real", lambda _: place)
     total = float(wanted.values.sum())
-    if not wanted.given.all() or (wanted.values < 0).any() or total > 1 + _ROUNDING:
+    if not wanted.given.all():
+        raise DataError(f"{place}: a share is null; give a number, or leave the value out")
+    if (wanted.values < 0).any() or total > 1 + _ROUNDING:
         raise DataError(f"{place}: shares must be numbers from 0 up whose sum is at most 1; theirs is {total:g}")
     # As in marginals, null is the share of the cell's being absent.
     absent = [key for key in shares if key in (None, "null") and present is not TRUE]

@@ -116,7 +116,7 @@ class Tracker:
         try:
             if state["checkpoint"] != _CHECKPOINT_FORMAT:
                 known = f"this xcd reads format {_CHECKPOINT_FORMAT}"
-                raise DataError(f"{place}: this checkpoint has format {state['checkpoint']}, and {known}")
+                raise DataError(f"{place}: this checkpoint has format {state['checkpoint']!r}, and {known}")
             if state["problem"] != self._fingerprint():
                 raise DataError(f"{place}: this checkpoint is of another model, other examples, or other options")
             shape = self.objective.start.shape

@@ -150,6 +150,61 @@ def test_a_misspelt_first_row_is_not_dropped_in_silence(read):
         assert read(relation, "nurse,when\nZoë,day\n") == ["Zoë"]
 
 
+@pytest.mark.parametrize("first", ["d,e", "i,e", "Nurse 1,e"])
+def test_one_usual_word_does_not_make_a_header(read, first):
+    with pytest.warns(DataWarning, match="d.csv:1: this row is taken for a header"):
+        read(SETS + "set d: (Nurse, Nurse) output o = [n for (n, _) in d]", f"{first}\nZoë,Ana\n")
+
+
+@pytest.mark.parametrize(("kind", "value"), [("bool = false", "yes"), ('Shift = "day"', "night")])
+def test_an_arrays_misspelt_first_row_is_not_dropped_in_silence(read, kind, value):
+    with pytest.warns(DataWarning, match="could be a misspelt cell of `d`"):
+        read(SETS + f"data d[Nurse]: {kind} output o = d", f"Anna,{value}\nZoë,{value}\n")
+
+
+PAY = SETS + "data d[Nurse]: real output o = d"
+
+
+def pay(separator, first, second):
+    return f'Nurse|d\nAna|"{first}"\nZoë|"{second}"\n'.replace("|", separator)
+
+
+@pytest.mark.parametrize(
+    ("separator", "first", "second", "expected"),
+    [
+        (",", "1.200", "3", 1.2),
+        (",", "1,200", "0.5", 1200),
+        ("\t", "1.200", "0.5", 1.2),
+        (";", "1.200", "0,5", 1200),
+        (";", "1,200", "0,5", 1.2),
+    ],
+)
+def test_the_separator_gives_the_decimal_mark(read, separator, first, second, expected):
+    with warnings.catch_warnings(action="error"):
+        assert read(PAY, pay(separator, first, second))[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("separator", "second", "expected", "reason"),
+    [(",", "0,5", 1200, "since `0,5`"), (";", "0.5", 1.2, "since `0.5`"), ("\t", "950", 1.2, "though nothing shows")],
+)
+def test_any_other_reading_is_announced(read, separator, second, expected, reason):
+    with pytest.warns(DataWarning, match=f"d.csv:2: .*`1.200` is read as .*{reason}.* write 1200 for thousands"):
+        assert read(PAY, pay(separator, "1.200", second))[0] == expected
+
+
+def test_a_number_in_a_frame_is_not_respelt_by_the_text_beside_it():
+    frame = pd.DataFrame({"Nurse": ["Ana", "Zoë"], "d": [1.234, "0,5"]})
+    assert values(PAY, from_values({"d": frame}, "data")) == [1.234, 0.5]
+
+
+def test_values_in_order_beside_notes(read):
+    with pytest.warns(DataWarning, match="in the order of its set"):
+        assert read(PAY, "d,note\n2,checked\n1,checked\n") == [2, 1]
+    with pytest.raises(DataError, match="`zoe` is not in"):
+        read(PAY, "d,who\n2,zoe\n1,anna\n")
+
+
 def test_one_index_arrays(read):
     numbers = "data d[1..3]: real output o = d"
     assert read(numbers, "d\n0,5\n2\n-7,25\n") == read(numbers, "Costs\nd\n0.5\n2\n-7.25\n") == [0.5, 2, -7.25]
@@ -171,6 +226,13 @@ def test_one_index_arrays(read):
         (LONG.replace("1.5", '"1.5'), "d.csv:2: not valid CSV"),
         ("Nurse;day;night\nAna;1.200;2\nZoë;3;4\n", "`1.200` could be 1.200 or 1200"),
         ("Nurse,Shift,a,b\nAna,day,1,2\n", "cannot tell which column holds the values; head it `d`"),
+        ('Nurse,day,night\nAna,"1,200",2\nZoë,3,4\n', "write 1200 for thousands, or 1,2000 for decimals"),
+        ('Nurse,day,night\nAna,1.200,0.5\nZoë,"0,5",4\n', "`1.200` could be 1.200 or 1200"),
+        ("Who,When,Euros\n" + LONG, "d.csv:2: .* make the header one row"),
+        (LONG.replace("\n", "\n,,$\n", 1), "d.csv:2: .* a row of units"),
+        ("Nurse,day,night\n", "no rows under this header"),
+        (f"```csv\n{LONG}```\n", "code fence"),
+        ("1 2\n3 4\n", "not spaces"),
         (LONG.encode("cp1252"), "not UTF-8"),
         (LONG.encode("utf-16"), "not UTF-8"),
         ("", "the table is empty"),

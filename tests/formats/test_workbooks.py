@@ -55,6 +55,17 @@ def test_a_doubtful_workbook_is_refused(workbook, sheets, message):
         xcd.parse(COSTS, {"cost": workbook(**sheets)}).count()
 
 
+def test_a_sheet_of_notes_is_passed_over(workbook):
+    with pytest.warns(DataWarning, match="the sheet `March` is read"):
+        model = xcd.parse(COSTS, {"cost": workbook(About=[["Saved by Bo"]], March=MATRIX)})
+    assert model.count().log_z == pytest.approx(LOG_Z)
+
+
+def test_a_number_is_not_respelt_by_the_text_beside_it(workbook):
+    path = workbook(March=[*MATRIX[:-1], [None, "Ana", "1,5"]])
+    assert xcd.parse(COSTS, {"cost": path}).count().log_z == pytest.approx(LOG_Z)
+
+
 def test_text_under_a_workbooks_name_is_refused(tmp_path):
     (tmp_path / "text.xlsx").write_text("a,b\n")
     with pytest.raises(xcd.DataError, match="cannot be read as an"):

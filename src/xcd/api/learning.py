@@ -20,7 +20,7 @@ from xcd.compiler.model import GroundModel
 from xcd.dsl.errors import Interrupted, OutOfBudget, UsageError, did_you_mean
 from xcd.dsl.text import PathLike, read_text
 from xcd.formats.data import DataSource
-from xcd.formats.examples import Example, read_examples
+from xcd.formats.examples import Example
 from xcd.formats.json_text import parse_json
 from xcd.learning import learner, margin, targets
 from xcd.learning.cases import Cases, gather
@@ -39,6 +39,7 @@ class Family(NamedTuple):
     """A model under any example's data. `instance` reads the weights too, and `ground` does not."""
 
     data_names: Sequence[str]
+    examples: Callable[[Any, ExampleWeights], list[Example]]
     instance: Callable[[DataSource | None, Budget], Instance]
     ground: Callable[[DataSource, Budget], GroundModel]
 
@@ -105,7 +106,7 @@ def learn(
 
 def score(family: Family, examples: Any, weight: ExampleWeights, options: Options) -> Score:
     with running(options) as run:
-        found = read_examples(examples)
+        found = family.examples(examples, weight)
         weights = _weights(found, weight)
         cases, instance = _cases(family, found, weight, run.settings.budget)
         scores = score_examples(cases, weights, instance.theta, run.engine, run.settings, run.randomness())
@@ -130,12 +131,12 @@ def _options(keywords: Mapping[str, Any], for_targets: bool) -> tuple[FitOptions
 
 def _from_examples(family: Family, request: Request, options: FitOptions, run: Run) -> tuple[Instance, Objective, int]:
     """The first example's instance, the objective, and how many examples it is trained on."""
-    examples, weight = read_examples(request.examples), request.weight
+    examples, weight = family.examples(request.examples, request.weight), request.weight
     weights, held_out = _weights(examples, weight), None
     if isinstance(request.validation, numbers.Real):
         weights, held_out = hold_out(weights, float(request.validation))
     elif request.validation is not None:
-        more = read_examples(request.validation)
+        more = family.examples(request.validation, weight)
         held_out = np.concatenate([0 * weights, _weights(more, weight if isinstance(weight, str) else None)])
         examples, weights = [*examples, *more], np.concatenate([weights, np.zeros(len(more))])
     cases, instance = _cases(family, examples, weight, run.settings.budget)

@@ -32,7 +32,7 @@ from xcd.dsl.text import PathLike
 from xcd.engines.base import Settings
 from xcd.formats.absence import implied_presence
 from xcd.formats.data import DataSource
-from xcd.formats.examples import Example, observe, read_examples
+from xcd.formats.examples import Example, observe, read_examples, with_fields
 from xcd.formats.weights import Weights, labelled_weights, read_weights, weights_by_name
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class Model:
 
     def each(self, examples: Any) -> Iterator[Model]:
         """A model for each example, with the example's data, and its variables as evidence."""
-        return map(self._of_example, read_examples(examples))
+        return map(self._of_example, self._examples(examples))
 
     def ask_each(
         self,
@@ -90,7 +90,7 @@ class Model:
         options = Options(**{name: arguments.pop(name) for name in OPTION_NAMES if name in arguments})
 
         def cases() -> Iterator[each.Case]:
-            for example in read_examples(examples):
+            for example in model._examples(examples):
                 yield each.Case(model._of_example(example), example.place)
 
         return each.ask_each(question, arguments, cases(), options, progress)
@@ -242,6 +242,10 @@ class Model:
     def _with_data(self, source: DataSource | None) -> Model:
         return replace(self, _program=self._program.with_data(source)) if source else self
 
+    def _examples(self, examples: Any, weight: Any = None) -> list[Example]:
+        fields = self._program.data_names + ([weight] if isinstance(weight, str) else [])
+        return with_fields(read_examples(examples), fields, self._program.shown_names)
+
     def _of_example(self, example: Example) -> Model:
         return replace(self._with_data(example.source(self._program.data_names)), _example=example)
 
@@ -256,6 +260,7 @@ class Model:
         if not isinstance(examples, list):
             yield self, self.compile()._assigned(examples)
             return
+        examples = with_fields(examples, names, self._program.shown_names)
         sources = [example.source(names) for example in examples]
         if not any(sources):
             yield self, assigned(examples, self._posed(None).ground, names)
@@ -279,6 +284,7 @@ class Model:
 
         return Family(
             self._program.data_names,
+            examples=self._examples,
             instance=lambda source, budget: self._with_data(source)._posed(budget),
             ground=lambda source, budget: replace(self._with_data(source), _weights=None)._posed(budget).ground,
         )

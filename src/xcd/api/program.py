@@ -40,6 +40,14 @@ class Program:
         return list(self._has_default())
 
     @property
+    def shown_names(self) -> list[str]:
+        """Those of the variables and outputs that the text declares."""
+        from xcd.dsl.tree import OutputDeclaration, VarDeclaration
+
+        statements = () if isinstance(self._definition, GroundModel) else self._definition
+        return [s.name.name for s in statements if isinstance(s, VarDeclaration | OutputDeclaration)]
+
+    @property
     def rule_names(self) -> list[str]:
         """Those of constraints, soft rules, draws and factors."""
         from xcd.dsl.tree import Rule
