@@ -36,7 +36,7 @@ class CmsOracle:
         self._cnf = lower(model, bits)
 
     def solve(self, budget: Budget) -> Answer:
-        with open_session(self._cnf.formula, budget) as session:
+        with open_session(self._cnf.formula, budget, local_search=not self._cnf.formula.xors) as session:
             return self._ask(session, self._cnf)
 
     def optimise(self, theta: Theta, budget: Budget) -> Answer:
@@ -44,7 +44,7 @@ class CmsOracle:
         if not parts:
             return self.solve(budget)
         cnf, objective = lower(self._model), _Objective(parts)
-        with open_session(cnf.formula, budget) as session:
+        with open_session(cnf.formula, budget, local_search=not cnf.formula.xors) as session:
             answer = self._ask(session, cnf)
             if answer.row is None:
                 return answer

@@ -7,10 +7,9 @@ import math
 import os
 import tempfile
 import threading
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any
 
 from xcd.compiler.budget import Budget
 from xcd.compiler.cnf.formula import Formula
@@ -20,21 +19,13 @@ from xcd.dsl.errors import Unsupported
 _SLICE_SECONDS = 0.3
 _CONFLICTS_A_SECOND = 10_000
 _INTERRUPT_MARK = b"c \n"
-_OPTIONS = {
-    # Gaussian elimination stays on at any size: without it, long XORs are hopeless.
-    "maxmatrixrows": "10000",
-    "maxmatrixcols": "10000",
-    "minmatrixrows": "1",
-    "autodisablegauss": "0",
-    # These run before each of a cell's many short searches, and know nothing of XORs.
-    "sls": "0",
-    "lucky": "0",
-    "rephase": "0",
-    "branchstr": "vsids",
-}
+# Gaussian elimination stays on at any size: without it, long XORs are hopeless.
+_GAUSS = {"maxmatrixrows": "10000", "maxmatrixcols": "10000", "minmatrixrows": "1", "autodisablegauss": "0"}
+# Local search can decide one long search. But it runs before each of many short ones, and knows nothing of XORs.
+_NO_LOCAL_SEARCH = {"sls": "0", "lucky": "0", "rephase": "0", "branchstr": "vsids"}
 
 # A search swaps the SIGINT handler, and after two have overlapped, Ctrl-C would crash the process.
-_solving = threading.Lock()
+_solving = threading.RLock()
 
 # Whether there is a model (None if unknown), and its truths by variable number.
 SatResult = tuple[bool | None, Any]
@@ -43,13 +34,16 @@ SatResult = tuple[bool | None, Any]
 class Session:
     """One solver, loaded with a formula. Get one from `open_session`."""
 
-    def __init__(self, formula: Formula, budget: Budget, printed: int | None) -> None:
+    def __init__(self, formula: Formula, budget: Budget, held: IO[bytes], local_search: bool) -> None:
         try:
-            from pycryptosat import Solver
+            import pycryptosat
         except ImportError:
             raise Unsupported("the cms backend needs pycryptosat: pip install pycryptosat") from None
-        self.solver = Solver(options=_OPTIONS)
-        self._formula, self._budget, self._printed = formula, budget, printed
+        if hasattr(pycryptosat, "get_option_names"):
+            self.solver = pycryptosat.Solver(options=_GAUSS if local_search else _GAUSS | _NO_LOCAL_SEARCH)
+        else:  # The build for glibc 2.28 takes no options.
+            self.solver = pycryptosat.Solver()
+        self._formula, self._budget, self._held = formula, budget, held
         self._literals_loaded = self._xors_loaded = 0
         self.catch_up()
 
@@ -68,48 +62,56 @@ class Session:
         """Unknown once the budget's time or work is spent, or after `conflicts`."""
         if conflicts is None and self._budget.work < math.inf:
             conflicts = math.ceil(self._budget.work * _CONFLICTS_A_SECOND)
+        # Standard output is held back during a search, so one in the background must not keep the program silent.
+        is_sliced = self._budget.deadline < math.inf or (conflicts is None and not _is_main_thread())
         while (left := self._budget.seconds_left) > 0:
             limits: dict[str, float] = {} if conflicts is None else {"confl_limit": conflicts}
-            if left < math.inf:
+            if is_sliced:
                 limits["time_limit"] = min(left, _SLICE_SECONDS)
             if not _solving.acquire(timeout=min(left, _SLICE_SECONDS)):
                 continue
             try:
-                start = time.process_time()
-                found, truths = self.solver.solve(assumptions, **limits)
+                found, truths = self._search(assumptions, limits)
             finally:
                 _solving.release()
-            if self._printed is not None and os.lseek(self._printed, 0, os.SEEK_CUR):
-                self._raise_if_marked(self._printed)
             if found is not None or conflicts is not None:
                 return found, truths
-            # It stopped with no limit in reach, which is all that a thread other than the main one sees of Ctrl-C.
-            if left == math.inf or (left > _SLICE_SECONDS and time.process_time() - start < _SLICE_SECONDS / 2):
-                if threading.current_thread() is not threading.main_thread():
-                    _thread.interrupt_main()
-                raise KeyboardInterrupt
         return None, None
 
-    @staticmethod
-    def _raise_if_marked(printed: int) -> None:
-        if _INTERRUPT_MARK in os.pread(printed, os.fstat(printed).st_size, 0).splitlines(keepends=True):
+    def _search(self, assumptions: Sequence[int], limits: Mapping[str, float]) -> SatResult:
+        """While it solves, the solver takes SIGINT from Python, and forgets it if the search was about to end.
+
+        Its handler always prints a mark, so standard output is held back: the mark is both seen and kept out of it.
+        """
+        output = os.dup(1)
+        try:
+            os.dup2(self._held.fileno(), 1)
+            result: SatResult = self.solver.solve(assumptions, **limits)
+        finally:  # No context manager, since a signal could come between its call and this line.
+            os.dup2(output, 1)
+            os.close(output)
+        if self._held.tell() and _INTERRUPT_MARK in self._pass_on_output():
+            if not _is_main_thread():
+                _thread.interrupt_main()
             raise KeyboardInterrupt
+        return result
+
+    def _pass_on_output(self) -> list[bytes]:
+        """Write what other threads printed during a search, and return all the lines that were held."""
+        self._held.seek(0)
+        lines = self._held.read().splitlines(keepends=True)
+        self._held.seek(0)
+        self._held.truncate()
+        with open(1, "wb", closefd=False) as output:
+            output.writelines(line for line in lines if line != _INTERRUPT_MARK)
+        return lines
 
 
 @contextmanager
-def open_session(formula: Formula, budget: Budget) -> Iterator[Session]:
-    """While it solves, the solver takes SIGINT from Python, and forgets it if the search was about to end.
+def open_session(formula: Formula, budget: Budget, local_search: bool = False) -> Iterator[Session]:
+    with tempfile.TemporaryFile(buffering=0) as held:
+        yield Session(formula, budget, held, local_search)
 
-    Its handler always prints a mark, so standard output is held back: the mark is then both seen and kept out of it.
-    """
-    if threading.current_thread() is not threading.main_thread():
-        yield Session(formula, budget, None)
-        return
-    with tempfile.TemporaryFile(buffering=0) as held, open(os.dup(1), "wb") as output:
-        try:
-            os.dup2(held.fileno(), 1)
-            yield Session(formula, budget, held.fileno())
-        finally:
-            os.dup2(output.fileno(), 1)
-            held.seek(0)
-            output.writelines(line for line in held.read().splitlines(keepends=True) if line != _INTERRUPT_MARK)
+
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()

@@ -13,7 +13,7 @@ _listeners: ContextVar[tuple[Callable[[bool], None], ...]] = ContextVar("listene
 
 @contextmanager
 def on_compiling(listener: Callable[[bool], None]) -> Iterator[None]:
-    """In this block, `listener` gets True as a loop that is not in the cache starts to compile, and False as it ends."""
+    """In this block, `listener` gets True as a loop that is not cached starts to compile, and False as it ends."""
     before = _listeners.set((*_listeners.get(), listener))
     try:
         yield

@@ -173,7 +173,7 @@ class McmcEngine(Engine):
         from xcd.engines.mcmc.cooling import best_solution
 
         rng = np.random.default_rng(seed)
-        rows = self._starts(theta, rng, _SEARCHERS)
+        rows = self._starts(theta, rng, _SEARCHERS if self.model.terms else 1)
         try:
             chains = Chains(self.plan, theta, self.settings, rows.copy(), rng)
         except OutOfBudget:

@@ -9,17 +9,18 @@ import threading
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar
 
-from xcd.dsl.errors import OutOfBudget, Unsupported, UsageError
+from xcd.dsl.errors import OutOfBudget, UsageError
+from xcd.engines.shared.cluster import Cluster, WorkersLost
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 # A worker whose parent was killed leaves after this long.
 _IDLE_SECONDS = 30
-_CONNECT_SECONDS = 10
 
 _kept = threading.local()
 
@@ -37,12 +38,25 @@ class InProcess:
         return map(work, tasks)
 
 
-class _Remote:
-    """Keeps a few tasks in flight for each worker. `submit` returns a future."""
+class Workers(Protocol):
+    """Other processes, here or on a cluster. `submit` and `result` raise `WorkersLost` once they are lost."""
 
-    def __init__(self, submit: Callable[..., Any], workers: int) -> None:
-        self._submit = submit
-        self._ahead = 3 * workers
+    count: int
+
+    def submit(self, *call: Any) -> Any:
+        """A future of a function's result on some arguments."""
+
+    def result(self, future: Any) -> Any: ...
+
+    def close(self) -> None: ...
+
+
+class _Remote:
+    """Keeps a few tasks in flight for each worker. `loss` says how the workers were lost, if they were."""
+
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
+        self.loss: str | None = None
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         import cloudpickle
@@ -52,13 +66,18 @@ class _Remote:
             name, packed = uuid.uuid4().hex, cloudpickle.dumps(work)
         except (pickle.PicklingError, TypeError) as error:
             raise UsageError(f"the work cannot be sent to other processes ({error}); use one job") from None
-        futures = (self._submit(_perform, name, packed, task) for task in tasks)
-        waiting = deque(itertools.islice(futures, self._ahead))
-        # Futures left over are dropped, not cancelled: loky's shutdown fails on a cancelled one.
-        while waiting:
-            result = waiting.popleft().result()
-            waiting.extend(itertools.islice(futures, 1))
-            yield result
+        futures = (self._workers.submit(_perform, name, packed, task) for task in tasks)
+        try:
+            waiting = deque(itertools.islice(futures, 3 * self._workers.count))
+            # Futures left over are dropped, not cancelled: loky's shutdown fails on a cancelled one.
+            while waiting:
+                result = self._workers.result(waiting.popleft())
+                waiting.extend(itertools.islice(futures, 1))
+                yield result
+        except WorkersLost as error:
+            self.loss = str(error)
+            # As Ctrl-C does, this keeps what was finished, and no other engine is tried.
+            raise KeyboardInterrupt from None
 
 
 def _perform(name: str, packed: bytes, task: Any) -> Any:
@@ -72,42 +91,49 @@ def _perform(name: str, packed: bytes, task: Any) -> Any:
 def open_executor(jobs: int, scheduler: str | None) -> Iterator[Executor]:
     if scheduler is None and jobs == 1:
         yield InProcess()
-    else:
-        with _processes(jobs) if scheduler is None else _cluster(scheduler) as executor:
-            yield executor
-
-
-@contextmanager
-def _processes(jobs: int) -> Iterator[Executor]:
-    import loky
-
-    pool = loky.ProcessPoolExecutor(
-        jobs,
-        timeout=_IDLE_SECONDS,
-        # Ctrl-C is the parent's to handle: it ends the workers and their solvers.
-        initializer=signal.signal,
-        initargs=(signal.SIGINT, signal.SIG_IGN),
-        # Loky would take a worker's tables for a leak, and restart it.
-        env={"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"},
-    )
+        return
+    workers = _Processes(jobs) if scheduler is None else Cluster(scheduler)
+    remote = _Remote(workers)
     try:
-        yield _Remote(pool.submit, jobs)
-    except loky.BrokenProcessPool:
-        raise OutOfBudget("a worker process was killed, perhaps for want of memory; try fewer jobs") from None
+        yield remote
+    except KeyboardInterrupt as stop:
+        if remote.loss is None:
+            raise
+        raise OutOfBudget(remote.loss, getattr(stop, "partial", None)) from None
     finally:
-        pool.shutdown(kill_workers=True)
+        workers.close()
+
+
+class _Processes:
+    def __init__(self, count: int) -> None:
+        import loky
+
+        self.count = count
+        self._pool = loky.ProcessPoolExecutor(
+            count,
+            timeout=_IDLE_SECONDS,
+            # Ctrl-C is the parent's to handle: it ends the workers and their solvers.
+            initializer=signal.signal,
+            initargs=(signal.SIGINT, signal.SIG_IGN),
+            # Loky would take a worker's tables for a leak, and restart it.
+            env={"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"},
+        )
+
+    def submit(self, *call: Any) -> Any:
+        with _noticing_death():
+            return self._pool.submit(*call)
+
+    def result(self, future: Any) -> Any:
+        with _noticing_death():
+            return future.result()
+
+    def close(self) -> None:
+        self._pool.shutdown(kill_workers=True)
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[Executor]:
+def _noticing_death() -> Iterator[None]:
     try:
-        from distributed import Client
-    except ImportError:
-        raise Unsupported("a cluster needs Dask: pip install distributed") from None
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise UsageError(f"no Dask scheduler answers at {address}: {error}") from None
-    with client:
-        # A task whose worker dies is run again by the scheduler, with the same result.
-        yield _Remote(lambda *call: client.submit(*call, pure=False), max(1, sum(client.nthreads().values())))
+        yield
+    except BrokenExecutor:
+        raise WorkersLost("a worker process was killed, perhaps for want of memory; try fewer jobs") from None

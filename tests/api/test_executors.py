@@ -4,7 +4,11 @@ import itertools
 import math
 import os
 import signal
+import subprocess
+import sys
+from importlib import metadata
 
+import dask
 import pytest
 from distributed import Client, LocalCluster
 from support import MODELS
@@ -13,12 +17,13 @@ import xcd
 from xcd.engines.shared.executor import open_executor
 
 ROUTE = xcd.load(MODELS / "route.xcd", data={"n": 5}, params=MODELS / "route5.params.json")
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 ENGINES = ["xor", "smc", "mcmc"]
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as started:
+    with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as started:
         yield started
 
 
@@ -63,3 +68,33 @@ def test_tasks_may_be_endless_and_errors_come_back():
 def test_a_dead_local_worker_is_a_message():
     with pytest.raises(xcd.OutOfBudget, match="worker process was killed"), open_executor(2, None) as executor:
         list(executor.map(os._exit, [1]))
+
+
+def test_jobs_need_no_program_on_the_path():
+    words = "sample", MODELS / "knapsack.xcd", "--engine", "xor", "--backend", "cms", "--jobs", "2", "-n", "3"
+    done = subprocess.run([sys.executable, "-m", "xcd", *words], env={**os.environ, "PATH": ""}, capture_output=True)
+    assert (done.returncode, done.stdout.count(b"\n")) == (0, 3)
+
+
+def test_a_worker_of_another_version_is_named(cluster, monkeypatch):
+    installed = metadata.version
+    monkeypatch.setattr(metadata, "version", lambda name: "9.9" if name == "xcd-lang" else installed(name))
+    with pytest.raises(
+        xcd.UsageError, match=r"worker tcp://127.0.0.1:\d+ has xcd 0\.\S+, and this machine has xcd 9.9"
+    ):
+        drawn("xor", scheduler=cluster.scheduler_address)
+
+
+@pytest.mark.parametrize(("lost", "message"), [("workers", "lost all its workers"), ("scheduler", "connection to")])
+def test_a_lost_cluster_is_an_error_that_keeps_the_samples(lost, message, monkeypatch):
+    monkeypatch.setattr("xcd.engines.shared.cluster._RESTART_SECONDS", 0.1)
+    monkeypatch.setattr("xcd.engines.shared.cluster._CONNECT_SECONDS", 1)
+    impatient = dask.config.set({"distributed.comm.timeouts.connect": "0.3s"})
+    with impatient, LocalCluster(1, 1, processes=False, protocol="tcp", **LOOPBACK) as doomed:
+
+        def lose(done):
+            doomed.sync((doomed.workers[0] if lost == "workers" else doomed.scheduler).close)
+
+        with pytest.raises(xcd.OutOfBudget, match=message) as stop:
+            ROUTE.sample(5000, engine="xor", seed=7, scheduler=doomed.scheduler_address, progress=lose)
+    assert 0 < len(stop.value.partial) < 5000 and stop.value.partial.stopped == "budget"

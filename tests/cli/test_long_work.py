@@ -1,5 +1,6 @@
 """Real processes: signals, limits and terminals."""
 
+import io
 import json
 import os
 import pty
@@ -11,6 +12,9 @@ import sys
 import psutil
 import pytest
 from support import MODELS
+
+from xcd.cli import output
+from xcd.compiler.first_run import announce_compiling
 
 ENDLESS = ["sample", str(MODELS / "latin.xcd"), "-D", "n=4", "-n", "1000000", "--engine", "xor", "--seed", "1"]
 
@@ -111,3 +115,26 @@ def test_help_and_check_import_nothing_heavy():
 
     assert "numpy" not in imported("--help")
     assert not {"scipy", "numba", "cvxpy", "pulp", "pandas"} & imported("check", str(MODELS / "budget.xcd"))
+
+
+def test_a_terminal_is_told_while_loops_compile(monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys, "stderr", Terminal())
+    with output.progress("sampling"):
+        announce_compiling(True)
+    assert "compiling inner loops" in sys.stderr.getvalue()
+
+
+def test_a_process_with_over_1024_open_files_can_ask_a_solver():
+    code = """
+import os, resource, xcd
+resource.setrlimit(resource.RLIMIT_NOFILE, (2048, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+files = [os.open(os.devnull, os.O_RDONLY) for _ in range(1100)]
+model = xcd.parse("var x[1..2]: 0..9  constraint sum(x) <= 7  factor x[1]")
+print([model.map(backend=backend, time_limit=60).score for backend in ("cbc", "highs")])
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[7.0, 7.0]\n"

@@ -83,18 +83,24 @@ class Run:
 def running(options: Options) -> Iterator[Run]:
     """A run under the hard limits. If it is cut short, the result that goes with the error says why."""
     compilations: list[bool] = []
-    with hard_limit(options.time_limit), open_run(options) as run:
-        try:
-            with memory_watched(options.memory_limit), on_compiling(compilations.append):
-                yield run
-        except OutOfBudget as stop:
-            stop.partial = _marked(stop.partial, "time_limit" if run.out_of_time else "budget")
-            if compilations and run.out_of_time:
-                stop.args = (f"{stop}; some of the time went on {COMPILING}",)
-            raise
-        except Interrupted as stop:
-            stop.partial = _marked(stop.partial, "interrupt")
-            raise
+    run = None
+    try:
+        with (
+            hard_limit(options.time_limit),
+            open_run(options) as run,
+            memory_watched(options.memory_limit),
+            on_compiling(compilations.append),
+        ):
+            yield run
+    except OutOfBudget as stop:
+        is_late = run is not None and run.out_of_time
+        stop.partial = _marked(stop.partial, "time_limit" if is_late else "budget")
+        if compilations and is_late:
+            stop.args = (f"{stop}; some of the time went on {COMPILING}",)
+        raise
+    except Interrupted as stop:
+        stop.partial = _marked(stop.partial, "interrupt")
+        raise
 
 
 @contextmanager
