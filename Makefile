@@ -3,8 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # An editable install leaves these uncompiled, which costs each command a second where Python may not write bytecode.
 SOURCE := backends compiler dsl engines formats learning src/xcd
+INSTALL_OLDEST := $(BIN)/uv pip install -q --python $(VENV)/oldest --resolution lowest-direct -e '.[test]'
 
-.PHONY: demo test explore lint
+.PHONY: demo test explore oldest lint
 
 demo: $(VENV)/.installed
 	$(BIN)/xcd learn examples/ranking/ranking.xcd examples/ranking/ballots.jsonl -o $(VENV)/demo-weights.json
@@ -17,6 +18,16 @@ test: $(VENV)/.installed-test
 # The property tests on fresh models, twenty times as many. Failures are kept in .hypothesis/ and tried first next time.
 explore: $(VENV)/.installed-test
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --hypothesis-profile explore tests/properties
+
+# The tests on the least versions that pyproject.toml admits, and a check that a plain install resolves on glibc 2.28.
+# pyganak's wheel holds a newer pycryptosat module, so that package is installed again after it.
+oldest: $(BIN)/python
+	$(BIN)/pip install -q uv
+	$(BIN)/uv pip compile -q pyproject.toml --python-platform x86_64-manylinux_2_28 --only-binary :all: > /dev/null
+	$(BIN)/uv venv -q --clear --python $(BIN)/python $(VENV)/oldest
+	$(INSTALL_OLDEST)
+	$(INSTALL_OLDEST) --reinstall-package pycryptosat
+	NUMBA_CACHE_DIR=$(abspath $(VENV))/oldest/numba $(VENV)/oldest/bin/pytest -q -n auto --maxprocesses 4
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
