@@ -39,10 +39,12 @@ class Session:
             import pycryptosat
         except ImportError:
             raise Unsupported("the cms backend needs pycryptosat: pip install pycryptosat") from None
-        if hasattr(pycryptosat, "get_option_names"):
-            self.solver = pycryptosat.Solver(options=_GAUSS if local_search else _GAUSS | _NO_LOCAL_SEARCH)
-        else:  # The build for glibc 2.28 takes no options.
+        # The build for glibc 2.28 takes no options, and heeds no signal.
+        self._is_old = not hasattr(pycryptosat, "get_option_names")
+        if self._is_old:
             self.solver = pycryptosat.Solver()
+        else:
+            self.solver = pycryptosat.Solver(options=_GAUSS if local_search else _GAUSS | _NO_LOCAL_SEARCH)
         self._formula, self._budget, self._held = formula, budget, held
         self._literals_loaded = self._xors_loaded = 0
         self.catch_up()
@@ -62,8 +64,9 @@ class Session:
         """Unknown once the budget's time or work is spent, or after `conflicts`."""
         if conflicts is None and self._budget.work < math.inf:
             conflicts = math.ceil(self._budget.work * _CONFLICTS_A_SECOND)
-        # Standard output is held back during a search, so one in the background must not keep the program silent.
-        is_sliced = self._budget.deadline < math.inf or (conflicts is None and not _is_main_thread())
+        # Pauses let Ctrl-C through to an old build, and let out what the program prints beside a thread's search.
+        needs_pauses = self._is_old or not _is_main_thread()
+        is_sliced = self._budget.deadline < math.inf or (needs_pauses and conflicts is None)
         while (left := self._budget.seconds_left) > 0:
             limits: dict[str, float] = {} if conflicts is None else {"confl_limit": conflicts}
             if is_sliced:

@@ -62,6 +62,7 @@ def test_a_signal_keeps_finished_samples_and_leaves_no_process(tmp_path, flags, 
 
 
 def test_sigterm_reaches_a_solver_that_never_returns_to_python():
+    pytest.importorskip("pycryptosat", "5.15", reason="older builds heed no signal, so xcd pauses their searches")
     code = """
 import itertools, os, signal, threading
 from pycryptosat import Solver
