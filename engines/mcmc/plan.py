@@ -24,6 +24,7 @@ from xcd.engines.mcmc.rows import LinearRules
 from xcd.engines.mcmc.sites import FEW_VALUES, SingleSites
 from xcd.engines.mcmc.slices import Slices
 from xcd.engines.mcmc.subsets import Subset, subset
+from xcd.engines.mcmc.tours import tours
 
 _LONG = 32
 _FEW_SPACES = 3
@@ -37,11 +38,12 @@ def _covered(moves: Iterable[Move]) -> set[int]:
 class MovePlan:
     """`moves` go from solution to solution, and with `connected` they are known to reach every one.
 
-    The `structured` ones, on permutations and subsets, keep some rules by construction.
+    The `structured` ones, on tours, permutations and subsets, keep some rules by construction.
     """
 
     def __init__(self, model: GroundModel) -> None:
         self.problem = problem = ChainModel(model)
+        self._tours = tours(problem)
         self.structured = self._structured(crossed=False)
         self.subset = next((move for move in self.structured if isinstance(move, Subset)), None)
         free, kept = set(problem.free), {rule for move in self.structured for rule in move.keeps}
@@ -62,7 +64,8 @@ class MovePlan:
         self._further: list[Move] | None = None
 
     def _structured(self, crossed: bool) -> list[Space]:
-        spaces: list[Space] = [*permutations(self.problem, crossed)]
+        spaces: list[Space] = [tour for tour in self._tours if tour.connects or not crossed]
+        spaces += permutations(self.problem, crossed, _covered(spaces))
         picks = subset(self.problem, _covered(spaces), crossed=crossed)
         return [*spaces, picks] if picks else spaces
 

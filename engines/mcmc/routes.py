@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +17,15 @@ from xcd.compiler.domain import Domain
 from xcd.compiler.globals.alldifferent import AllDifferent
 from xcd.compiler.model import Term
 from xcd.dsl.errors import NoSolution
+from xcd.engines.mcmc.arcs import ALWAYS
 from xcd.engines.mcmc.chain_model import ChainModel, Rows, Space, Weights
 from xcd.engines.mcmc.circuit import Circuit, State
 from xcd.engines.mcmc.propagate import assign, decide, gain, settle, write
 from xcd.engines.shared.jit import below, inlined, kernel, uniform
+
+NAME = "swaps and segment moves"
+# In place of the variable of an arc that no solution has.
+MISSING = -2
 
 _STAY, _SWAP, _REVERSE, _ROTATE = range(4)
 _MOST_SPARE_VALUES = 4096
@@ -29,8 +34,24 @@ _RANK_SLOTS = 1024
 _FEW_PLACES = 16
 
 
-class _Route(NamedTuple):
-    """Places count from 1. Both ends of `order` hold one extra stop, whose legs weigh nothing."""
+class ArcTables(NamedTuple):
+    """For each two stops, the variable of their arc, and its values when that is driven and when it is left."""
+
+    variable: NDArray[np.int64]
+    on: NDArray[np.float64]
+    off: NDArray[np.float64]
+    # Scratch, by variable.
+    wanted: NDArray[np.float64]
+
+
+_NO_ARCS = ArcTables(np.zeros((0, 0), dtype=np.int64), np.zeros((0, 0)), np.zeros((0, 0)), np.zeros(0))
+
+
+class Route(NamedTuple):
+    """Places count from 1. Both ends of `order` hold one extra stop.
+
+    The model has either `variables` for the places, or `arcs`, and then the extra stop is a real one.
+    """
 
     variables: NDArray[np.int64]
     values: NDArray[np.float64]
@@ -45,10 +66,11 @@ class _Route(NamedTuple):
     # Running sums of what each leg would gain if driven backwards; empty for symmetric legs.
     skew: NDArray[np.float64]
     spare: NDArray[np.int64]
+    arcs: ArcTables
 
 
 @inlined
-def _guided(route: _Route, totals: Any) -> tuple[int, int, int, int, float]:
+def _guided(route: Route, totals: Any) -> tuple[int, int, int, int, float]:
     """A move that makes likely legs, and its Hastings term. Its inverse starts at the same place."""
     order = route.order
     first = 1 + below(totals, len(order) - 2)
@@ -69,7 +91,7 @@ def _guided(route: _Route, totals: Any) -> tuple[int, int, int, int, float]:
 
 
 @inlined
-def _blind(route: _Route, totals: Any) -> tuple[int, int, int, int, float]:
+def _blind(route: Route, totals: Any) -> tuple[int, int, int, int, float]:
     stops, choice = len(route.order) - 2, uniform(totals)
     first, last = 1 + below(totals, stops), 1 + below(totals, stops)
     dear = len(route.watched) > _FEW_PLACES
@@ -97,7 +119,7 @@ def _source(kind: int, first: int, middle: int, last: int, place: int) -> int:
 
 
 @inlined
-def _leg_gain(route: _Route, kind: int, first: int, middle: int, last: int) -> float:
+def _leg_gain(route: Route, kind: int, first: int, middle: int, last: int) -> float:
     legs, order = route.legs, route.order
     before, head, tail, after = order[first - 1], order[first], order[last], order[last + 1]
     change = -legs[before, head] - legs[tail, after]
@@ -115,14 +137,14 @@ def _leg_gain(route: _Route, kind: int, first: int, middle: int, last: int) -> f
 
 
 @inlined
-def _sum_skew(route: _Route, first: int) -> None:
+def _sum_skew(route: Route, first: int) -> None:
     for place in range(first, len(route.skew)):
         a, b = route.order[place - 1], route.order[place]
         route.skew[place] = route.skew[place - 1] + (route.legs[b, a] - route.legs[a, b])
 
 
 @inlined
-def _read(route: _Route, state: State) -> None:
+def _read(route: Route, state: State) -> None:
     stops, totals = len(route.values), state.totals[0]
     for stop in range(stops):
         route.place[stop] = 0
@@ -139,16 +161,80 @@ def _read(route: _Route, state: State) -> None:
             filled += 1
             other = len(route.variables) + 1 + below(totals, filled - len(route.variables))
             route.order[filled], route.order[other] = route.order[other], stop
-    route.order[0] = route.order[stops + 1] = stops
-    for place in range(1, stops + 2):
-        route.place[route.order[place]] = place
-    _sum_skew(route, 1)
+
+
+@inlined
+def _read_arcs(route: Route, state: State) -> bool:
+    """Follow the arcs from the extra stop. False if they lead through no tour."""
+    stops, arcs, totals = len(route.values), route.arcs, state.totals[0]
+    totals.work += stops * stops // 8
+    for stop in range(stops):
+        route.place[stop] = 0
+    # Undirected edges give two orders, and each must be as likely.
+    here, downwards = stops, uniform(totals) < 0.5
+    for place in range(1, stops + 1):
+        found = -1
+        for at in range(stops):
+            stop = stops - 1 - at if downwards else at
+            index = arcs.variable[here, stop]
+            is_driven = index == ALWAYS or (index >= 0 and state.cells[index].value == arcs.on[here, stop])
+            if is_driven and not route.place[stop]:
+                found = stop
+                break
+        if found < 0:
+            return False
+        route.order[place], route.place[found], here = found, place, found
+    return bool(arcs.variable[here, stops] != MISSING)
+
+
+@inlined
+def _rewire(circuit: Circuit, state: State, route: Route, kind: int, first: int, middle: int, last: int) -> bool:
+    """Assign the arcs that a move changes, unless it needs a missing one or drops one that is forced."""
+    arcs, old, new, dropped = route.arcs, route.order, route.spare, 0
+    state.totals[0].work += 2 + (last - first) // 2
+    new[first - 1], new[last + 1] = old[first - 1], old[last + 1]
+    for place in range(first, last + 1):
+        new[place] = old[_source(kind, first, middle, last, place)]
+    # A variable may serve an old arc and a new one, and can be assigned only once.
+    for place in range(first, last + 2):
+        index = arcs.variable[old[place - 1], old[place]]
+        if index == ALWAYS:
+            dropped += 1
+        else:
+            arcs.wanted[index] = arcs.off[old[place - 1], old[place]]
+    for place in range(first, last + 2):
+        index = arcs.variable[new[place - 1], new[place]]
+        if index == MISSING:
+            return False
+        if index == ALWAYS:
+            dropped -= 1
+        else:
+            arcs.wanted[index] = arcs.on[new[place - 1], new[place]]
+    if dropped:
+        return False
+    for at in range(2 * first, 2 * last + 4):
+        place = at // 2
+        index = arcs.variable[new[place - 1], new[place]] if at % 2 else arcs.variable[old[place - 1], old[place]]
+        if index != ALWAYS:
+            assign(circuit, state, index, arcs.wanted[index])
+    return True
 
 
 @kernel
-def _walk(circuit: Circuit, state: State, route: _Route, beta: float, penalty: float, thin: int, out: Rows) -> None:
-    totals, order = state.totals[0], route.order
-    _read(route, state)
+def walk_route(circuit: Circuit, state: State, route: Route, beta: float, penalty: float, thin: int, out: Rows) -> None:
+    totals, order, stops = state.totals[0], route.order, len(route.values)
+    by_arcs = len(route.arcs.variable) > 0
+    if not by_arcs:
+        _read(route, state)
+    elif not _read_arcs(route, state):
+        totals.work += 3 * thin * len(out)
+        for draw in range(len(out)):
+            write(state, out[draw])
+        return
+    order[0], order[stops + 1] = stops, stops
+    for place in range(1, stops + 2):
+        route.place[order[place]] = place
+    _sum_skew(route, 1)
     guided = 0.0 if not len(route.legs) else 0.8 if len(route.watched) <= _FEW_PLACES else 0.2
     for draw in range(len(out)):
         totals.work += 3 * thin
@@ -161,6 +247,13 @@ def _walk(circuit: Circuit, state: State, route: _Route, beta: float, penalty: f
             stride = last - first if kind == _SWAP else 1
             if len(route.legs):
                 log_ratio += beta * _leg_gain(route, kind, first, middle, last)
+            if by_arcs:
+                # Delayed acceptance: the legs judge first, so that few proposals pay for a change of the arcs.
+                if log_ratio < 0 and uniform(totals) >= math.exp(log_ratio):
+                    continue
+                if not _rewire(circuit, state, route, kind, first, middle, last):
+                    continue
+                log_ratio = 0.0
             few = len(route.watched) <= _FEW_PLACES
             for at in range(len(route.watched) if few else (last - first) // stride + 1):
                 place = route.watched[at] if few else first + at * stride
@@ -181,10 +274,34 @@ def _walk(circuit: Circuit, state: State, route: _Route, beta: float, penalty: f
             out[draw, route.variables[at]] = route.values[order[at + 1]]
 
 
+def route_of(
+    variables: Sequence[int],
+    values: NDArray[Any],
+    watched: Sequence[int],
+    legs: NDArray[np.float64],
+    arcs: ArcTables = _NO_ARCS,
+) -> Route:
+    """`watched` are the places whose variables the circuit reads. `legs` is empty if no table weighs them all."""
+    size = len(legs)
+    appeal = legs - np.diag(np.full(size, np.inf))
+    if arcs is _NO_ARCS:
+        appeal[:, -1:] = -np.inf
+    nearest = np.argsort(-appeal, axis=1, kind="stable")
+    share = (np.arange(size) + 3.0) ** -2
+    slots = np.ceil(_RANK_SLOTS * share / (share.sum() or 1)).astype(np.int64)
+    log_chance = np.zeros((size, size))
+    np.put_along_axis(log_chance, nearest, np.log(slots)[None, :], axis=1)
+    order, place, spare = np.zeros((3, len(values) + 2), dtype=np.int64)
+    skew = np.zeros(0 if np.array_equal(legs, legs.T) else size)
+    ranks = np.repeat(np.arange(size), slots)
+    spelling = np.array(variables, dtype=np.int64), values.astype(np.float64), np.array(watched, dtype=np.int64)
+    return Route(*spelling, legs, ranks, nearest, log_chance, order, place, skew, spare, arcs)
+
+
 class Permutation(Space):
     """The variables of one `alldifferent`. Tables that every two consecutive ones share are summed into `legs`."""
 
-    walk = staticmethod(_walk)
+    walk = staticmethod(walk_route)
 
     def __init__(self, problem: ChainModel, rule: n.Node, variables: Sequence[int], values: Domain) -> None:
         self._values = values.values()
@@ -192,10 +309,9 @@ class Permutation(Space):
         shared = _shared_legs(problem, variables) if full else [[]]
         narrow = problem.narrower(variables, values)
         wiring = problem.wiring(variables, built_in=[rule, *itertools.chain(*shared)], held=narrow)
-        name = "swaps and segment moves"
-        super().__init__(name, variables, wiring, [rule], not narrow)
+        super().__init__(NAME, variables, wiring, [rule], not narrow)
         gates = wiring.gates[list(variables)]
-        self._watched = 1 + np.flatnonzero(gates["readers"] < gates["readers_end"])
+        self._watched = (1 + np.flatnonzero(gates["readers"] < gates["readers_end"])).tolist()
         # For each shared table, where each leg's weight is. A stop outside a key's bounds is ruled out by `narrow`.
         self._leg_cells = []
         for term in shared[0]:
@@ -203,23 +319,12 @@ class Permutation(Space):
             cells = problem.tables.offset[term] + a[:, None] * term.keys[1].width + b
             self._leg_cells.append(cells if term.keys[0] is problem.model.variables[variables[0]] else cells.T)
 
-    def own(self, weights: Weights) -> _Route:
+    def own(self, weights: Weights) -> Route:
         size = len(self._values) + 1 if self._leg_cells else 0
         legs = np.zeros((size, size))
         for cells in self._leg_cells:
             legs[:-1, :-1] += weights[cells]
-        appeal = legs - np.diag(np.full(size, np.inf))
-        appeal[:, -1:] = -np.inf
-        nearest = np.argsort(-appeal, axis=1, kind="stable")
-        share = (np.arange(size) + 3.0) ** -2
-        slots = np.ceil(_RANK_SLOTS * share / (share.sum() or 1)).astype(np.int64)
-        log_chance = np.zeros((size, size))
-        np.put_along_axis(log_chance, nearest, np.log(slots)[None, :], axis=1)
-        order, place, spare = np.zeros((3, len(self._values) + 2), dtype=np.int64)
-        skew = np.zeros(0 if np.array_equal(legs, legs.T) else size)
-        variables, values = np.array(self.variables), self._values.astype(np.float64)
-        ranks = np.repeat(np.arange(size), slots)
-        return _Route(variables, values, self._watched, legs, ranks, nearest, log_chance, order, place, skew, spare)
+        return route_of(self.variables, self._values, self._watched, legs)
 
     def log_size(self) -> float:
         return math.lgamma(len(self._values) + 1) - math.lgamma(len(self._values) - len(self.variables) + 1)
@@ -242,13 +347,13 @@ def _shared_legs(problem: ChainModel, variables: Sequence[int]) -> list[list[Ter
     return [[terms[signature] for signature in common] for terms in found]
 
 
-def permutations(problem: ChainModel, crossed: bool = True) -> list[Permutation]:
-    """A move for each of some disjoint `alldifferent` constraints on plain variables, the longest first.
+def permutations(problem: ChainModel, crossed: bool = True, covered: Collection[int] = ()) -> list[Permutation]:
+    """A move for each of some disjoint `alldifferent` constraints on plain variables not yet `covered`, the longest first.
 
     Those that others cross all along, as in a Latin square, are left out unless `crossed`: few swaps would be valid.
     """
     moves: list[Permutation] = []
-    taken: set[int] = set()
+    taken = set(covered)
     rules = [rule for rule in problem.rules if isinstance(rule, AllDifferent)]
     uses = Counter(index for rule in rules for index in problem.scope[rule])
     for rule in sorted(rules, key=lambda rule: -len(rule.args)):
