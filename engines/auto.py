@@ -27,14 +27,23 @@ from xcd.engines.turns import Turns
 # An exact answer is worth this many seconds, or a few times the next engine's cost, up to the second number.
 _PATIENCE, _MOST_PATIENCE = 15.0, 40.0
 _SECONDS_AN_ENTRY = 1e-4
+# Those few times: for work that is sure to end, for work that is not, and for `map`, where an oracle proves as much.
+_TIMES_IF_SURE, _TIMES_IF_UNSURE, _TIMES_FOR_MAP = 3, 2, 1.5
+# Work this short is done whatever the question and the time limit.
+_TRIFLING_SECONDS = 0.3
+# A second opinion may cost this many times the first.
+_TIMES_FOR_SECOND_OPINION = 3
 # Beside an engine that seldom fails, work that may come to nothing is worth only that engine's cost, or this much.
 _LEAST_PATIENCE = 3.0
 # Under a time limit, enough is left for the next engine.
 _SHARE_OF_LIMIT = 0.5
 # A search for the best solution gains from every second, so work that may come to nothing gets less.
 _SHARE_OF_SEARCH = 0.15
-# Mini-buckets prove what the engines after them estimate, and for that may cost three times as much, up to this.
+# Mini-buckets prove what the engines after them estimate, and for that may cost a few times as much, up to this.
 _MOST_FOR_BUCKETS = {"count": 30.0, "sample": 10.0}
+_TIMES_FOR_BUCKETS = 3
+# Their turn must have room for this many first tries.
+_TRIES_OF_BUCKETS = 3
 
 
 class Auto(Engine):
@@ -77,14 +86,15 @@ class Auto(Engine):
         if most is None or rival.sure:
             return 0.0
         limited = _SHARE_OF_LIMIT * self.settings.budget.seconds_left
-        patience = max(min(3 * rival.seconds, most), limited if limited < math.inf else 0.0)
-        return patience if 3 * seconds_to_try(self.model) <= patience else 0.0
+        patience = max(min(_TIMES_FOR_BUCKETS * rival.seconds, most), limited if limited < math.inf else 0.0)
+        return patience if _TRIES_OF_BUCKETS * seconds_to_try(self.model) <= patience else 0.0
 
     def is_worth(self, cost: Cost) -> bool:
         """Whether an exact method should go on at this cost. Small costs are settled without asking any rival."""
         question, seconds_left = self.task.question, self.settings.budget.seconds_left
         limited = (_SHARE_OF_SEARCH if question == "map" and not cost.sure else _SHARE_OF_LIMIT) * seconds_left
-        if cost.expected <= min(0.3 if question == "map" else _LEAST_PATIENCE, max(limited, 0.3)):
+        least = _TRIFLING_SECONDS if question == "map" else _LEAST_PATIENCE
+        if cost.expected <= min(least, max(limited, _TRIFLING_SECONDS)):
             return True
         if question != "map" and limited < math.inf:
             return cost.expected <= limited
@@ -94,8 +104,7 @@ class Auto(Engine):
         if question != "map" and cost.expected <= _PATIENCE:
             return True
         most = _MOST_PATIENCE + _SECONDS_AN_ENTRY * (structure_of(self.model).size + len(self.model.terms))
-        # An oracle proves the best solution too, so there an exact method has little more to offer.
-        times = 1.5 if question == "map" else 3 if cost.sure else 2
+        times = _TIMES_FOR_MAP if question == "map" else _TIMES_IF_SURE if cost.sure else _TIMES_IF_UNSURE
         return cost.expected <= min(times * rival.seconds, most, limited)
 
     def first(self) -> Engine:
@@ -176,7 +185,8 @@ class Auto(Engine):
         """Whether a second opinion is in proportion to the first, or the user has said how long they will wait."""
         first = self.ranking.get(doubtful.engine, Cost(0.0)).seconds
         limited = _SHARE_OF_LIMIT * self.settings.budget.seconds_left
-        return self.ranking[name].seconds <= max(_MOST_PATIENCE, 3 * first, limited if limited < math.inf else 0)
+        most = max(_MOST_PATIENCE, _TIMES_FOR_SECOND_OPINION * first, limited if limited < math.inf else 0)
+        return self.ranking[name].seconds <= most
 
     def _engines(self) -> Iterator[tuple[str, Engine]]:
         for name in self._names():
