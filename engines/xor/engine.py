@@ -19,9 +19,10 @@ from xcd.dsl.errors import Interrupted, NoSolution, OutOfBudget
 from xcd.engines.base import Best, Count, Draws, Engine, Guarantee, Marginals, Report
 from xcd.engines.shared.acceptance import confidence
 from xcd.engines.shared.optimum import Optimiser
-from xcd.engines.shared.tally import effective_size, from_draws, normalised, tally
+from xcd.engines.shared.tally import effective_size, normalised
 from xcd.engines.xor.embedding import LN2
 from xcd.engines.xor.measure import measure
+from xcd.engines.xor.pooled import Pooled, marginals_of
 from xcd.engines.xor.sampling import HashingPlan, accepted, plan, weighted_cells
 from xcd.engines.xor.space import Hashed, Progress, Spaces, Whole
 
@@ -99,18 +100,15 @@ class XorEngine(Engine):
         xors, size = cells[-1][0], effective_size(weights)
         method = f"{len(cells)} whole cells of {xors} XORs, worth {size:.0f} samples"
         report = self._report("estimate", method, progress, **_shape(space, xors), effective_size=size)
-        return Draws(rows[weights > 0], report, np.log(weights[weights > 0]))
+        numbers = np.arange(len(cells)).repeat([len(cell[1]) for cell in cells])
+        return Pooled(rows[weights > 0], report, np.log(weights[weights > 0]), cells=numbers[weights > 0])
 
     def marginals(self, theta: Theta, nodes: Sequence[Node], seed: SeedSequence) -> Marginals:
-        def tallied(draws: Draws) -> Marginals:
-            assert draws.log_weights is not None
-            weights = normalised(draws.log_weights)
-            return from_draws(tally(nodes, draws.rows, weights), effective_size(weights), draws.report)
-
         try:
-            return tallied(self.weighted_sample(theta, _MARGINAL_SAMPLES, seed))
+            return marginals_of(self.weighted_sample(theta, _MARGINAL_SAMPLES, seed), nodes)
         except (OutOfBudget, Interrupted) as stop:
-            raise _carrying(stop, tallied(stop.partial) if isinstance(stop.partial, Draws) else None) from None
+            partial = marginals_of(stop.partial, nodes) if isinstance(stop.partial, Draws) else None
+            raise _carrying(stop, partial) from None
 
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
         progress = Progress()

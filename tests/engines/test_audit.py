@@ -75,8 +75,13 @@ def test_estimated_marginals_have_errors_that_cover_the_truth(engine, monkeypatc
     exact, found = model.marginals(), model.marginals(engine=engine, seed=1)
     assert exact.errors is None and "+-" in str(found) and found.errors["fixed"] == {7: 0.0}
     scores = [(found[name][True] - exact[name][True]) / found.errors[name][True] for name in exact if name != "fixed"]
-    # A cell holds much of so small a space, and none of it twice, so the errors of hashing come out wide.
-    assert (0.1 if engine == "xor" else 0.3) < math.sqrt(sum(z * z for z in scores) / len(scores)) < 1.6
+    assert (0.5 if engine == "xor" else 0.3) < math.sqrt(sum(z * z for z in scores) / len(scores)) < 1.6
+
+
+def test_marginals_of_one_whole_cell_are_exact_and_have_no_errors():
+    found = xcd.parse("var x: 1..3  factor 0.5 * x").marginals(engine="xor", seed=1)
+    assert (found.guarantee, found.errors) == ("exact", None)
+    assert found["x"][1] == pytest.approx(1 / (1 + math.exp(0.5) + math.e))
 
 
 def test_a_case_that_narrow_sweeps_lack_by_chance_is_no_miss(monkeypatch):
