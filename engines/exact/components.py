@@ -19,6 +19,7 @@ from xcd.compiler.structure.score import term_scope
 from xcd.dsl.errors import Unsupported
 from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Moments, Report, Settings, Task
 from xcd.engines.exact.common import Solve, require_projected
+from xcd.engines.exact.proposals import ProposalEngine, held_to_epsilon
 from xcd.engines.shared.parts import Part, components, parts_of
 from xcd.engines.shared.race import Attempt, Cost, Ledger
 
@@ -115,15 +116,21 @@ class ProductEngine(Engine):
         return sum(engine.seconds_a_sample() for engine in self._engines)
 
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
-        counts = [
-            engine.count(theta, own) for engine, own in zip(self._engines, seed.spawn(len(self._engines)), strict=True)
-        ]
+        counts = []
+        drawing = waiting = sum(isinstance(engine, ProposalEngine) for engine in self._engines)
+        for engine, own in zip(self._engines, seed.spawn(len(self._engines)), strict=True):
+            if isinstance(engine, ProposalEngine):
+                counts.append(engine.count_part(theta, own, drawing, waiting))
+                waiting -= 1
+            else:
+                counts.append(engine.count(theta, own))
         log_z, numbers = math.fsum(one.log_z for one in counts), [c.count for c in counts if c.count is not None]
         number = 0 if log_z == -math.inf else math.prod(numbers) if len(numbers) == len(counts) else None
         ends = [one.interval or (one.log_z, one.log_z) for one in counts]
         bounded = log_z > -math.inf and any(one.interval for one in counts)
         interval = (math.fsum(end[0] for end in ends), math.fsum(end[1] for end in ends)) if bounded else None
-        return Count(log_z, number, interval, _report([one.report for one in counts]))
+        found = Count(log_z, number, interval, _report([one.report for one in counts]))
+        return held_to_epsilon(found, self.settings.epsilon)
 
     def log_z(self, theta: Theta) -> float:
         return math.fsum(engine.log_z(theta) for engine in self._engines)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from xcd.compiler.evaluate import Assignments
 from xcd.compiler.model import GroundModel, Theta
 from xcd.compiler.nodes import Node, walk
-from xcd.dsl.errors import NoSolution, Unsupported
+from xcd.dsl.errors import NoSolution, OutOfBudget, Unsupported
 from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Report, Task
 from xcd.engines.exact.common import NO_SOLUTION, batch_sizes, tally_parts
-from xcd.engines.shared.acceptance import confidence, kept_for, rate_interval, until_kept
+from xcd.engines.shared.acceptance import confidence, kept_for, kept_to_prove, rate_interval, until_kept
 from xcd.engines.shared.race import Attempt, after, within
 from xcd.engines.shared.tally import from_draws
 
@@ -26,6 +26,12 @@ from xcd.engines.shared.tally import from_draws
 PILOT_KEPT = 8
 # Counts and marginals rest on enough kept draws for the first relative error, or for the second if that is slow.
 _FINE_ERROR, _COARSE_ERROR, _FINE_SECONDS = 0.01, 0.03, 0.5
+# A count draws on until it meets epsilon: for this many nominal seconds, or for this share of a time limit.
+_SECONDS_FOR_EPSILON, _SHARE_FOR_EPSILON = 10.0, 0.7
+# A better proposal may take about this share of those seconds.
+_SHARE_TO_REFINE = 0.3
+# The chance that a pilot's rate is too hopeful, which would cost only a warning.
+_PILOT_DELTA = 1e-6
 _SAMPLES_TO_LEARN = 50_000
 # An exact count or marginal is worth this much work before one by rejection is tried.
 _HEAD_START = 1.0
@@ -69,6 +75,19 @@ def attempt_by(task: Task, prepare: Prepare) -> Attempt[Engine]:
     return ProposalEngine(task, prepare, piloted)
 
 
+def held_to_epsilon(found: Count, epsilon: float) -> Count:
+    """A count, with a warning if its interval is wider than was asked for."""
+    low, high = found.interval or (0.0, 0.0)
+    reach = max(high - found.log_z, found.log_z - low) if found.interval else 0.0
+    if reach <= math.log1p(epsilon):
+        return found
+    warning = (
+        f"the count is proven within a factor of 1 + {math.expm1(reach):.2g}, and not the 1 + {epsilon:g} that"
+        " `--epsilon` asks for; a long `--time-limit` lets it draw on"
+    )
+    return replace(found, report=replace(found.report, warnings=(*found.report.warnings, warning)))
+
+
 def seconds_to_test(model: GroundModel) -> float:
     """What it takes to evaluate the rules and the score on one draw."""
     nodes = [*model.variables, *walk([*model.required, *(node for term in model.terms for node in term.nodes)])]
@@ -102,16 +121,29 @@ class ProposalEngine(Engine):
         return self._piloted.seconds
 
     def count(self, theta: Theta, seed: SeedSequence) -> Count:
+        return held_to_epsilon(self.count_part(theta, seed, parts=1, waiting=1), self.settings.epsilon)
+
+    def count_part(self, theta: Theta, seed: SeedSequence, parts: int, waiting: int) -> Count:
+        """One of so many `parts` that share epsilon. Those still `waiting`, this among them, share the time left."""
         delta, random = self.settings.delta, np.random.default_rng(seed)
         piloted, wanted = self._enough(theta)
         ceiling = piloted.proposal.log_weight
         if ceiling == -math.inf:
             return Count(-math.inf, 0, None, Report(self.name, "exact", "proven to have no solution"))
-        kept, drawn = until_kept(wanted, (self._batch(piloted, wanted, random)[1] for _ in itertools.count()))
+        epsilon, most = math.expm1(math.log1p(self.settings.epsilon) / parts), wanted
+        seconds_left = self.settings.budget.seconds_left
+        seconds = _SHARE_FOR_EPSILON * seconds_left / waiting
+        if kept_to_prove(epsilon, delta) > wanted:
+            piloted, needed = self._refined(theta, epsilon, min(seconds, _SECONDS_FOR_EPSILON / parts), random)
+            if seconds == math.inf:
+                needed = min(needed, int(_SECONDS_FOR_EPSILON / parts / piloted.seconds))
+            ceiling, most = piloted.proposal.log_weight, max(wanted, needed)
+        reserve = seconds_left - seconds if seconds < math.inf else 0.0
+        kept, drawn = until_kept(most, self._verdicts(piloted, wanted, most, reserve, random))
         lo, hi = (ceiling + math.log(rate) for rate in rate_interval(kept, drawn, delta))
         log_z = ceiling + math.log(kept / drawn)
         factor = math.exp(max(hi - log_z, log_z - lo))
-        method = f"{piloted.method}; within a factor of {math.ceil(factor * 1000) / 1000}"
+        method = f"{piloted.method}; within a factor of {_rounded_up(factor)}"
         method += f" with {confidence(delta)}"
         details = {"method": "rejection", "kept": kept, "drawn": drawn, "factor": factor, "delta": delta}
         return Count(log_z, None, (lo, hi), Report(self.name, "bounded", method, details))
@@ -142,8 +174,37 @@ class ProposalEngine(Engine):
         piloted = self._under(theta, fewest)
         return piloted, max(fewest, int(min(most, _FINE_SECONDS / piloted.seconds)))
 
+    def _refined(
+        self, theta: Theta, epsilon: float, seconds: float, random: np.random.Generator
+    ) -> tuple[Piloted, int]:
+        """A proposal that is worth a fine count of about so many seconds, and the kept draws that the count needs."""
+        piloted, delta = self._piloted, self.settings.delta
+        worth = min(kept_to_prove(epsilon, delta), math.ceil(_SHARE_TO_REFINE * seconds / piloted.seconds))
+        if worth * piloted.seconds > _FINE_SECONDS:
+            with suppress(Unsupported, OutOfBudget):
+                piloted = within(self._prepare(theta, worth), lambda cost: cost.seconds <= seconds)
+        verdicts = self._batch(piloted, kept_for(_COARSE_ERROR, delta), random)[1]
+        least_rate = rate_interval(int(verdicts.sum()), len(verdicts), _PILOT_DELTA)[0]
+        return piloted, kept_to_prove(epsilon, delta, least_rate)
+
+    def _verdicts(
+        self, piloted: Piloted, fewest: int, most: int, reserve: float, random: np.random.Generator
+    ) -> Iterator[NDArray[np.bool_]]:
+        """Which draws are kept, batch by batch. Past the `fewest` kept, it ends with `reserve` seconds left."""
+        kept = 0
+        while kept < fewest or self.settings.budget.seconds_left >= reserve:
+            verdicts = self._batch(piloted, most, random)[1]
+            kept += int(verdicts.sum())
+            yield verdicts
+
     def _batch(
         self, piloted: Piloted, wanted: int, random: np.random.Generator
     ) -> tuple[Assignments, NDArray[np.bool_]]:
         self.settings.budget.check_time()
         return piloted.proposal.draw(next(batch_sizes(math.ceil(_SPARE * wanted * piloted.draws), self.model)), random)
+
+
+def _rounded_up(factor: float) -> float:
+    """To three decimals, or to as many more as show its excess over 1."""
+    scale = 10 ** max(3, 1 - math.floor(math.log10(factor - 1))) if 1 < factor < 1.001 else 1000
+    return float(math.ceil(factor * scale) / scale)

@@ -10,6 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+# Far beyond what can be drawn, and still a number of draws that a double holds.
+_FINEST_ERROR = 1e-12
+
 
 class Trials(NamedTuple):
     kept: int
@@ -37,6 +40,13 @@ def rate_interval(kept: int, drawn: int, delta: float) -> tuple[float, float]:
 def kept_for(error: float, delta: float) -> int:
     """How many kept draws put the interval's ends within about this relative error, however low the rate."""
     return math.ceil((NormalDist().inv_cdf(delta / 2) / error) ** 2)
+
+
+def kept_to_prove(epsilon: float, delta: float, least_rate: float = 0.0) -> int:
+    """How many kept draws put both ends of the interval within a factor of 1 + `epsilon`."""
+    error = max(math.log1p(epsilon), _FINEST_ERROR)
+    # The lower end is the further, and lies beyond its normal approximation by less than these few more draws mend.
+    return math.ceil(kept_for(error, delta) * (1 - least_rate) + (2 - 2 * math.log(delta)) / error)
 
 
 def until_kept(wanted: int, batches: Iterable[NDArray[np.bool_]]) -> Trials:
