@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,7 +12,6 @@ from xcd.compiler.domain import Domain
 from xcd.compiler.globals.alldifferent import AllDifferent
 from xcd.compiler.globals.connected import Connected
 from xcd.compiler.structure.recognise import structure_of
-from xcd.compiler.structure.rows import Row
 from xcd.engines.mcmc.chain_model import ChainModel
 
 # The moves keep tables over all pairs of vertices.
@@ -32,48 +32,108 @@ class Arc(NamedTuple):
 
 @dataclass(frozen=True)
 class Network:
-    """The solutions of the `rules` are the tours along the `arcs`. A tour gives each of their variables its value."""
+    """The solutions of the `rules` are the tours along the `arcs`. A tour gives each of their variables its value.
+
+    So it does those of the `twins`, which are the same arcs in other variables, as `next[a] == b` is of `drive[a, b]`.
+    """
 
     vertices: int
     arcs: Sequence[Arc]
+    twins: Sequence[Arc]
     directed: bool
     rules: Sequence[n.Node]
 
 
+class _Count(NamedTuple):
+    """How many of some open literals a `rule` lets hold."""
+
+    allowed: Domain
+    rule: n.Node
+
+
+Counts = dict[frozenset[int], _Count]
+
+
 def networks(problem: ChainModel) -> Iterator[Network]:
-    for rule in problem.rules:
-        if not isinstance(rule, Connected) or not _FEWEST_VERTICES <= rule.vertices <= _MOST_VERTICES:
+    joined = [rule for rule in problem.rules if isinstance(rule, Connected)]
+    joined = [rule for rule in joined if _FEWEST_VERTICES <= rule.vertices <= _MOST_VERTICES]
+    if not joined:
+        return
+    _strike_taken_values(problem)
+    counts = _open_counts(problem)
+    for rule in joined:
+        arcs = _arcs(problem, rule)
+        if not any(arc.literal for arc in arcs):
             continue
-        if arcs := _arcs(problem, rule):
-            degrees = _Degrees(problem, rule.vertices, arcs)
-            if (rules := degrees.one_in_and_one_out()) is not None:
-                yield Network(rule.vertices, arcs, True, [rule, *rules])
-            elif (rules := degrees.two_edges()) is not None:
-                yield Network(rule.vertices, arcs, False, [rule, *rules])
+        degrees = _Degrees(problem, counts, rule.vertices, arcs)
+        rules = degrees.one_in_and_one_out()
+        directed = rules is not None
+        if (rules := rules if directed else degrees.two_edges()) is None:
+            continue
+        ties = degrees.twins(directed)
+        if directed and len(ties) == len(arcs):
+            rules += _Degrees(problem, counts, rule.vertices, list(ties)).one_in_and_one_out() or []
+        yield Network(rule.vertices, arcs, list(ties), directed, [rule, *rules, *ties.values()])
+
+
+def _strike_taken_values(problem: ChainModel) -> None:
+    """Within an `alldifferent`, a fixed variable's value is no other's. No domain is cut to less than two values."""
+    for rule in problem.rules:
+        if isinstance(rule, AllDifferent):
+            indices = [arg.index for arg in rule.args if isinstance(arg, n.Var)]
+            taken = Domain.of(problem.domains[index].lo for index in indices if problem.domains[index].size == 1)
+            for index in indices:
+                if (left := problem.domains[index] - taken).size > 1:
+                    problem.domains[index] = left
+
+
+def _truth(problem: ChainModel, literal: int) -> bool | None:
+    """None unless its variable's domain settles it."""
+    literals = structure_of(problem.model).literals
+    variable = literals.variables[literals.variable(literal)]
+    if (domain := problem.domains[variable.index]) is variable.domain and domain.size > 1:
+        return None
+    inside = domain & literals.values(literal)
+    return None if inside and inside != domain else bool(inside)
+
+
+def _open_counts(problem: ChainModel) -> Counts:
+    """The cardinalities, less their literals that are settled."""
+    counts: Counts = {}
+    for row in structure_of(problem.model).cardinalities:
+        truths = {literal: _truth(problem, literal) for literal in row.literals}
+        still_open = frozenset(literal for literal, truth in truths.items() if truth is None)
+        allowed = row.allowed.preimage(1, sum(map(bool, truths.values()))) & Domain.between(0, len(still_open))
+        counts[still_open] = _Count(allowed, row.constraint.node)
+    return counts
+
+
+def _arc(problem: ChainModel, ends: tuple[int, int], literal: int) -> Arc | None:
+    """None unless the literal holds for just one value."""
+    literals = structure_of(problem.model).literals
+    variable, values = literals.variable(literal), literals.values(literal)
+    return Arc(ends, literal, variable, values.lo) if values.size == 1 else None
 
 
 def _arcs(problem: ChainModel, rule: Connected) -> list[Arc]:
-    """Empty unless each has a pair of ends, and a value of a free variable, all to itself."""
+    """Those that can be driven. Empty unless each has a pair of ends, and a value of a variable, all to itself."""
     literals, arcs = structure_of(problem.model).literals, []
     for ends, pick in zip(rule.edges, rule.args, strict=True):
         if isinstance(pick, n.Const):
             arcs.append(Arc(ends, 0, ALWAYS, 0))
-            continue
-        if not (literal := literals.read(pick)):
+        elif not (literal := literals.read(pick)) or not (arc := _arc(problem, ends, literal)):
             return []
-        variable, values = literals.variable(literal), literals.values(literal)
-        if values.size != 1 or values.lo not in problem.domains[variable] or problem.domains[variable].size == 1:
-            return []
-        arcs.append(Arc(ends, literal, variable, values.lo))
+        elif (truth := _truth(problem, literal)) is not False:
+            arcs.append(Arc(ends, 0, ALWAYS, 0) if truth else arc)
     chosen = [arc.literal for arc in arcs if arc.literal]
-    return arcs if len(set(chosen)) == len(chosen) and len(set(rule.edges)) == len(arcs) else []
+    return arcs if len(set(chosen)) == len(chosen) and len({arc.ends for arc in arcs}) == len(arcs) else []
 
 
 class _Degrees:
     """Finds the rules that fix the vertices' degrees. Each method gives None where it cannot show that they do."""
 
-    def __init__(self, problem: ChainModel, vertices: int, arcs: Sequence[Arc]) -> None:
-        self._problem, self._arcs = problem, arcs
+    def __init__(self, problem: ChainModel, counts: Counts, vertices: int, arcs: Sequence[Arc]) -> None:
+        self._problem, self._counts, self._arcs = problem, counts, arcs
         self._at: list[list[list[Arc]]] = [[[] for _ in range(vertices)] for _ in (_TAIL, _HEAD)]
         self._of_variable: dict[int, list[Arc]] = {}
         for arc in arcs:
@@ -81,8 +141,6 @@ class _Degrees:
                 self._at[end][arc.ends[end]].append(arc)
             if arc.literal:
                 self._of_variable.setdefault(arc.variable, []).append(arc)
-        rows = structure_of(problem.model).cardinalities
-        self._rows: dict[frozenset[int], Row] = {frozenset(row.literals): row for row in rows}
 
     def one_in_and_one_out(self) -> list[n.Node] | None:
         for end in _TAIL, _HEAD:
@@ -97,6 +155,34 @@ class _Degrees:
         if not is_simple or not all(map(self._is_switch, self._of_variable.values())):
             return None
         return self._exactly(2, [out + back for out, back in zip(*self._at, strict=True)])
+
+    def twins(self, directed: bool) -> dict[Arc, n.Node]:
+        """Arcs in other variables, where a tour fixes those, each with the rule that ties it to its like."""
+        of_literal = {arc.literal: arc for arc in self._arcs if arc.literal}
+        tied: dict[int, dict[Arc, n.Node]] = {}
+        for pair, count in self._counts.items():
+            if len(pair) != 2 or count.allowed != Domain.between(1, 1):
+                continue
+            for (own, other), sign in itertools.product(itertools.permutations(pair), (1, -1)):
+                arc = of_literal.get(sign * own)
+                twin = arc and _arc(self._problem, arc.ends, -sign * other)
+                if twin and twin.variable not in self._of_variable:
+                    tied.setdefault(twin.variable, {})[twin] = count.rule
+        found: dict[Arc, n.Node] = {}
+        taken: set[tuple[int, int]] = set()
+        for _, ties in sorted(tied.items()):
+            twins, ends = list(ties), {twin.ends for twin in ties}
+            is_fixed = self._is_switch(twins) or (directed and self._names_neighbour(twins))
+            if is_fixed and taken.isdisjoint(ends):
+                found |= ties
+                taken |= ends
+        return found
+
+    def _names_neighbour(self, twins: Sequence[Arc]) -> bool:
+        """Whether they are all the arcs out of a vertex, or all into one, and each has a value of its own."""
+        sides = (self._at[end][twins[0].ends[end]] for end in (_TAIL, _HEAD))
+        is_whole = sorted(twin.ends for twin in twins) in (sorted(arc.ends for arc in side) for side in sides)
+        return is_whole and len({twin.value for twin in twins}) == len(twins)
 
     def _is_switch(self, arcs: Sequence[Arc]) -> bool:
         """Whether the variable of these arcs only turns one on and off."""
@@ -115,12 +201,12 @@ class _Degrees:
             wanted = degree - (len(arcs) - len(literals))
             if (not literals and not wanted) or self._is_choice(arcs):
                 continue
-            row = self._rows.get(frozenset(literals))
-            if row is None:
-                row, wanted = self._rows.get(frozenset(-literal for literal in literals)), len(literals) - wanted
-            if row is None or row.allowed != Domain.between(wanted, wanted):
+            count = self._counts.get(frozenset(literals))
+            if count is None:
+                count, wanted = self._counts.get(frozenset(-literal for literal in literals)), len(literals) - wanted
+            if count is None or count.allowed != Domain.between(wanted, wanted):
                 return None
-            rules.append(row.constraint.node)
+            rules.append(count.rule)
         return rules
 
     def _permutation(self, end: int) -> n.Node | None:
@@ -140,8 +226,13 @@ class _Degrees:
                 if any(vertex_of.get(value) != vertex for value in others):
                     return None
         for rule in self._problem.rules:
-            if isinstance(rule, AllDifferent) and set(self._problem.scope[rule]) == self._of_variable.keys():
-                rest = [arg for arg in rule.args if not isinstance(arg, n.Var)]
-                if all(isinstance(arg, n.Const) and arg.value not in vertex_of for arg in rest):
+            if isinstance(rule, AllDifferent) and all(isinstance(arg, n.Var | n.Const) for arg in rule.args):
+                own = [arg for arg in rule.args if isinstance(arg, n.Var) and arg.index in self._of_variable]
+                rest = [self._domain_of(arg) for arg in set(rule.args).difference(own)]
+                fixed = {domain.lo for domain in rest if domain.size == 1} - vertex_of.keys()
+                if len(set(own)) == len(own) == len(self._of_variable) == len(rule.args) - len(fixed):
                     return rule
         return None
+
+    def _domain_of(self, node: n.Node) -> Domain:
+        return self._problem.domains[node.index] if isinstance(node, n.Var) else n.domain_of(node)

@@ -35,7 +35,10 @@ _FEW_PLACES = 16
 
 
 class ArcTables(NamedTuple):
-    """For each two stops, the variable of their arc, and its values when that is driven and when it is left."""
+    """By spelling and two stops: the variable of their arc, and its values when that is driven and when it is left.
+
+    The first spelling is whole. Any other has no variable where that is negative.
+    """
 
     variable: NDArray[np.int64]
     on: NDArray[np.float64]
@@ -44,7 +47,7 @@ class ArcTables(NamedTuple):
     wanted: NDArray[np.float64]
 
 
-_NO_ARCS = ArcTables(np.zeros((0, 0), dtype=np.int64), np.zeros((0, 0)), np.zeros((0, 0)), np.zeros(0))
+_NO_ARCS = ArcTables(np.zeros((0, 0, 0), dtype=np.int64), np.zeros((0, 0, 0)), np.zeros((0, 0, 0)), np.zeros(0))
 
 
 class Route(NamedTuple):
@@ -176,47 +179,42 @@ def _read_arcs(route: Route, state: State) -> bool:
         found = -1
         for at in range(stops):
             stop = stops - 1 - at if downwards else at
-            index = arcs.variable[here, stop]
-            is_driven = index == ALWAYS or (index >= 0 and state.cells[index].value == arcs.on[here, stop])
+            index = arcs.variable[0, here, stop]
+            is_driven = index == ALWAYS or (index >= 0 and state.cells[index].value == arcs.on[0, here, stop])
             if is_driven and not route.place[stop]:
                 found = stop
                 break
         if found < 0:
             return False
         route.order[place], route.place[found], here = found, place, found
-    return bool(arcs.variable[here, stops] != MISSING)
+    return bool(arcs.variable[0, here, stops] != MISSING)
 
 
 @inlined
 def _rewire(circuit: Circuit, state: State, route: Route, kind: int, first: int, middle: int, last: int) -> bool:
     """Assign the arcs that a move changes, unless it needs a missing one or drops one that is forced."""
     arcs, old, new, dropped = route.arcs, route.order, route.spare, 0
-    state.totals[0].work += 2 + (last - first) // 2
+    state.totals[0].work += 2 + (last - first) * len(arcs.variable)
     new[first - 1], new[last + 1] = old[first - 1], old[last + 1]
     for place in range(first, last + 1):
         new[place] = old[_source(kind, first, middle, last, place)]
-    # A variable may serve an old arc and a new one, and can be assigned only once.
     for place in range(first, last + 2):
-        index = arcs.variable[old[place - 1], old[place]]
-        if index == ALWAYS:
-            dropped += 1
-        else:
-            arcs.wanted[index] = arcs.off[old[place - 1], old[place]]
-    for place in range(first, last + 2):
-        index = arcs.variable[new[place - 1], new[place]]
+        index = arcs.variable[0, new[place - 1], new[place]]
         if index == MISSING:
             return False
-        if index == ALWAYS:
-            dropped -= 1
-        else:
-            arcs.wanted[index] = arcs.on[new[place - 1], new[place]]
+        dropped += int(arcs.variable[0, old[place - 1], old[place]] == ALWAYS) - int(index == ALWAYS)
     if dropped:
         return False
-    for at in range(2 * first, 2 * last + 4):
-        place = at // 2
-        index = arcs.variable[new[place - 1], new[place]] if at % 2 else arcs.variable[old[place - 1], old[place]]
-        if index != ALWAYS:
-            assign(circuit, state, index, arcs.wanted[index])
+    # A variable may serve an old arc and a new one and can be assigned only once, so the values are gathered first.
+    for spelling in range(len(arcs.variable)):
+        for sweep in range(4):
+            stops, values = (new, arcs.on) if sweep % 2 else (old, arcs.off)
+            for place in range(first, last + 2):
+                index = arcs.variable[spelling, stops[place - 1], stops[place]]
+                if index >= 0 and sweep < 2:
+                    arcs.wanted[index] = values[spelling, stops[place - 1], stops[place]]
+                elif index >= 0:
+                    assign(circuit, state, index, arcs.wanted[index])
     return True
 
 
@@ -348,7 +346,7 @@ def _shared_legs(problem: ChainModel, variables: Sequence[int]) -> list[list[Ter
 
 
 def permutations(problem: ChainModel, crossed: bool = True, covered: Collection[int] = ()) -> list[Permutation]:
-    """A move for each of some disjoint `alldifferent` constraints on plain variables not yet `covered`, the longest first.
+    """A move for each of some disjoint `alldifferent` constraints on plain variables not `covered`, longest first.
 
     Those that others cross all along, as in a Latin square, are left out unless `crossed`: few swaps would be valid.
     """

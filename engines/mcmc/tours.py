@@ -37,11 +37,11 @@ class Tour(Space):
     def __init__(self, problem: ChainModel, network: Network) -> None:
         self._size, self._directed = network.vertices, network.directed
         self._arcs = _arc_tables(problem, network)
-        variables = sorted({arc.variable for arc in network.arcs} - {ALWAYS})
-        legs = dict(_legs(problem, network.arcs))
+        variables = np.unique(self._arcs.variable[self._arcs.variable >= 0]).tolist()
+        legs = dict(_legs(problem, [*network.arcs, *network.twins]))
         self._addends = np.array([addend for addends in legs.values() for addend in addends]).reshape(-1, 4)
         wiring = problem.wiring(variables, built_in=[*network.rules, *legs])
-        is_complete = np.count_nonzero(self._arcs.variable >= 0) == self._size * (self._size - 1)
+        is_complete = np.count_nonzero(self._arcs.variable[0] >= 0) == self._size * (self._size - 1)
         super().__init__(NAME, variables, wiring, network.rules, bool(is_complete))
 
     @property
@@ -54,7 +54,7 @@ class Tour(Space):
         np.add.at(legs, (tails, heads), weights[cells] * self._addends[:, 3])
         legs = legs if self._directed else legs + legs.T
         # No tour has a missing arc, so its weight only keeps the proposals away from it.
-        legs[self._arcs.variable == MISSING] = legs.min() - np.ptp(legs) - 1
+        legs[self._arcs.variable[0] == MISSING] = legs.min() - np.ptp(legs) - 1
         return route_of([], np.arange(self._size - 1), [], legs, self._arcs._replace(wanted=self._arcs.wanted.copy()))
 
     def log_size(self) -> float:
@@ -69,7 +69,7 @@ class Tour(Space):
             stops = rng.permutation(self._size - 1)
             if is_hopeful:
                 is_hopeful = self._lead_along_arcs(stops, rng)
-            legs = self._legs_of(stops)
+            legs = slice(None), *self._legs_of(stops)
             row[arcs.variable[legs][free[legs]]] = arcs.on[legs][free[legs]]
 
     def _legs_of(self, stops: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -77,7 +77,7 @@ class Tour(Space):
 
     def _lead_along_arcs(self, stops: NDArray[np.int64], rng: np.random.Generator) -> bool:
         """Anneal an order, in place, until it has no missing arc and all that are forced. False if it resists."""
-        forced, missing = self._arcs.variable == ALWAYS, self._arcs.variable == MISSING
+        forced, missing = self._arcs.variable[0] == ALWAYS, self._arcs.variable[0] == MISSING
         merit, wanted = 1.0 * forced - missing, forced.sum() // (1 if self._directed else 2)
         places = range(len(stops))
         route = route_of(places, np.arange(len(stops)), [], merit)
@@ -96,13 +96,16 @@ class Tour(Space):
 
 
 def _arc_tables(problem: ChainModel, network: Network) -> ArcTables:
-    shape = network.vertices, network.vertices
+    spellings = [network.arcs, network.twins] if network.twins else [network.arcs]
+    shape = len(spellings), network.vertices, network.vertices
     tables = ArcTables(np.full(shape, MISSING), np.zeros(shape), np.zeros(shape), np.zeros(len(problem.domains)))
-    for arc in network.arcs:
-        for ends in [arc.ends] if network.directed else [arc.ends, arc.ends[::-1]]:
-            tables.variable[ends], tables.on[ends] = arc.variable, arc.value
-            if arc.literal:
-                tables.off[ends] = _off(problem, arc)
+    for spelling, arcs in enumerate(spellings):
+        for arc in arcs:
+            for ends in [arc.ends] if network.directed else [arc.ends, arc.ends[::-1]]:
+                at = spelling, *ends
+                tables.variable[at], tables.on[at] = arc.variable, arc.value
+                if arc.literal:
+                    tables.off[at] = _off(problem, arc)
     return tables
 
 
@@ -131,8 +134,8 @@ def _legs(problem: ChainModel, arcs: Sequence[Arc]) -> Iterator[tuple[Term, list
             cases.append((own[0], _off(problem, own[0]), -1.0))
         values = np.array([value for _, value, _ in cases])
         *keys, amounts = tabulate(term.nodes, [problem.model.variables[scope[0]]], [values])
-        cells = offset + np.arange(term.coefficient.size).reshape(term.coefficient.shape)
-        cells = np.broadcast_to(cells[positions(term.keys, keys)], len(cases))
+        table = np.arange(offset, offset + term.coefficient.size).reshape(term.coefficient.shape)
+        cells = np.broadcast_to(table[positions(term.keys, keys)], (len(cases),))
         addends = zip(cases, cells.tolist(), amounts.tolist(), strict=True)
         yield term, [(*arc.ends, cell, sign * amount) for (arc, _, sign), cell, amount in addends]
 
@@ -142,7 +145,7 @@ def tours(problem: ChainModel) -> list[Tour]:
     moves: list[Tour] = []
     taken: set[int] = set()
     for network in networks(problem):
-        if taken.isdisjoint(arc.variable for arc in network.arcs):
+        if taken.isdisjoint(arc.variable for arc in (*network.arcs, *network.twins)):
             moves.append(Tour(problem, network))
             taken.update(moves[-1].variables)
     return moves
