@@ -19,6 +19,9 @@ _SEARCH_WORK = 2e8
 _WORK_A_SECOND = 5e7
 # Under a time limit the search ends once so many ever longer runs have found nothing better.
 _IDLE_RUNS = 3
+# With no limit, moves that connect the solutions are done when a run of this much work does not pay: it ends no better
+# than a shorter one, or at the best score again.
+_TELLING_WORK = 5e7
 # A run is spent between the temperatures at which the first one had made these shares of its whole gain.
 _HOT, _COLD = 0.5, 0.998
 
@@ -29,6 +32,8 @@ class Cooling:
     def __init__(self, chains: Chains) -> None:
         self._chains = chains
         self.best, self.tops = chains.rows.copy(), chains.scores(chains.rows)
+        # The best score in the last stage that was run.
+        self.reached = -math.inf
 
     def full_range(self) -> NDArray[np.float64]:
         """Inverse temperatures from where the score hardly matters to where nothing moves."""
@@ -58,6 +63,7 @@ class Cooling:
             for chain in np.flatnonzero(scores.max(axis=1) > self.tops[:count]):
                 self.best[chain], self.tops[chain] = draws[chain, scores[chain].argmax()], scores[chain].max()
             means.append(scores.mean())
+            self.reached = float(scores.max())
         return np.array(means)
 
 
@@ -77,11 +83,19 @@ def _search(chains: Chains, cooling: Cooling, is_timed: bool) -> None:
     chains.add_further_moves(float(betas[len(betas) // 3]))
     gains = np.maximum.accumulate(cooling.run(betas, work, _FIRST_CHAINS))
     hot, cold = betas[np.searchsorted(gains, gains[0] + np.array([_HOT, _COLD]) * (gains[-1] - gains[0]))]
-    betas = np.geomspace(hot / 1.5, 1.5 * cold, _STAGES)
+    frozen, betas = betas[-1], np.geomspace(hot / 1.5, 1.5 * cold, _STAGES)
+    if chains.plan.connected:
+        # A quench takes out the last of the heat. Excursions might not come back from so sudden a one.
+        betas[-1] = max(betas[-1], frozen)
+    best_end = -math.inf
     while chains.work < patience or (is_timed and idle < _IDLE_RUNS):
         top, began, before = cooling.tops.max(), chains.settings.budget.seconds_left, chains.work
         cooling.run(betas, work, 1)
         idle = 0 if cooling.tops.max() > top else idle + 1
+        is_vain = cooling.reached <= best_end or math.isclose(cooling.reached, top)
+        if is_vain and work >= _TELLING_WORK and chains.plan.connected and not is_timed:
+            return
+        best_end = max(best_end, cooling.reached)
         left = chains.settings.budget.seconds_left
         # A run that is cut short never gets cold, so the last one is fitted to the time.
         pace = (chains.work - before) / max(began - left, 1e-3) if is_timed else 0.0

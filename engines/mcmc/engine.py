@@ -182,3 +182,10 @@ class McmcEngine(Engine):
         best = best_solution(chains)
         report = self._report(f"simulated annealing by {chains.description}", {"steps": chains.steps})
         return Best(self._checked(best[None, :].astype(np.int64))[0], False, report)
+
+    def resumed(self, settings: Settings) -> Engine:
+        """The plan is slow to make for a large model. It is kept unless its moves hold penalties, tuned when cold."""
+        engine = McmcEngine(self.model, settings)
+        if "plan" in vars(self) and self.plan.connected:
+            engine.plan = self.plan
+        return engine

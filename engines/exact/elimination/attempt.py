@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from xcd.compiler.nodes import LogDet, Var
+from xcd.compiler.passes.narrow import Narrowing
 from xcd.compiler.structure.recognise import structure_of
 from xcd.compiler.tables.factors import MANY_CONSTRAINTS
 from xcd.dsl.errors import OutOfBudget, Unsupported
@@ -41,6 +42,8 @@ def attempt(task: Task) -> Attempt[Engine]:
     cliques = [[arg.domain.size for arg in rule.node.args if isinstance(arg, Var)] for rule in structure.all_different]
     bits = max((sum(map(math.log2, sizes)) for sizes in cliques), default=0.0)
     yield Cost(spent + 2 ** min(bits, 99) / CELLS_A_SECOND, risk=_LAYOUT_RISK)
+    # A global that is too long for tables is refused here, and not after all the other rules have been laid out.
+    Narrowing(structure, task.settings.budget, sorted(structure.globals, key=lambda rule: len(rule.node.args))[-1:])
     layout = Layout(model, task.settings, task.patience * CELLS_A_SECOND)
     return (yield from from_layout(task, layout, spent))
 
