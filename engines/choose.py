@@ -31,6 +31,8 @@ NAMES = ("auto", "exact", *catalogue.NAMED)
 
 _PATIENCE_WHEN_NAMED = 1800.0
 _SHARE_FOR_PENALTIES = 0.8
+# To check and score a solution on its way out, for each variable and term. A short check fits after the time limit.
+_SECONDS_TO_CHECK, _SHORT_CHECK, _MOST_SHARE_TO_CHECK = 4e-5, 0.5, 0.25
 
 Answer = TypeVar("Answer")
 
@@ -112,7 +114,7 @@ class _Chosen(Engine):
 
     def best(self, theta: Theta, seed: SeedSequence) -> Best:
         """However the engine fares, the answer is no worse than the best of the starts."""
-        task, incumbent, least = self._task, Incumbent(self._task), None
+        task, incumbent, least = _with_time_to_check(self._task), Incumbent(self._task), None
         try:
             # To ask first for a solution that pays no huge penalty might take all the time, and leave no answer.
             if (penalties := huge_penalties(task.model, task.theta)) and (least := _least_penalised(penalties, task)):
@@ -153,6 +155,16 @@ class _Chosen(Engine):
                 with suppress(NoSolution, AboveRank):
                     return ask_at(penalties, int(evaluate([penalties.total], least.row[None, :])[0][0]))
         return ask(_open(self.name, task))
+
+
+def _with_time_to_check(task: Task) -> Task:
+    """A search uses all its time, and a large model's solution would be lost to the time limit while it is checked."""
+    budget = task.settings.budget
+    seconds = _SECONDS_TO_CHECK * (len(task.model.variables) + len(task.model.terms))
+    if seconds <= _SHORT_CHECK or budget.deadline == math.inf:
+        return task
+    left = max(budget.seconds_left - seconds, (1 - _MOST_SHARE_TO_CHECK) * budget.seconds_left)
+    return replace(task, settings=replace(task.settings, budget=budget.at_most(left)))
 
 
 def _least_penalised(penalties: Penalties, task: Task) -> Best | None:
