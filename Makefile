@@ -24,7 +24,7 @@ explore: $(VENV)/.installed-test
 oldest: $(BIN)/python
 	$(BIN)/pip install -q uv
 	$(BIN)/uv pip compile -q pyproject.toml --python-platform x86_64-manylinux_2_28 --only-binary :all: > /dev/null
-	$(BIN)/uv venv -q --clear --python $(BIN)/python $(VENV)/oldest
+	$(BIN)/uv venv -q --clear --seed --python $(BIN)/python $(VENV)/oldest
 	$(INSTALL_OLDEST)
 	$(INSTALL_OLDEST) --reinstall-package pycryptosat
 	NUMBA_CACHE_DIR=$(abspath $(VENV))/oldest/numba $(VENV)/oldest/bin/pytest -q -n auto --maxprocesses 4

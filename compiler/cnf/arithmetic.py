@@ -99,7 +99,8 @@ def divide(a: Integer, b: Integer) -> tuple[Integer, Integer]:
         places = b.lo.bit_length() - 1
         bits = _from(a.lo >> places << places, a).bits
         return Binary(formula, a.lo >> places, a.hi >> places, bits[places:]), Binary(formula, 0, b.lo - 1, bits)
-    corners = [x // y for x in (a.lo, a.hi) for y in (b.lo, b.hi)]
+    # An encoding may have room for values that the divisor never takes.
+    corners = [x // y for x in (a.lo, a.hi) for y in (max(b.lo, 1), b.hi)]
     quotient, remainder = _unknown(formula, min(corners), max(corners)), _unknown(formula, 0, b.hi - 1)
     formula.add(linear(formula, [(1, product(quotient, b)), (1, remainder), (-1, a)]).equals(0))
     formula.add(linear(formula, [(1, b), (-1, remainder)]).at_least(1))

@@ -39,6 +39,8 @@ def formula_models(model):
         "var x[1..18]: bool constraint sum(x) <= 1",
         "var x[1..9]: bool constraint (sum(x) % 2 == 1) -> x[1]",
         "var x: 0..3000 var y: 0..5 constraint alldifferent([x, y]) and max(x, 100 * y) < 101",
+        "var x: -400..400 var y: 5..7 constraint x != 0 and y // x >= 2",
+        "var x: 0..900 var y: 5..7 constraint x != 0 and y % x == 1",
     ],
 )
 def test_larger_domains_keep_the_solutions(text):
