@@ -16,7 +16,7 @@ from xcd.engines.base import Best, Count, Draws, Engine, Marginals, Moments, Rep
 from xcd.engines.exact import methods
 from xcd.engines.exact.common import require_projected, tally_parts
 from xcd.engines.shared.precision import doubted, doubted_best, doubted_count, lost_nats
-from xcd.engines.shared.race import Attempt, within
+from xcd.engines.shared.race import USUAL_RISK, Attempt, Cost, within
 from xcd.engines.shared.tally import from_draws
 
 _MOST_ASKED_SINGLY = 8
@@ -33,8 +33,13 @@ def attempt(task: Task) -> Attempt[Engine]:
 
 def open_exact(task: Task) -> Engine:
     """The exact engine when it is named, which has no rival to give way to."""
+
+    def is_affordable(cost: Cost) -> bool:
+        # A high risk sends a method to the back of the race, and is no reason to refuse it once it is the last hope.
+        return min(cost.expected, USUAL_RISK * cost.seconds) <= task.patience
+
     try:
-        return within(attempt(replace(task, only_exact=True)), lambda cost: cost.expected <= task.patience)
+        return within(attempt(replace(task, only_exact=True)), is_affordable)
     except OutOfBudget as refusal:
         task.settings.budget.check_time()
         raise OutOfBudget(f"too large for an exact answer: {refusal}") from None

@@ -8,10 +8,13 @@ import pytest
 from exact_checks import SEED, diagram_of, exact_engine, shown_nodes
 from support import ground
 
+import xcd
 from xcd.compiler.budget import Budget
 from xcd.dsl.errors import OutOfBudget
 from xcd.engines.base import Settings
+from xcd.engines.exact import listing
 from xcd.engines.exact.elimination.engine import EliminationEngine
+from xcd.engines.shared.race import Cost
 from xcd.engines.smc.engine import SmcEngine
 
 GRID = """
@@ -181,3 +184,14 @@ def test_scores_that_rounding_swamps_are_not_called_exact(method, factors, count
     for answer in engine.marginals(model.start, model.variables, SEED), next(engine.sample(model.start, 1, SEED)):
         assert answer.report.guarantee == guarantee
         assert bool(answer.report.warnings) == (guarantee == "estimate")
+
+
+def test_the_named_engine_goes_on_with_a_method_that_the_race_puts_last(monkeypatch):
+    """As listing is for a DPP of 100 items in five groups, which no other method takes."""
+
+    def attempt(task):
+        yield Cost(100.0, risk=30.0)
+        return (yield from listing.attempt(task))
+
+    monkeypatch.setattr("xcd.engines.exact.methods.solve", attempt)
+    assert xcd.parse("var x: 1..3").count(engine="exact").count == 3
