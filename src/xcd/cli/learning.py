@@ -195,4 +195,5 @@ def _progress(fit_options: Mapping[str, Any]) -> Iterator[Callable[[Step], None]
             facts += [f"{step.samples:,} samples"] if step.samples else []
             shown.update(bar, completed=step.step, description=", ".join(facts))
 
-        yield advance
+        with output.showing_compilation(shown, bar):
+            yield advance

@@ -7,7 +7,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -16,6 +16,8 @@ from xcd.dsl.errors import DataError, UsageError
 from xcd.formats.json_text import as_json
 
 if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
     from xcd.api.results import Result
 
 _on_screen = ExitStack()
@@ -110,11 +112,14 @@ def progress(task: str, counted: bool = False) -> Iterator[Callable[[int, int], 
     with bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as shown:
         bar = shown.add_task(task, total=None)
         _on_screen.callback(shown.stop)
-        with (
-            _on_screen,
-            on_compiling(lambda is_under_way: shown.update(bar, description=COMPILING if is_under_way else task)),
-        ):
+        with _on_screen, showing_compilation(shown, bar):
             yield lambda done, total: shown.update(bar, completed=done, total=total)
+
+
+def showing_compilation(shown: Progress, bar: TaskID) -> AbstractContextManager[None]:
+    """While loops compile, the bar says so in place of its task."""
+    task = shown.tasks[bar].description
+    return on_compiling(lambda is_under_way: shown.update(bar, description=COMPILING if is_under_way else task))
 
 
 def end_progress() -> None:
