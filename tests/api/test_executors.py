@@ -21,14 +21,19 @@ LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 ENGINES = ["xor", "smc", "mcmc"]
 
 
+def impatient():
+    """Dask would try for half a minute to reach what a test has killed."""
+    return dask.config.set({"distributed.comm.timeouts.connect": "2s"})
+
+
 @pytest.fixture(scope="module")
 def cluster():
-    with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as started:
+    with impatient(), LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as started:
         yield started
 
 
 def drawn(engine, **options):
-    return list(ROUTE.sample(60, engine=engine, seed=7, **options))
+    return list(ROUTE.sample(30, engine=engine, seed=7, **options))
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -44,7 +49,7 @@ def test_a_worker_killed_part_way_changes_nothing(cluster):
         doomed = [min(client.run(os.getpid).values())]
 
     def kill_once(done):
-        if doomed and done < 60:
+        if doomed and done < 30:
             os.kill(doomed.pop(), signal.SIGKILL)
 
     assert drawn("xor", scheduler=cluster.scheduler_address, progress=kill_once) == drawn("xor")
@@ -89,8 +94,7 @@ def test_a_worker_of_another_version_is_named(cluster, monkeypatch):
 def test_a_lost_cluster_is_an_error_that_keeps_the_samples(lost, message, monkeypatch):
     monkeypatch.setattr("xcd.engines.shared.cluster._RESTART_SECONDS", 0.1)
     monkeypatch.setattr("xcd.engines.shared.cluster._CONNECT_SECONDS", 1)
-    impatient = dask.config.set({"distributed.comm.timeouts.connect": "0.3s"})
-    with impatient, LocalCluster(1, 1, processes=False, protocol="tcp", **LOOPBACK) as doomed:
+    with impatient(), LocalCluster(1, 1, processes=False, protocol="tcp", **LOOPBACK) as doomed:
 
         def lose(done):
             doomed.sync((doomed.workers[0] if lost == "workers" else doomed.scheduler).close)

@@ -46,7 +46,7 @@ def drain(screen):
     ("flags", "send", "sent"),
     [
         (("--backend", "cms"), os.killpg, signal.SIGINT),
-        (("--backend", "cbc", "--jobs", "2"), os.killpg, signal.SIGINT),
+        (("--backend", "cbc", "--jobs", "2", "--given", "cell[1, 1] == 1"), os.killpg, signal.SIGINT),
         (("--backend", "cms", "--jobs", "2"), os.kill, signal.SIGTERM),
     ],
 )

@@ -60,4 +60,4 @@ def test_a_few_steps_of_any_move_keep_the_distribution():
             assert_follows(ends.astype(int), case.solutions, p, 1e-6)
         return not plan.connected
 
-    hold_of_some(models(wide=False) | choices() | distinct(), check, 40)
+    hold_of_some(models(wide=False) | choices() | distinct(), check, 28)

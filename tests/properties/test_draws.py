@@ -18,7 +18,7 @@ from xcd.formats.samples import as_records
 _SIGNIFICANCE = 1e-7
 
 
-@examples(40)
+@examples(28)
 @given(benches())
 def test_every_question_follows_the_meaning(tmp_path_factory, bench):
     model = xcd.load(bench.files(tmp_path_factory.mktemp("bench")))

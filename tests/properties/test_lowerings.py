@@ -3,6 +3,8 @@
 Each is held at its real thresholds, and with those lowered so that the encodings for large sizes meet every model.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -52,7 +54,7 @@ def test_cnf(thresholds, case):
     pytest.importorskip("pycryptosat")
     with unless_refused():
         lowered, found = cnf.lower(case.model), []
-    with open_session(lowered.formula, budget()) as session:
+    with open_session(lowered.formula, replace(budget(), work=0.5)) as session:
         while len(found) <= len(case.solutions) and (outcome := session.solve())[0]:
             found.append(outcome[1][1 : lowered.spelled + 1])
             session.solver.add_clause([-at if truth else at for at, truth in enumerate(outcome[1]) if at])

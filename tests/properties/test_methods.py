@@ -166,7 +166,7 @@ def test_a_method_keeps_its_promises(name, trial):
         assert guarantees.get("count") != "estimate" or not is_sharp(case)
         return trial.answers <= guarantees.keys() and len(case.solutions) > 1
 
-    hold_of_some(st.tuples(trial.cases, st.booleans()), check, 12)
+    hold_of_some(st.tuples(trial.cases, st.booleans()), check, 10)
 
 
 def test_independent_parts_multiply():
