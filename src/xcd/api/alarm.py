@@ -5,6 +5,7 @@ from __future__ import annotations
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -66,14 +67,8 @@ def is_free(number: signal.Signals, timer: int) -> bool:
 
 
 def runs_within(frame: FrameType | None, package: str) -> bool:
-    return any(caller.f_globals.get("__name__", "").startswith(package) for caller in _callers(frame))
+    return any(caller.f_globals.get("__name__", "").startswith(package) for caller, _ in traceback.walk_stack(frame))
 
 
 def imports_under_way(frame: FrameType | None) -> int:
-    return sum(caller.f_code.co_filename.startswith("<frozen importlib") for caller in _callers(frame))
-
-
-def _callers(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
+    return sum(caller.f_code.co_filename.startswith("<frozen importlib") for caller, _ in traceback.walk_stack(frame))
